@@ -1,6 +1,9 @@
 //! Dense and sparse transformer attention as WGSL compute shaders, on any wgpu device.
 
+mod allocate;
 mod attention;
+#[cfg(feature = "case")]
+pub mod case;
 mod check;
 mod element;
 mod error;
@@ -10,6 +13,7 @@ mod layout;
 mod outputs;
 mod pattern;
 pub mod position;
+pub mod reference;
 mod shape;
 
 pub use attention::Attention;

@@ -1,0 +1,152 @@
+//! Builds an [`Attention`] from a JSON description and the tensors that belong to it.
+
+use std::ops::BitOr;
+use std::sync::Arc;
+
+use ndarray::{Array, Array1, Array2, Array3, Array4, ArrayD, Dimension};
+
+use super::container::Container;
+use super::json::Json;
+use super::tensor::{StoredTensor, with_axes};
+use crate::pattern::Part;
+use crate::position::Scheme;
+use crate::shape::check_stored;
+use crate::{Attention, Error, Pattern, Position, Result};
+
+const FIELDS: [&str; 6] = ["scale", "query_offset", "causal", "softcap", "position", "pattern"];
+
+const SCHEMES: [(&str, &[&str]); 5] = [
+    ("none", &[]),
+    ("t5", &["bidirectional", "max_distance"]),
+    ("alibi", &[]),
+    ("shaw", &["left", "right"]),
+    ("xl", &["left", "right"]),
+];
+
+const PARTS: [(&str, &[&str]); 5] = [
+    ("window", &["left", "right", "dilation"]),
+    ("global", &["tokens"]),
+    ("random", &["count", "seed", "block"]),
+    ("blocks", &["size"]),
+    ("mask", &[]),
+];
+
+/// The tensors that become part of the description, and never go to the device as they are.
+#[derive(Default)]
+pub(super) struct HostTables {
+    alibi_slopes: Option<Array1<f32>>,
+    mask: Option<Arc<Array4<bool>>>,
+    global_mask: Option<Arc<Array2<bool>>>,
+    block_mask: Option<Arc<Array3<u32>>>,
+    segment_ids: Option<Arc<Array2<i64>>>,
+}
+
+impl HostTables {
+    pub(super) fn read(container: &Container) -> Result<Self> {
+        if let Some(mask) = container.tensor("mask") {
+            check_stored("mask", mask.shape())?;
+        }
+        Ok(Self {
+            alibi_slopes: table(container, "alibi_slopes", StoredTensor::floats)?,
+            mask: table(container, "mask", StoredTensor::flags)?.map(Arc::new),
+            global_mask: table(container, "global_mask", StoredTensor::flags)?.map(Arc::new),
+            block_mask: table(container, "block_mask", StoredTensor::counts)?.map(Arc::new),
+            segment_ids: table(container, "segment_ids", StoredTensor::ids)?.map(Arc::new),
+        })
+    }
+
+    /// A tensor that nothing reads is a sign of a forgotten setting.
+    fn check_used(&self, attention: &Attention) -> Result<()> {
+        let has = |is_user: fn(&Part) -> bool| attention.pattern.parts.iter().any(is_user);
+        let is_alibi = matches!(attention.position.0, Scheme::Alibi { .. });
+        let (name, user) = if self.alibi_slopes.is_some() && !is_alibi {
+            ("alibi_slopes", "the position scheme alibi")
+        } else if self.mask.is_some() && !has(|part| matches!(part, Part::Mask(_))) {
+            ("mask", r#"the part {"type": "mask"} in the pattern"#)
+        } else if self.global_mask.is_some() && !attention.pattern.has_global_part() {
+            ("global_mask", r#"the part {"type": "global"} in the pattern"#)
+        } else if self.block_mask.is_some() && !has(|part| matches!(part, Part::Blocks { .. })) {
+            ("block_mask", r#"the part {"type": "blocks", "size": …} in the pattern"#)
+        } else {
+            return Ok(());
+        };
+        Err(Error::presence(name, format!("{user} to use it"), "none"))
+    }
+}
+
+fn table<'a, T, D: Dimension>(
+    container: &Container<'a>,
+    name: &str,
+    read: fn(&StoredTensor<'a>) -> Result<ArrayD<T>>,
+) -> Result<Option<Array<T, D>>> {
+    container.tensor(name).map(|tensor| with_axes(name, read(tensor)?)).transpose()
+}
+
+pub(super) fn attention(json: &Json, tables: HostTables) -> Result<Attention> {
+    let mut attention = Attention { segment_ids: tables.segment_ids.clone(), ..Attention::new() };
+    if !json.is_null() {
+        let fields = json.fields(&FIELDS)?;
+        attention.scale = fields.optional("scale", Json::number)?;
+        attention.query_offset = fields.optional("query_offset", Json::offset)?;
+        attention.causal = fields.optional("causal", Json::boolean)?.unwrap_or(false);
+        attention.softcap = fields.optional("softcap", Json::number)?;
+        attention.position =
+            fields.optional("position", |json| position(json, &tables))?.unwrap_or_default();
+        attention.pattern =
+            fields.optional("pattern", |json| pattern(json, &tables))?.unwrap_or_default();
+    }
+    tables.check_used(&attention)?;
+    Ok(attention)
+}
+
+pub(super) fn position(json: &Json, tables: &HostTables) -> Result<Position> {
+    let (scheme, fields) = json.typed(&SCHEMES)?;
+    let size = |name| fields.required(name, Json::size);
+    Ok(match (scheme, &tables.alibi_slopes) {
+        ("t5", _) => Position(Scheme::T5 {
+            two_way: fields.required("bidirectional", Json::boolean)?,
+            max_distance: size("max_distance")?,
+        }),
+        ("alibi", Some(slopes)) => Position::alibi_with_slopes(slopes.iter().copied()),
+        ("alibi", None) => Position::alibi(),
+        ("shaw", _) => Position::shaw(size("left")?, size("right")?),
+        ("xl", _) => Position::transformer_xl(size("left")?, size("right")?),
+        _ => Position::none(),
+    })
+}
+
+pub(super) fn pattern(json: &Json, tables: &HostTables) -> Result<Pattern> {
+    let parts = json.list()?.iter().map(|json| part(json, tables)).collect::<Result<Vec<_>>>()?;
+    let union = parts.into_iter().reduce(Pattern::bitor);
+    union.ok_or_else(|| json.mismatch("one or more parts (leave it out for all keys)"))
+}
+
+fn part(json: &Json, tables: &HostTables) -> Result<Pattern> {
+    let (kind, fields) = json.typed(&PARTS)?;
+    let size = |name| fields.required(name, Json::size);
+    let size_or_one = |name| fields.optional(name, Json::size).map(|size| size.unwrap_or(1));
+    let missing = |name| Error::presence(name, format!("this tensor for the {kind} part"), "none");
+    Ok(match kind {
+        "window" => {
+            Pattern::dilated_window(size("left")?, size("right")?, size_or_one("dilation")?)
+        }
+        "global" => {
+            let sizes = |json: &Json| json.list()?.iter().map(Json::size).collect();
+            let tokens: Vec<usize> = fields.optional("tokens", sizes)?.unwrap_or_default();
+            let mut pattern = Pattern::global(tokens);
+            pattern.parts.extend(tables.global_mask.clone().map(Part::GlobalMask));
+            pattern
+        }
+        "random" => {
+            let seed = fields.required("seed", Json::seed)?;
+            Pattern::random_blocks(size("count")?, size_or_one("block")?, seed)
+        }
+        "blocks" => {
+            let counts = tables.block_mask.clone().ok_or_else(|| missing("block_mask"))?;
+            Pattern { parts: vec![Part::Blocks { size: size("size")?, counts }] }
+        }
+        _ => {
+            Pattern { parts: vec![Part::Mask(tables.mask.clone().ok_or_else(|| missing("mask"))?)] }
+        }
+    })
+}

@@ -1,0 +1,154 @@
+//! Case files: one attention problem in a safetensors file, with a JSON description.
+//!
+//! The manual's page on case files has the format. Everything here works from bytes.
+//!
+//! ```no_run
+//! use wgpu_attention::{case::Case, reference};
+//!
+//! let case = Case::from_bytes(&std::fs::read("t5.safetensors")?)?;
+//! let attended = reference::attend(case.attention(), case.arrays())?;
+//! if let Some(difference) = case.difference(attended.output.view()) {
+//!     assert!(difference.matches(), "{difference}");
+//! }
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod container;
+mod description;
+mod difference;
+mod json;
+mod names;
+mod tensor;
+mod text;
+
+use ndarray::{Array4, ArrayView4};
+
+use crate::shape::{Extent, check_shape};
+use crate::{Arrays, Attention, Element, Error, Input, Pattern, Position, Result, Shape};
+use container::Container;
+use description::HostTables;
+pub use difference::Difference;
+use json::Json;
+use names::INPUTS;
+
+/// An attention problem whose description and tensors fit together.
+#[derive(Clone, Debug)]
+pub struct Case {
+    attention: Attention,
+    arrays: Arrays<'static>,
+    shape: Shape,
+    expected: Option<Array4<f32>>,
+    tolerance: f64,
+}
+
+impl Case {
+    /// Reads and checks the content of a case file.
+    pub fn from_bytes(file: &[u8]) -> Result<Self> {
+        let container = Container::read(file)?;
+        Self::read(&container, container.metadata("attention")?.unwrap_or("{}").as_bytes())
+    }
+
+    /// As [`from_bytes`](Self::from_bytes), with another description in place of the file's own:
+    /// JSON in UTF-8 or UTF-16, with or without a byte-order mark.
+    pub fn with_description(file: &[u8], description: &[u8]) -> Result<Self> {
+        Self::read(&Container::read(file)?, description)
+    }
+
+    fn read(container: &Container, description: &[u8]) -> Result<Self> {
+        let description = text::decode(description)?;
+        let description = Json::parse("description", &description)?;
+        let attention = description::attention(&description, HostTables::read(container)?)?;
+        let arrays = read_arrays(container)?;
+        let shape = attention.shape(&arrays.layouts()?)?;
+        let expected = container.tensor("expected").map(|expected| {
+            check_shape("expected", expected.shape(), &shape.output().map(Extent::Exactly))?;
+            tensor::with_axes("expected", expected.floats()?)
+        });
+        let tolerance = match container.metadata("tolerance")? {
+            Some(text) => parse_tolerance(text)?,
+            None => default_tolerance(arrays.required(Input::Q).element()),
+        };
+        Ok(Self { attention, arrays, shape, expected: expected.transpose()?, tolerance })
+    }
+
+    /// What to compute.
+    pub fn attention(&self) -> &Attention {
+        &self.attention
+    }
+
+    /// The inputs.
+    pub fn arrays(&self) -> &Arrays<'static> {
+        &self.arrays
+    }
+
+    /// The sizes of the call.
+    pub fn shape(&self) -> Shape {
+        self.shape
+    }
+
+    /// The element type of the output, which is that of `q`.
+    pub fn element(&self) -> Element {
+        self.arrays.required(Input::Q).element()
+    }
+
+    /// The output that the file expects, if it has one.
+    pub fn expected(&self) -> Option<ArrayView4<'_, f32>> {
+        self.expected.as_ref().map(|expected| expected.view())
+    }
+
+    /// The file's own tolerance, or the default for the element type of `q`.
+    pub fn tolerance(&self) -> f64 {
+        self.tolerance
+    }
+
+    /// How far `output` is from the expected one, if the file has one.
+    pub fn difference<F: Copy + Into<f64>>(&self, output: ArrayView4<F>) -> Option<Difference> {
+        self.expected().map(|expected| Difference::between(output, expected, self.tolerance))
+    }
+}
+
+/// Reads the `pattern` of a description, such as `[{"type": "window", "left": 2, "right": 2}]`.
+///
+/// The parts `mask` and `blocks` need a tensor, so they are errors here.
+pub fn parse_pattern(json: &str) -> Result<Pattern> {
+    description::pattern(&Json::parse("pattern", json)?, &HostTables::default())
+}
+
+/// Reads the `position` of a description, such as `{"type": "alibi"}`.
+pub fn parse_position(json: &str) -> Result<Position> {
+    description::position(&Json::parse("position", json)?, &HostTables::default())
+}
+
+/// The tolerance for outputs of an element type, where a case states none.
+pub fn default_tolerance(element: Element) -> f64 {
+    match element {
+        Element::F16 => 2e-3,
+        Element::BF16 => 1.6e-2,
+        _ => 5e-5,
+    }
+}
+
+fn parse_tolerance(text: &str) -> Result<f64> {
+    let tolerance = text.trim().parse().ok().filter(|&t: &f64| t.is_finite() && t >= 0.0);
+    tolerance.ok_or_else(|| {
+        Error::value("tolerance", "a finite number of at least 0", format!("{text:?}"))
+    })
+}
+
+fn read_arrays(container: &Container) -> Result<Arrays<'static>> {
+    let required = |input: Input| match container.tensor(input.name()) {
+        Some(tensor) => tensor.numbers(),
+        None => Err(Error::presence(input, "this tensor in every case file", "none")),
+    };
+    let mut arrays = Arrays::new(required(Input::Q)?, required(Input::K)?, required(Input::V)?);
+    for input in INPUTS {
+        if let Some(tensor) = container.tensor(input.name()).filter(|_| !arrays.has(input)) {
+            let values = if input.is_mask() { tensor.flags()?.into() } else { tensor.numbers()? };
+            arrays = arrays.with(input, values);
+        }
+    }
+    match container.tensor("key_lengths") {
+        Some(lengths) => Ok(arrays.key_lengths(lengths.lengths()?)),
+        None => Ok(arrays),
+    }
+}

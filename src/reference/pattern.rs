@@ -1,0 +1,125 @@
+//! Whether a query's pattern names a key.
+
+use super::operand::broadcast;
+use super::random::Drawn;
+use super::stream::{Key, Stream};
+use crate::pattern::Part;
+use crate::{Attention, Error, Result};
+
+/// One row of one batch item.
+pub(super) struct Query<'a> {
+    attention: &'a Attention,
+    stream: &'a Stream<'a>,
+    pub(super) item: usize,
+    pub(super) row: usize,
+    pub(super) position: i64,
+    pub(super) is_global: bool,
+    drawn: Drawn,
+}
+
+impl<'a> Query<'a> {
+    pub(super) fn new(
+        attention: &'a Attention,
+        stream: &'a Stream,
+        item: usize,
+        row: usize,
+    ) -> Result<Self> {
+        let position = stream.position(item, row);
+        let is_global = attention.pattern.parts.iter().any(|part| is_global(part, item, position));
+        let drawn = Drawn::new(attention, position, stream.extent);
+        let query = Self { attention, stream, item, row, position, is_global, drawn };
+        match query.overwritten_key() {
+            None => Ok(query),
+            Some(key) => {
+                let expected = format!("keys that the ring still holds, {:?}", stream.stored(item));
+                let found = format!("the overwritten key {key} for position {position}");
+                Err(Error::value("pattern", expected, found))
+            }
+        }
+    }
+
+    pub(super) fn stored_keys(&self) -> impl Iterator<Item = Key> {
+        self.stream.stored(self.item).map(|position| self.stream.key(position))
+    }
+
+    /// How many times `pattern` and `causal` let a key count: only block masks give more than 1.
+    pub(super) fn copies(&self, head: usize, key: i64) -> u32 {
+        if self.attention.causal && key > self.position {
+            return 0;
+        }
+        let parts = self.attention.pattern.parts.iter();
+        parts.map(|part| self.copies_in(part, head, key)).max().unwrap_or(0)
+    }
+
+    pub(super) fn shares_segment(&self, key: Key) -> bool {
+        self.attention.segment_ids.as_ref().is_none_or(|ids| {
+            let [item] = broadcast(ids.shape(), [self.item]);
+            let own = usize::try_from(self.position).ok().and_then(|i| ids.get([item, i]));
+            own == Some(&ids[[item, key.slot]])
+        })
+    }
+
+    fn copies_in(&self, part: &Part, head: usize, j: i64) -> u32 {
+        let (i, item, row) = (self.position, self.item, self.row);
+        let is_named = match part {
+            Part::Full => true,
+            &Part::Window { left, right, dilation } => {
+                let (d, dilation) = (j - i, signed(dilation));
+                let reach = |steps| signed(steps).saturating_mul(dilation);
+                (-reach(left)..=reach(right)).contains(&d) && d % dilation == 0
+            }
+            &Part::BlockWindow { size, each_side } => {
+                let block = |position: i64| position.div_euclid(signed(size));
+                (block(j) - block(i)).abs() <= signed(each_side)
+            }
+            Part::Global(_) | Part::LeadingGlobal(_) | Part::GlobalMask(_) => {
+                self.is_global || is_global(part, item, j)
+            }
+            Part::Random { .. } => self.drawn.contains(j),
+            Part::Blocks { size, counts } => {
+                return counts[broadcast(counts.shape(), [head, row / size, j as usize / size])];
+            }
+            Part::Mask(mask) => mask[broadcast(mask.shape(), [item, head, row, j as usize])],
+            Part::Predicate(is_visible) => is_visible.0(i, j),
+        };
+        is_named.into()
+    }
+
+    /// A key that the row would see if its ring had kept it.
+    fn overwritten_key(&self) -> Option<i64> {
+        let oldest = self.stream.stored(self.item).start;
+        let end = if self.attention.causal { oldest.min(self.position + 1) } else { oldest };
+        self.attention.pattern.parts.iter().find_map(|part| {
+            // A stream may be far too long to try from end to end.
+            let (left, right, step) = match part {
+                &Part::Window { left, right, dilation } => (left, right, dilation),
+                &Part::BlockWindow { size, each_side } => (each_side, each_side, size),
+                Part::Global(tokens) if tokens.is_empty() => return None,
+                Part::LeadingGlobal(0) => return None,
+                _ => return (0..end).find(|&key| self.copies_in(part, 0, key) > 0),
+            };
+            let reach = |steps: usize| signed(steps.saturating_add(1).saturating_mul(step));
+            let mut near =
+                (self.position - reach(left)).max(0)..(self.position + reach(right)).min(end);
+            near.find(|&key| self.copies_in(part, 0, key) > 0)
+        })
+    }
+}
+
+/// Whether `part` makes the token at `position` global.
+pub(super) fn is_global(part: &Part, item: usize, position: i64) -> bool {
+    usize::try_from(position).is_ok_and(|token| match part {
+        Part::Global(tokens) => tokens.contains(&token),
+        Part::LeadingGlobal(count) => token < *count,
+        Part::GlobalMask(mask) => {
+            let [item] = broadcast(mask.shape(), [item]);
+            mask.get([item, token]) == Some(&true)
+        }
+        _ => false,
+    })
+}
+
+/// A size as a signed number, capped where it is past every distance and sums cannot overflow.
+pub(super) fn signed(size: usize) -> i64 {
+    (size as u64).min(1 << 61) as i64
+}

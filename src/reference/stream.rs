@@ -1,0 +1,79 @@
+//! Where the queries stand, and which slots hold which keys.
+
+use std::ops::Range;
+
+use crate::inputs::Filled;
+use crate::pattern::Part;
+use crate::{Attention, Error, MAX_LENGTH, Result, Shape};
+
+/// The keys that each batch item has had. A ring has lost all but the last `Lk` of them.
+pub(super) struct Stream<'a> {
+    filled: &'a Filled,
+    query_offset: Option<i64>,
+    queries: i64,
+    capacity: i64,
+    /// Random keys are drawn from `0..extent`.
+    pub(super) extent: i64,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Key {
+    pub(super) position: i64,
+    /// The key's index in `k`, `v`, `key_mask`, `bias` and the weights.
+    pub(super) slot: usize,
+}
+
+impl<'a> Stream<'a> {
+    pub(super) fn new(attention: &Attention, filled: &'a Filled, shape: &Shape) -> Result<Self> {
+        let capacity = shape.keys as i64;
+        let extent = match filled {
+            Filled::Ring(lengths) => lengths.iter().fold(capacity, |most, &n| most.max(n as i64)),
+            Filled::All | Filled::Prefix(_) => capacity,
+        };
+        if extent > capacity {
+            check_wrapped(attention, extent)?;
+        }
+        let (query_offset, queries) = (attention.query_offset, shape.queries as i64);
+        Ok(Self { filled, query_offset, queries, capacity, extent })
+    }
+
+    pub(super) fn position(&self, item: usize, row: usize) -> i64 {
+        row as i64 + self.query_offset.unwrap_or(self.stored(item).end - self.queries)
+    }
+
+    /// The positions of the keys that the tensors hold.
+    pub(super) fn stored(&self, item: usize) -> Range<i64> {
+        let length = match self.filled {
+            Filled::All => self.capacity,
+            Filled::Prefix(lengths) => lengths[item] as i64,
+            Filled::Ring(lengths) => lengths[item] as i64,
+        };
+        (length - self.capacity).max(0)..length
+    }
+
+    pub(super) fn key(&self, position: i64) -> Key {
+        let slot = if position < self.capacity { position } else { position % self.capacity };
+        Key { position, slot: slot as usize }
+    }
+}
+
+/// Refuses what has no meaning, or no end, on a ring that has lost keys.
+fn check_wrapped(attention: &Attention, length: i64) -> Result<()> {
+    let by_position = |name| {
+        let expected = "a ring that has overwritten no key";
+        Err(Error::value(name, expected, format!("a stream of {length} keys")))
+    };
+    if attention.segment_ids.is_some() {
+        return by_position("segment_ids");
+    }
+    attention.pattern.parts.iter().try_for_each(|part| match part {
+        Part::GlobalMask(_) => by_position("global_mask"),
+        Part::Blocks { .. } => by_position("block_mask"),
+        Part::Mask(_) => by_position("mask"),
+        Part::Random { .. } | Part::Predicate(_) if length > MAX_LENGTH as i64 => {
+            let expected = format!("at most {MAX_LENGTH} where the reference must try every key");
+            Err(Error::limit("key_lengths", expected, length))
+        }
+        _ => Ok(()),
+    })
+}

@@ -1,0 +1,274 @@
+//! The reader of case files: the ways in which users save them, and the ways in which they break.
+
+mod files;
+
+use files::File;
+use proptest::prelude::*;
+use proptest::sample::{Index, select};
+use proptest::test_runner::RngSeed;
+use safetensors::Dtype::{self, *};
+use wgpu_attention::case::{Case, Difference, parse_pattern, parse_position};
+use wgpu_attention::ndarray::array;
+use wgpu_attention::{Position, reference};
+
+const INTEGERS: [Dtype; 8] = [U8, I8, U16, I16, U32, I32, U64, I64];
+const FLOATS: [Dtype; 4] = [F16, BF16, F32, F64];
+
+#[track_caller]
+fn assert_matches(case: &Case) {
+    let attended = reference::attend(case.attention(), case.arrays()).unwrap();
+    let difference = case.difference(attended.output.view()).unwrap();
+    assert!(difference.matches(), "{difference}");
+}
+
+#[track_caller]
+fn assert_clean(file: &File) {
+    assert_matches(&Case::from_bytes(&file.bytes()).unwrap());
+}
+
+#[track_caller]
+fn assert_refused(bytes: &[u8], words: &[&str]) {
+    let message = Case::from_bytes(bytes).unwrap_err().to_string();
+    assert!(words.iter().all(|word| message.contains(word)), "{message:?} lacks one of {words:?}");
+}
+
+#[test]
+fn masks_and_indices_may_have_any_of_their_types() {
+    for dtype in INTEGERS.into_iter().chain(FLOATS) {
+        let longformer = File::vector("models/longformer").retyped("global_mask", dtype);
+        assert_clean(&longformer.retyped("key_mask", dtype).retyped("query_mask", dtype));
+        assert_clean(&File::vector("models/bigbird_textbook").retyped("mask", dtype));
+        assert_clean(&File::vector("models/bigbird_eval").retyped("block_mask", dtype));
+    }
+    for dtype in INTEGERS {
+        assert_clean(&File::vector("edges/cache_lengths").retyped("key_lengths", dtype));
+        assert_clean(&File::vector("edges/packed_segments").retyped("segment_ids", dtype));
+    }
+}
+
+#[test]
+fn f64_other_names_and_fewer_axes_give_the_clean_result() {
+    let clean = File::vector("models/t5_textbook");
+    let edit_all = |edit: fn(File, &str) -> File| {
+        clean.tensors.keys().fold(clean.clone(), |file, name| edit(file, name))
+    };
+    assert_clean(&edit_all(|file, name| file.retyped(name, F64)));
+    assert_clean(&edit_all(|file, name| file.renamed(name, &name.to_uppercase())));
+    assert_clean(&edit_all(|file, name| {
+        let shape = file.shape(name);
+        let shorter = shape.strip_prefix(&[1]).unwrap_or(shape).to_vec();
+        file.reshaped(name, &shorter)
+    }));
+    assert_clean(&clean.renamed("q", "query").renamed("k", "Key").renamed("v", "VALUE"));
+    assert_clean(&File::vector("edges/packed_segments").reshaped("segment_ids", &[90]));
+}
+
+#[test]
+fn metadata_may_be_absent_or_hold_other_things() {
+    let mut file = File::vector("edges/dense_odd_sizes");
+    file.metadata.clear();
+    assert_clean(&file);
+    assert_clean(&file.clone().with_metadata("format", "pt"));
+    assert_clean(&file.described("null"));
+
+    let mut file = File::vector("edges/dilated");
+    file.metadata.clear();
+    let description = r#"{"Softcap": null, "PATTERN":
+        [{"Type": "Window", "left": 2.0, "right": 2, "dilation": 3e0}]}"#;
+    assert_clean(&file.with_metadata("ATTENTION", description));
+}
+
+#[test]
+fn a_description_may_come_as_windows_saves_it() {
+    let file = File::vector("edges/dense_causal_short_query").described("replaced").bytes();
+    for text in ["{\r\n\t\"causal\": true\r\n}\r\n", "\u{FEFF}{\"causal\": true}\r\n"] {
+        let utf16 = |unit: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(unit).collect();
+        for bytes in [text.as_bytes().to_vec(), utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)] {
+            assert_matches(&Case::with_description(&file, &bytes).unwrap());
+        }
+    }
+    assert!(Case::with_description(&file, b"\xFF\xFE{\0}").is_err());
+}
+
+#[test]
+fn files_in_other_formats_are_named() {
+    let whole = File::plain(4, 2).bytes();
+    for (bytes, why) in [
+        (&[][..], "empty"),
+        (&whole[..5], "cut off"),
+        (&whole[..30], "cut off"),
+        (&whole[..whole.len() - 1], "cut off"),
+        (b"PK\x03\x04\0\0\x08\x08\0\0\0\0", "zip"),
+        (b"\x93NUMPY\x01\0v\0{'descr'", "NumPy"),
+        (b"version https://git-lfs.github.com/spec/v1", "Git LFS"),
+        (b"q,k,v\n1,2,3\n", "another format"),
+    ] {
+        assert_refused(bytes, &["not valid safetensors", why]);
+    }
+}
+
+#[test]
+fn bad_descriptions_name_their_cause() {
+    let cases: &[(&str, &[&str])] = &[
+        (r#"{"casual": true}"#, &["casual", "\"causal\""]),
+        (r#"{"causal": true, "Causal": false}"#, &["causal", "twice"]),
+        (r#"{"causal": "yes"}"#, &["causal", "true or false"]),
+        (r#"{"causal": true"#, &["not valid JSON"]),
+        (r#"{"scale": 1e39}"#, &["scale", "finite"]),
+        (r#"{"softcap": 0}"#, &["softcap", "positive"]),
+        (r#"{"query_offset": 0.5}"#, &["query_offset", "whole"]),
+        (r#"{"position": "alibi"}"#, &["position", "object"]),
+        (r#"{"position": {"type": "alibl"}}"#, &["alibl", "\"alibi\""]),
+        (r#"{"position": {"tpye": "alibi"}}"#, &["tpye", "\"type\""]),
+        (r#"{"position": {"type": "alibi", "left": 1}}"#, &["unknown", "left"]),
+        (r#"{"position": {"type": "t5", "max_distance": 9}}"#, &["bidirectional"]),
+        (r#"{"position": {"type": "shaw", "left": 1, "right": 1}}"#, &["shaw_keys"]),
+        (r#"{"pattern": []}"#, &["pattern", "one or more"]),
+        (r#"{"pattern": [{"type": "window", "left": -1, "right": 1}]}"#, &["pattern[0].left"]),
+        (r#"{"pattern": [{"type": "window", "left": 1, "rigth": 1}]}"#, &["rigth", "\"right\""]),
+        (r#"{"pattern": [{"type": "window", "left": 1, "right": 1, "dilation": 0}]}"#, &["dila"]),
+        (r#"{"pattern": [{"type": "global", "tokens": [4]}]}"#, &["global token", "below 4"]),
+        (r#"{"pattern": [{"type": "random", "count": 1}]}"#, &["seed"]),
+        (r#"{"pattern": [{"type": "blocks", "size": 2}]}"#, &["block_mask"]),
+        (r#"{"pattern": [{"type": "mask"}]}"#, &["mask", "this tensor"]),
+        ("[]", &["description", "object"]),
+        (" ", &["empty"]),
+    ];
+    for (description, words) in cases {
+        assert_refused(&File::plain(4, 2).described(description).bytes(), words);
+    }
+}
+
+#[test]
+fn bad_tensors_name_their_cause() {
+    let with =
+        |name, dtype, shape: &[_], value| File::plain(4, 2).with(name, dtype, shape, &[value]);
+    let blocks = r#"{"pattern": [{"type": "blocks", "size": 2}]}"#;
+    let cases: &[(File, &[&str])] = &[
+        (File::plain(4, 2).without("k"), &["k: expected this tensor"]),
+        (with("keymask", BOOL, &[4], 1.0), &["keymask", "\"key_mask\""]),
+        (with("Query", F32, &[4, 2], 1.0), &["\"Query\"", "\"q\""]),
+        (with("q", I64, &[4, 2], 1.0), &["q", "I64"]),
+        (with("q", F32, &[2, 1, 1, 4, 2], 1.0), &["q", "four axes"]),
+        (with("t5_table", F32, &[8, 1], 1.0), &["t5_table", "position scheme"]),
+        (with("alibi_slopes", F32, &[1], 1.0), &["alibi_slopes", "position scheme"]),
+        (with("mask", BOOL, &[4, 4], 1.0), &["mask", "pattern"]),
+        (with("global_mask", BOOL, &[4], 1.0), &["global_mask", "pattern"]),
+        (with("block_mask", U8, &[2, 2], 1.0), &["block_mask", "pattern"]),
+        (with("block_mask", I8, &[2, 2], -1.0).described(blocks), &["block_mask", "-1"]),
+        (with("block_mask", F32, &[2, 2], 0.5).described(blocks), &["block_mask", "0.5"]),
+        (with("block_mask", U8, &[4, 4], 1.0).described(blocks), &["block_mask", "[1, 2, 2]"]),
+        (with("key_mask", F32, &[4], f64::NEG_INFINITY), &["key_mask", "additive", "-inf"]),
+        (with("key_mask", I32, &[4], -10_000.0), &["key_mask", "additive"]),
+        (with("bias", BOOL, &[4, 4], 1.0), &["bias", "boolean mask"]),
+        (with("key_lengths", I64, &[1], 5.0), &["key_lengths", "capacity", "5"]),
+        (with("key_lengths", I64, &[1], -1.0), &["key_lengths", "-1"]),
+        (with("segment_ids", F32, &[4], 1.0), &["segment_ids", "integer"]),
+        (with("expected", F32, &[2, 4], 1.0), &["expected", "[1, 1, 4, 2]"]),
+        (File::plain(4, 2).with_metadata("tolerance", "NaN"), &["tolerance"]),
+        (File::vector("models/t5_textbook").reshaped("t5_table", &[2, 32]), &["transposed"]),
+    ];
+    for (file, words) in cases {
+        assert_refused(&file.bytes(), words);
+    }
+}
+
+#[test]
+fn the_tolerance_follows_the_queries_unless_the_file_has_one() {
+    let tolerance = |file: File| Case::from_bytes(&file.bytes()).unwrap().tolerance();
+    let defaults = FLOATS.map(|dtype| tolerance(File::plain(1, 1).retyped("q", dtype)));
+    assert_eq!(defaults, [2e-3, 1.6e-2, 5e-5, 5e-5]);
+    assert_eq!(tolerance(File::plain(1, 1).with_metadata("tolerance", "1e-1")), 0.1);
+}
+
+#[test]
+fn a_match_is_finite_and_relative_to_the_largest_value() {
+    let matches = |found: f64, wanted: f64| {
+        Difference::between(array![0.0, found].view(), array![0.0, wanted].view(), 0.1).matches()
+    };
+    assert!(matches(0.09, 0.0) && matches(109.0, 100.0));
+    assert!(!matches(0.11, 0.0) && !matches(111.0, 100.0));
+    assert!(!matches(f64::NAN, 0.0) && !matches(0.0, f64::NAN) && !matches(0.0, f64::INFINITY));
+    assert!(!Difference::between(array![0.0].view(), array![0.0, 0.0].view(), 0.1).matches());
+}
+
+#[test]
+fn patterns_and_positions_parse_alone() {
+    let shaw = parse_position(r#"{"type": "shaw", "left": 1, "right": 2}"#);
+    assert_eq!(shaw, Ok(Position::shaw(1, 2)));
+    let random = parse_pattern(r#"[{"type": "random", "count": 1, "seed": 18446744073709551615}]"#);
+    assert!(format!("{:?}", random.unwrap()).contains(&u64::MAX.to_string()));
+    assert!(parse_pattern(r#"[{"type": "mask"}]"#).is_err());
+}
+
+/// A file is either refused with a reason, or describes a call that can be computed.
+fn read_and_compute(bytes: &[u8]) -> Result<(), TestCaseError> {
+    match Case::from_bytes(bytes) {
+        Err(error) => prop_assert!(!error.to_string().is_empty()),
+        Ok(case) => {
+            let attended = reference::attend(case.attention(), case.arrays()).unwrap();
+            prop_assert_eq!(attended.output.shape(), case.shape().output());
+        }
+    }
+    Ok(())
+}
+
+fn description() -> impl Strategy<Value = String> {
+    let templates = vec![
+        r#"{"scale": A, "query_offset": B, "softcap": C}"#,
+        r#"{"position": {"type": "t5", "bidirectional": true, "max_distance": A}}"#,
+        r#"{"position": {"type": "shaw", "left": A, "right": B}, "query_offset": C}"#,
+        r#"{"position": {"type": "alibi"}, "pattern": [{"type": "global", "tokens": [A]}]}"#,
+        r#"{"pattern": [{"type": "blocks", "size": A}], "query_offset": B}"#,
+        r#"{"pattern": [{"type": "mask"}], "causal": true}"#,
+        r#"{"pattern": [{"type": "window", "left": A, "right": B, "dilation": C},
+                        {"type": "random", "count": A, "seed": B, "block": C}]}"#,
+    ];
+    let number = select(vec!["0", "1", "2", "3", "-2", "0.5", "4294967296", "1e30", "null", "[]"]);
+    (select(templates), [number.clone(), number.clone(), number])
+        .prop_map(|(text, [a, b, c])| text.replace('A', a).replace('B', b).replace('C', c))
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        cases: 4096,
+        rng_seed: RngSeed::Fixed(7),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
+
+    #[test]
+    fn damaged_files_never_panic(edits: Vec<(Index, u8)>, count in 1..4_usize) {
+        let mut bytes = File::vector("edges/longformer_overlap").bytes();
+        for (place, byte) in edits.into_iter().take(count) {
+            // Digits keep the header valid JSON more often than other bytes do.
+            *place.get_mut(&mut bytes) = if byte < 128 { b'0' + byte % 10 } else { byte };
+        }
+        read_and_compute(&bytes)?;
+    }
+
+    #[test]
+    fn every_cut_is_refused(cut: Index) {
+        let bytes = File::plain(4, 2).bytes();
+        assert_refused(&bytes[..cut.index(bytes.len())], &["not valid safetensors"]);
+    }
+
+    #[test]
+    fn odd_descriptions_and_tensors_never_panic(
+        description in description(),
+        tensors in prop::collection::vec((
+            select(vec![
+                "q", "k", "v", "bias", "mask", "key_mask", "global_mask", "block_mask", "sinks",
+                "t5_table", "shaw_keys", "alibi_slopes", "segment_ids", "key_lengths", "expected",
+            ]),
+            select(vec![BOOL, I8, U64, F16, F32, F64, F8_E4M3]),
+            prop::collection::vec(0..4_usize, 0..6),
+            select(vec![0.0, 1.0, 2.0, -1.0, 1e300, f64::NAN]),
+        ), 0..3),
+    ) {
+        let file = tensors.iter().fold(File::plain(3, 2), |file, (name, dtype, shape, value)| {
+            file.with(name, *dtype, shape, &[*value])
+        });
+        read_and_compute(&file.described(&description).bytes())?;
+    }
+}
