@@ -25,7 +25,7 @@ impl Attention {
     ///
     /// Every call does this itself. For host arrays, pass [`Arrays::layouts`](crate::Arrays).
     pub fn shape<T: AsRef<Layout>>(&self, inputs: &Inputs<T>) -> Result<Shape> {
-        let layouts = inputs.to_layouts();
+        let layouts = inputs.map(|_, tensor| *tensor.as_ref());
         let shape = read_shape(&layouts)?;
         self.check_presence(&layouts)?;
         for (input, layout) in layouts.iter() {

@@ -1,7 +1,9 @@
 //! Tensors in host memory, for the ndarray calls and the reference.
 
+use std::ops::Range;
+
 use half::{bf16, f16};
-use ndarray::{Array, ArrayBase, ArrayView, ArrayViewD, CowArray, Data, Dimension, IxDyn};
+use ndarray::{Array, ArrayBase, ArrayView, ArrayViewD, Axis, CowArray, Data, Dimension, IxDyn};
 
 use crate::{Element, Error, Layout, Result};
 
@@ -35,6 +37,22 @@ impl HostTensor<'_> {
     /// The element type.
     pub fn element(&self) -> Element {
         self.element
+    }
+
+    /// The part within `range` on an axis of length `full`, counted from the last. An axis that is
+    /// absent or broadcast stays as it is.
+    pub(crate) fn narrowed(
+        &self,
+        from_last: Option<usize>,
+        range: &Range<usize>,
+        full: usize,
+    ) -> HostTensor<'_> {
+        let mut values = self.values();
+        let axis = from_last.and_then(|from_last| values.ndim().checked_sub(from_last + 1));
+        if let Some(axis) = axis.filter(|&axis| values.shape()[axis] == full) {
+            values.slice_axis_inplace(Axis(axis), range.clone().into());
+        }
+        HostTensor { values: values.into(), element: self.element }
     }
 
     /// The layout that the tensor gets on a device.

@@ -145,6 +145,12 @@ impl<T> Inputs<T> {
     }
 
     /// Converts every tensor, and keeps the roles and lengths.
+    pub fn map<'a, U>(&'a self, mut convert: impl FnMut(Input, &'a T) -> U) -> Inputs<U> {
+        let tensors = self.iter().map(|(input, tensor)| (input, convert(input, tensor))).collect();
+        Inputs { tensors, filled: self.filled.clone() }
+    }
+
+    /// As [`map`](Self::map), for a conversion that can fail.
     pub fn try_map<'a, U, E>(
         &'a self,
         mut convert: impl FnMut(Input, &'a T) -> Result<U, E>,
@@ -160,13 +166,6 @@ impl<T> Inputs<T> {
     /// For `q`, `k` and `v`, and for inputs whose presence has been checked.
     pub(crate) fn required(&self, input: Input) -> &T {
         &self.tensors[&input]
-    }
-}
-
-impl<T: AsRef<Layout>> Inputs<T> {
-    pub(crate) fn to_layouts(&self) -> Layouts {
-        let tensors = self.iter().map(|(input, tensor)| (input, *tensor.as_ref())).collect();
-        Inputs { tensors, filled: self.filled.clone() }
     }
 }
 

@@ -6,7 +6,9 @@ use crate::{Element, Error, Result};
 
 /// An element type, a shape of up to four axes, strides and an offset, all counted in elements.
 ///
-/// Missing leading axes count as 1. The last axis must have stride 1.
+/// Missing leading axes count as 1. Any strides work. Kernels are fastest where they can read four
+/// elements at once: the last stride is 1, and the last length, the other strides and the offset are
+/// multiples of 4.
 ///
 /// ```
 /// use wgpu_attention::{Element, Layout};
@@ -161,6 +163,27 @@ impl Layout {
         self.shape.iter().zip(self.strides).fold(1, |span: u64, (&length, stride)| {
             span.saturating_add((length as u64 - 1).saturating_mul(stride as u64))
         })
+    }
+
+    /// The part within a range on each padded axis. Axes of length 1 broadcast, so they stay whole.
+    pub(crate) fn window(mut self, ranges: [Option<Range<usize>>; 4]) -> Self {
+        for (axis, range) in ranges.into_iter().enumerate() {
+            if let Some(range) = range.filter(|_| self.shape[axis] != 1) {
+                self.offset =
+                    self.offset.saturating_add(range.start.saturating_mul(self.strides[axis]));
+                self.shape[axis] = range.len();
+            }
+        }
+        self
+    }
+
+    /// The greatest length of a padded axis at which the tensor spans at most `bytes`, or else 1.
+    pub(crate) fn fitting_length(&self, axis: usize, bytes: u64) -> usize {
+        let mut one = self.with_offset(0);
+        one.shape[axis] = 1;
+        let step = (self.steps()[axis] as u64).saturating_mul(self.element.size() as u64);
+        let more = (bytes / 4 * 4).saturating_sub(one.buffer_size()).checked_div(step);
+        more.and_then(|more| usize::try_from(more + 1).ok()).unwrap_or(usize::MAX)
     }
 
     fn padded_axis(&self, axis: usize) -> Result<usize> {

@@ -5,25 +5,40 @@ mod attention;
 #[cfg(feature = "case")]
 pub mod case;
 mod check;
+mod coverage;
 mod element;
 mod error;
+#[cfg(feature = "wgpu-31")]
+mod gpu;
 mod host_tensor;
 mod inputs;
+mod inspection;
 mod layout;
 mod outputs;
+mod overlap;
 mod pattern;
+mod plan;
 pub mod position;
 pub mod reference;
+mod shader;
 mod shape;
+#[cfg(feature = "wgpu-30")]
+pub mod wgpu30;
 
 pub use attention::Attention;
+pub use coverage::Coverage;
 pub use element::Element;
 pub use error::{Error, Mismatch, Result};
+#[cfg(feature = "wgpu-31")]
+pub use gpu::*;
 pub use host_tensor::HostTensor;
 pub use inputs::{Arrays, Input, Inputs, Layouts};
+pub use inspection::Inspection;
 pub use layout::Layout;
 pub use outputs::{Attended, Outputs};
 pub use pattern::Pattern;
 pub use position::Position;
 pub use shape::{MAX_HEAD_SIZE, MAX_LENGTH, MAX_STORED_PAIRS, Shape};
+#[cfg(feature = "wgpu-31")]
+pub use wgpu;
 pub use {half, ndarray};

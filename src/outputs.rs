@@ -50,14 +50,6 @@ impl<T> Outputs<T> {
             .into_iter()
             .filter_map(|(name, tensor)| Some((name, tensor?)))
     }
-
-    pub(crate) fn map<U>(&self, convert: impl Fn(&T) -> U) -> Outputs<U> {
-        Outputs {
-            output: convert(&self.output),
-            lse: self.lse().map(&convert),
-            weights: self.weights().map(&convert),
-        }
-    }
 }
 
 /// A call's results in host memory: `f32` from a device, `f64` from the reference.

@@ -1,0 +1,39 @@
+// Merges each record's partial results into one, by their peaks.
+
+{% include "common/band.wgsl" %}
+{% include "common/softmax.wgsl" %}
+
+@compute @workgroup_size(THREADS)
+fn main(@builtin(global_invocation_id) invocation: vec3u) {
+    // A thread takes several quads, for which it reads each part's softmax once.
+    let threads = (quads_of(params.value_size) + {{ thread_quads - 1 }}u) / {{ thread_quads }}u;
+    let record = thread_index(invocation) / threads;
+    let first_quad = thread_index(invocation) - record * threads;
+    if record >= params.records {
+        return;
+    }
+    let slope = slope_of(row_of_record(record));
+    var merged = empty_softmax();
+{% for n in range(thread_quads) %}
+    let quad{{ n }} = first_quad + {{ n }}u * threads;
+    var values{{ n }} = vec4f();
+{% endfor %}
+    for (var part = 0u; part < params.parts; part++) {
+        let partial = partial_at(part, record);
+        let next = load_softmax(partial);
+        let peak = higher(slope, next.peak, merged.peak);
+        let decay = exp(lead(slope, merged.peak, peak));
+        let weight = exp(lead(slope, next.peak, peak));
+        merged = Softmax(peak, merged.sums * decay + next.sums * weight);
+{% for n in range(thread_quads) %}
+        values{{ n }} = values{{ n }} * decay + load_values(partial, quad{{ n }}) * weight;
+{% endfor %}
+    }
+    let partial = partial_at(params.merged_part, record);
+{% for n in range(thread_quads) %}
+    store_values(partial, quad{{ n }}, values{{ n }});
+{% endfor %}
+    if first_quad == 0u {
+        store_softmax(partial, merged);
+    }
+}

@@ -1,0 +1,22 @@
+// Writes each record's average of values.
+
+{% include "common/band.wgsl" %}
+{% include "common/softmax.wgsl" %}
+{% include "common/totals.wgsl" %}
+
+@compute @workgroup_size(THREADS)
+fn main(@builtin(global_invocation_id) invocation: vec3u) {
+    let record = thread_index(invocation) / params.record_threads;
+    if record >= params.records {
+        return;
+    }
+    let row = row_of_record(record);
+    let factor = load_totals(row).factor;
+    let partial = partial_at(params.merged_part, record);
+    let first_quad = thread_index(invocation) - record * params.record_threads;
+    for (var quad = first_quad; quad < quads_of(params.value_size); quad += params.record_threads) {
+        // A padded query may have left NaN.
+        let average = select(load_values(partial, quad) * factor, vec4f(), factor == 0.0);
+        output_store_quad(output_at(row_index(row)), quad, params.value_size, average);
+    }
+}

@@ -1,0 +1,303 @@
+//! Draws whole calls. Lengths, layouts and patterns are free, while all that a shader's text depends
+//! on comes from a short list, since each variant takes a software driver a second to compile.
+
+use fastrand::Rng;
+use ndarray::{Array, Array2, ArrayD, s};
+use proptest::prelude::*;
+use wgpu_attention::{Arrays, Attention, Element, HostTensor, Input, Pattern, Position};
+
+use crate::support::noise;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Scheme {
+    None,
+    T5,
+    Alibi,
+    Shaw,
+    ShawWithValues,
+    Xl,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Variant {
+    pub(crate) scheme: Scheme,
+    /// Bias, padding masks, softcap and sinks.
+    pub(crate) has_extras: bool,
+    /// Of queries and outputs, and of keys, values and tables.
+    pub(crate) elements: (Element, Element),
+    pub(crate) in_quads: bool,
+}
+
+const fn variant(
+    scheme: Scheme,
+    has_extras: bool,
+    elements: (Element, Element),
+    in_quads: bool,
+) -> Variant {
+    Variant { scheme, has_extras, elements, in_quads }
+}
+
+pub(crate) const VARIANTS: [Variant; 8] = {
+    use Element::{BF16, F16, F32};
+    [
+        variant(Scheme::None, false, (F32, F32), true),
+        variant(Scheme::None, true, (F16, F16), false),
+        variant(Scheme::T5, true, (F32, F16), true),
+        variant(Scheme::Alibi, true, (F32, F32), true),
+        variant(Scheme::Alibi, false, (BF16, BF16), true),
+        variant(Scheme::Shaw, false, (F32, BF16), false),
+        variant(Scheme::ShawWithValues, true, (F32, F32), true),
+        variant(Scheme::Xl, true, (F32, F32), true),
+    ]
+};
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Part {
+    Window(usize, usize, usize),
+    Global(usize),
+    GlobalMask,
+    Random(usize, usize),
+    Blocks(usize),
+    Mask,
+    Predicate(i64),
+    BigBirdBlocks(usize),
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Drawn {
+    pub(crate) variant: Variant,
+    /// Batch items, key heads, and heads for each key head.
+    pub(crate) planes: (usize, usize, usize),
+    pub(crate) lengths: (usize, usize),
+    pub(crate) head_sizes: (usize, usize),
+    pub(crate) parts: Vec<Part>,
+    pub(crate) causal: bool,
+    pub(crate) query_offset: Option<i64>,
+    /// Key lengths, a ring, segments, and separate inputs for global rows.
+    pub(crate) options: [bool; 4],
+    /// Decides the rest.
+    pub(crate) seed: u64,
+}
+
+pub(crate) fn calls() -> impl Strategy<Value = Drawn> {
+    let part = prop_oneof![
+        3 => (0..40_usize, 0..40_usize).prop_map(|(left, right)| Part::Window(left, right, 1)),
+        3 => (0..20_usize, 0..20_usize, 2..7_usize).prop_map(|(l, r, step)| Part::Window(l, r, step)),
+        2 => (0..14_usize).prop_map(Part::Global),
+        1 => Just(Part::GlobalMask),
+        2 => (4..12_usize).prop_map(|count| Part::Random(count, 1)),
+        1 => (0..4_usize, 2..20_usize).prop_map(|(count, block)| Part::Random(count, block)),
+        1 => (1..40_usize).prop_map(Part::Blocks),
+        1 => Just(Part::Mask),
+        1 => (2..9_i64).prop_map(Part::Predicate),
+        1 => (1..12_usize).prop_map(Part::BigBirdBlocks),
+    ];
+    let length = || prop_oneof![1 => 0..3_usize, 3 => 1..40_usize, 3 => 40..150_usize];
+    let rarely = || prop::bool::weighted(0.2);
+    let sizes =
+        ((1..3_usize, 1..3_usize, 1..4_usize), (length(), length()), (1..17_usize, 1..17_usize));
+    let visibility = (
+        prop::collection::vec(part, 0..5),
+        any::<bool>(),
+        prop::option::weighted(0.3, -20..60_i64),
+    );
+    let options = [rarely(), prop::bool::weighted(0.1), rarely(), rarely()];
+    (prop::sample::select(&VARIANTS[..]), sizes, visibility, options, any::<u64>()).prop_map(
+        |(
+            variant,
+            (planes, lengths, (head, value)),
+            (parts, causal, query_offset),
+            options,
+            seed,
+        )| {
+            let unit = if variant.in_quads { 4 } else { 1 };
+            let head_sizes = (head.next_multiple_of(unit), value.next_multiple_of(unit));
+            Drawn {
+                variant,
+                planes,
+                lengths,
+                head_sizes,
+                parts,
+                causal,
+                query_offset,
+                options,
+                seed,
+            }
+        },
+    )
+}
+
+struct Builder<'a> {
+    drawn: &'a Drawn,
+    random: Rng,
+    batch: usize,
+    heads: usize,
+    queries: usize,
+    keys: usize,
+}
+
+impl Drawn {
+    pub(crate) fn build(&self) -> (Attention, Arrays<'static>) {
+        let ((batch, key_heads, group), (queries, keys)) = (self.planes, self.lengths);
+        let random = Rng::with_seed(self.seed);
+        Builder { drawn: self, random, batch, heads: key_heads * group, queries, keys }.build()
+    }
+}
+
+impl Builder<'_> {
+    fn build(&mut self) -> (Attention, Arrays<'static>) {
+        let Self { drawn, batch, heads, queries, keys, .. } = *self;
+        let [has_lengths, is_ring, has_segments, has_global_inputs] = drawn.options;
+        let is_ring = is_ring && keys > queries + 4;
+        let lengths: Vec<_> = (0..batch)
+            .map(|_| if has_lengths && !is_ring { self.random.usize(..=keys) } else { keys })
+            .collect();
+        let key_mask = self.flags(&[batch, keys], if drawn.variant.has_extras { 0.8 } else { 1.0 });
+        let [q, k, v] = self.queries_keys_values(&lengths, &key_mask);
+        let (position, mut arrays) = self.position(Arrays::new(q, k, v));
+        let mut attention = Attention::new().position(position).causal(drawn.causal);
+        if drawn.variant.has_extras {
+            let bias_shape = [batch, heads, queries, keys].map(|length| self.or_one(length));
+            let hiding = |value| if value < -1.8 { f32::NEG_INFINITY } else { value };
+            arrays = arrays
+                .with(Input::Bias, noise(&bias_shape, self.random.u64(..)).mapv(hiding))
+                .with(Input::KeyMask, key_mask.clone())
+                .with(Input::QueryMask, self.flags(&[batch, queries], 0.9))
+                .with(Input::Sinks, noise(&[heads], self.random.u64(..)));
+            attention = attention
+                .softcap([1.5, 30.0][self.random.usize(..2)])
+                .scale(self.random.f32() - 0.3);
+        }
+        if is_ring {
+            // The widest windows that the ring still holds.
+            let reach = keys - queries;
+            let pattern = Pattern::window(self.random.usize(..reach), 3)
+                | Pattern::dilated_window(reach / 3, 1, 3);
+            let lengths = (0..batch).map(|_| self.random.u64(..5 * keys as u64));
+            return (attention.pattern(pattern), arrays.ring_lengths(lengths));
+        }
+        if has_global_inputs
+            && drawn.parts.iter().any(|part| matches!(part, Part::Global(_) | Part::GlobalMask))
+        {
+            let [q, k, v] = self.queries_keys_values(&lengths, &key_mask);
+            arrays = arrays.with(Input::QGlobal, q).with(Input::KGlobal, k).with(Input::VGlobal, v);
+        }
+        if has_segments {
+            let (length, ids) = (self.random.usize(1..70), self.random.usize(2..5));
+            let shape = (self.or_one(batch), keys);
+            attention = attention.segment_ids(Array2::from_shape_fn(shape, |(b, j)| {
+                ((j + 5 * b) / length % ids) as i64
+            }));
+        }
+        if let Some(offset) = drawn.query_offset {
+            attention = attention.query_offset(offset);
+        }
+        let pattern = drawn.parts.iter().map(|&part| self.part(part)).reduce(|a, b| a | b);
+        (
+            attention.pattern(pattern.unwrap_or_default()),
+            if has_lengths { arrays.key_lengths(lengths) } else { arrays },
+        )
+    }
+
+    /// Keys that are padding hold NaN.
+    fn queries_keys_values(
+        &mut self,
+        lengths: &[usize],
+        key_mask: &ArrayD<bool>,
+    ) -> [HostTensor<'static>; 3] {
+        let Drawn { planes: (batch, key_heads, _), head_sizes: (head, value), variant, .. } =
+            *self.drawn;
+        let [k, v] = [head, value].map(|size| {
+            let mut array = noise(&[batch, key_heads, self.keys, size], self.random.u64(..));
+            for (at, &is_present) in key_mask.indexed_iter() {
+                if !is_present || at[1] >= lengths[at[0]] {
+                    array.slice_mut(s![at[0], .., at[1], ..]).fill(f32::NAN);
+                }
+            }
+            HostTensor::from(array).cast(variant.elements.1)
+        });
+        let q = noise(&[batch, self.heads, self.queries, head], self.random.u64(..));
+        [HostTensor::from(q).cast(variant.elements.0), k, v]
+    }
+
+    fn position(&mut self, arrays: Arrays<'static>) -> (Position, Arrays<'static>) {
+        let (heads, (head, value)) = (self.heads, self.drawn.head_sizes);
+        let widest = [3, 12, 30][self.random.usize(..3)];
+        let (left, right) = (self.random.usize(..widest), self.random.usize(..widest));
+        let (table_heads, rows) = (self.or_one(heads), left + right + 1);
+        let (buckets, is_other_form) = (self.random.usize(2..40), self.random.bool());
+        let mut table = |shape: &[usize]| {
+            HostTensor::from(noise(shape, self.random.u64(..))).cast(self.drawn.variant.elements.1)
+        };
+        match self.drawn.variant.scheme {
+            Scheme::None => (Position::none(), arrays),
+            Scheme::T5 => {
+                let scheme =
+                    if is_other_form { Position::t5_one_way } else { Position::t5_two_way };
+                let shape = if table_heads == 1 { vec![buckets] } else { vec![buckets, heads] };
+                (scheme(buckets / 2 + 1 + 4 * left), arrays.with(Input::T5Table, table(&shape)))
+            }
+            Scheme::Alibi if is_other_form => (
+                Position::alibi_with_slopes(table(&[heads]).values().iter().map(|s| s * 0.2 + 0.3)),
+                arrays,
+            ),
+            Scheme::Alibi => (Position::alibi(), arrays),
+            Scheme::Shaw => (
+                Position::shaw(left, right),
+                arrays.with(Input::ShawKeys, table(&[table_heads, rows, head])),
+            ),
+            Scheme::ShawWithValues => {
+                let arrays = arrays.with(Input::ShawKeys, table(&[table_heads, rows, head]));
+                (
+                    Position::shaw(left, right),
+                    arrays.with(Input::ShawValues, table(&[table_heads, rows, value])),
+                )
+            }
+            Scheme::Xl => {
+                let arrays = arrays
+                    .with(Input::XlKeys, table(&[heads, rows, head]))
+                    .with(Input::XlContentBias, table(&[heads, head]))
+                    .with(Input::XlPositionBias, table(&[heads, head]));
+                (Position::transformer_xl(left, right), arrays)
+            }
+        }
+    }
+
+    fn part(&mut self, part: Part) -> Pattern {
+        let Self { batch, heads, queries, keys, .. } = *self;
+        match part {
+            Part::Window(left, right, dilation) => Pattern::dilated_window(left, right, dilation),
+            Part::Global(count) => {
+                Pattern::global((0..count.min(keys)).map(|_| self.random.usize(..keys)))
+            }
+            Part::GlobalMask => {
+                Pattern::global_mask(self.flags(&[batch, keys], 0.1).into_dimensionality().unwrap())
+            }
+            Part::Random(count, block) => Pattern::random_blocks(count, block, self.random.u64(..)),
+            Part::Blocks(size) => {
+                let shape = (self.or_one(heads), queries.div_ceil(size), keys.div_ceil(size));
+                Pattern::blocks(
+                    size,
+                    Array::from_shape_simple_fn(shape, || self.random.u32(..8).saturating_sub(4)),
+                )
+            }
+            Part::Mask => {
+                let shape = [batch, heads, queries, keys].map(|length| self.or_one(length));
+                Pattern::mask(self.flags(&shape, 0.3).into_dimensionality().unwrap())
+            }
+            Part::Predicate(period) => Pattern::from_fn(move |i, j| (i + 2 * j) % period == 0),
+            Part::BigBirdBlocks(block) => {
+                Pattern::bigbird_blocks(block, 3, usize::from(block < keys), 4, self.random.u64(..))
+            }
+        }
+    }
+
+    fn flags(&mut self, shape: &[usize], share: f32) -> ArrayD<bool> {
+        ArrayD::from_shape_simple_fn(shape, || self.random.f32() < share)
+    }
+
+    /// The length of an axis that may be broadcast.
+    fn or_one(&mut self, length: usize) -> usize {
+        if self.random.u8(..3) == 0 { 1 } else { length }
+    }
+}

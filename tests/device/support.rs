@@ -1,0 +1,103 @@
+//! Devices, seeded arrays and comparisons for all tests.
+
+use std::sync::LazyLock;
+
+use ndarray::{ArrayD, ArrayRef, Dimension};
+use pollster::block_on;
+use proptest::test_runner::{Config, RngSeed};
+use wgpu_attention::{Arrays, Attended, Attention, Element, Engine, reference, wgpu};
+
+/// The device with everything that its adapter offers.
+pub(crate) static ENGINE: LazyLock<Engine> = LazyLock::new(|| Engine::open_blocking().unwrap());
+
+/// A device with WebGPU's default limits and no optional feature.
+pub(crate) static PORTABLE: LazyLock<Engine> =
+    LazyLock::new(|| block_on(Engine::open_portable()).unwrap());
+
+/// A device on which small inputs pass the limits on bindings and grids.
+pub(crate) static CRAMPED: LazyLock<Engine> = LazyLock::new(|| {
+    open_with(wgpu::Limits {
+        max_storage_buffer_binding_size: 6 << 10,
+        max_compute_workgroups_per_dimension: 5,
+        ..wgpu::Limits::default()
+    })
+});
+
+/// A new device, opened as an application would.
+pub(crate) fn open_with(required_limits: wgpu::Limits) -> Engine {
+    let mut descriptor = wgpu::InstanceDescriptor::new_without_display_handle();
+    descriptor.flags = wgpu::InstanceFlags::empty();
+    let instance = wgpu::Instance::new(descriptor.with_env());
+    let adapter = block_on(wgpu::util::initialize_adapter_from_env_or_default(&instance, None));
+    let adapter = adapter.expect("the tests need a GPU or lavapipe");
+    let required_features = Engine::helpful_features(&adapter);
+    let descriptor =
+        wgpu::DeviceDescriptor { required_features, required_limits, ..Default::default() };
+    let (device, queue) = block_on(adapter.request_device(&descriptor)).unwrap();
+    Engine::new(&device, &queue)
+}
+
+/// A fixed seed and number of cases, unless `PROPTEST_RNG_SEED` or `PROPTEST_CASES` is set.
+pub(crate) fn seeded(cases: u32) -> Config {
+    let mut config =
+        Config { failure_persistence: None, max_shrink_iters: 200, ..Config::default() };
+    if std::env::var_os("PROPTEST_CASES").is_none() {
+        config.cases = cases;
+    }
+    if config.rng_seed == RngSeed::Random {
+        config.rng_seed = RngSeed::Fixed(2026);
+    }
+    config
+}
+
+/// Uniform values in -2..2.
+pub(crate) fn noise(shape: &[usize], seed: u64) -> ArrayD<f32> {
+    let mut random = fastrand::Rng::with_seed(seed);
+    ArrayD::from_shape_simple_fn(shape, || 4.0 * random.f32() - 2.0)
+}
+
+/// Queries, keys and values of one shape.
+pub(crate) fn self_attention(shape: &[usize]) -> Arrays<'static> {
+    Arrays::new(noise(shape, 1), noise(shape, 2), noise(shape, 3))
+}
+
+/// The share of the largest expected value, or of 1, by which an output may differ.
+pub(crate) fn tolerance(element: Element) -> f64 {
+    match element {
+        Element::F16 => 2e-3,
+        Element::BF16 => 1.6e-2,
+        _ => 5e-5,
+    }
+}
+
+/// Fails on NaN too. Expected values at or below -1e30 stand for any such value.
+#[track_caller]
+pub(crate) fn assert_close<D: Dimension, F: Copy + Into<f64>>(
+    what: &str,
+    found: &ArrayRef<f32, D>,
+    expected: &ArrayRef<F, D>,
+    tolerance: f64,
+) {
+    assert_eq!(found.shape(), expected.shape(), "the shape of {what}");
+    let ordinary = expected.iter().map(|&value| value.into()).filter(|&value: &f64| value > -1e30);
+    let allowed = tolerance * ordinary.fold(1.0, |largest, value| value.abs().max(largest));
+    for ((index, &found), &expected) in found.indexed_iter().zip(expected) {
+        let (found, expected) = (f64::from(found), expected.into());
+        let is_close =
+            if expected <= -1e30 { found <= -1e30 } else { (found - expected).abs() <= allowed };
+        assert!(is_close && found.is_finite(), "{what} at {index:?} is {found}, not {expected}");
+    }
+}
+
+#[track_caller]
+pub(crate) fn assert_matches(found: &Attended, expected: &Attended<f64>) {
+    assert_close("output", &found.output, &expected.output, tolerance(Element::F32));
+    assert_close("lse", &found.lse, &expected.lse, tolerance(Element::F32));
+}
+
+/// Runs a call on f32 arrays, and compares it with the reference.
+#[track_caller]
+pub(crate) fn assert_right(engine: &Engine, attention: &Attention, arrays: &Arrays<'_>) {
+    let found = engine.attend_blocking(attention, arrays).unwrap();
+    assert_matches(&found, &reference::attend(attention, arrays).unwrap());
+}
