@@ -14,9 +14,10 @@ fn left_quad(row: Row, quad: u32) -> vec4f {
     let kept = terms[(table_of(row) + params.to_scores + first) / 4u];
     let scores = bitcast<vec4f>(kept ^ vec4u(bitcast<u32>(HIDDEN)));
     let columns = first + vec4u(0u, 1u, 2u, 3u);
-    var weights = exp(scores - softmax.peak.value);
-    weights = select(weights, vec4f(softmax.sums.z), columns == vec4u(table_width() - 1u));
-    weights = select(weights, vec4f(softmax.sums.y), columns == vec4u());
+    // No score is kept for the two ends, which are one column where the table has only one.
+    let weights = exp(scores - softmax.peak.value)
+        + select(vec4f(), vec4f(softmax.sums.y), columns == vec4u())
+        + select(vec4f(), vec4f(softmax.sums.z), columns == vec4u(table_width() - 1u));
     return select(vec4f(), weights, 4u * quad < params.take);
 }
 
