@@ -43,6 +43,7 @@ const TEMPLATES: &[(&str, &str)] = templates![
     "fused/listed",
     "lse",
     "output",
+    "peak",
     "position/content_bias",
     "position/shaw_values",
     "position/t5_terms",

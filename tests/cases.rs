@@ -4,8 +4,10 @@
 
 mod files;
 
+use pollster::block_on;
 use wgpu_attention::case::{Case, Difference};
-use wgpu_attention::{Result, reference};
+use wgpu_attention::ndarray::{Array3, Zip};
+use wgpu_attention::{Engine, Kernel, Result, Tiling, reference};
 
 fn chosen_cases() -> Vec<(String, Case)> {
     let mut paths: Vec<_> = ["models", "edges"]
@@ -41,6 +43,57 @@ fn check_all(differences: impl Fn(&Case) -> Result<Vec<(&'static str, Difference
         }
     }
     assert!(failures.is_empty(), "{}", failures.join("\n"));
+}
+
+/// The files hold only the output, so the reference speaks for `lse` and the weights.
+fn check_engine(engine: &Engine, with_weights: bool) {
+    check_all(|case| {
+        let (attention, arrays) = (case.attention(), case.arrays());
+        let found = if with_weights {
+            block_on(engine.attend_with_weights(attention, arrays))?
+        } else {
+            engine.attend_blocking(attention, arrays)?
+        };
+        let expected = reference::attend_with_weights(attention, arrays)?;
+        let mut differences = vec![
+            ("output", case.difference(found.output.view()).unwrap()),
+            ("lse", lse_difference(&found.lse, &expected.lse, case.tolerance())),
+        ];
+        if with_weights {
+            let (found, expected) = (found.weights.unwrap(), expected.weights.unwrap());
+            let difference = Difference::between(found.view(), expected.view(), case.tolerance());
+            differences.push(("weights", difference));
+        }
+        Ok(differences)
+    });
+}
+
+/// Any value at or below -1e30 stands for an empty row, and must not widen the tolerance.
+fn lse_difference(found: &Array3<f32>, expected: &Array3<f64>, tolerance: f64) -> Difference {
+    let (mut found, mut expected) = (found.clone(), expected.clone());
+    Zip::from(&mut found).and(&mut expected).for_each(|found, expected| {
+        if *expected <= -1e30 {
+            (*found, *expected) = (if *found <= -1e30 { 0.0 } else { f32::NAN }, 0.0);
+        }
+    });
+    Difference::between(found.view(), expected.view(), tolerance)
+}
+
+#[test]
+fn fused_kernel_matches_in_the_cpu_tiling() {
+    let engine = Engine::open_blocking().unwrap();
+    check_engine(&engine.with_kernel(Kernel::Fused).with_tiling(Tiling::Cpu), false);
+}
+
+#[test]
+fn fused_kernel_matches_in_the_gpu_tiling_on_a_portable_device() {
+    let engine = block_on(Engine::open_portable()).unwrap();
+    check_engine(&engine.with_kernel(Kernel::Fused).with_tiling(Tiling::Gpu), false);
+}
+
+#[test]
+fn staged_kernel_matches() {
+    check_engine(&Engine::open_blocking().unwrap().with_kernel(Kernel::Staged), true);
 }
 
 #[test]

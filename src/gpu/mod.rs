@@ -8,6 +8,7 @@ mod engine;
 mod errors;
 mod inspect;
 mod kernels;
+mod measure;
 mod open;
 mod pipeline;
 mod plan;

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::measure::Timestamps;
 use super::pipeline::Pipeline;
 use super::scratch::ScratchKind;
 use super::slices::{self, Cursor};
@@ -19,6 +20,8 @@ pub struct Recording {
     pub(super) engine: Engine,
     pub(super) steps: Vec<Step>,
     pub(super) scratch: Scratch,
+    /// Set only while the recording is being timed.
+    pub(super) timestamps: Option<Timestamps>,
 }
 
 #[derive(Clone, Debug)]
@@ -72,7 +75,12 @@ impl Grid {
 
 impl Recording {
     pub(crate) fn new(engine: &Engine) -> Self {
-        Self { engine: engine.clone(), steps: Vec::new(), scratch: Scratch::default() }
+        Self {
+            engine: engine.clone(),
+            steps: Vec::new(),
+            scratch: Scratch::default(),
+            timestamps: None,
+        }
     }
 
     /// This recording, and then another of the same device.

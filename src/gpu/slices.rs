@@ -3,6 +3,7 @@
 use std::num::NonZeroU64;
 use std::ops::Range;
 
+use super::measure::Timestamps;
 use super::recording::{Bound, Dispatch, Step};
 use super::scratch::{ScratchBuffers, ScratchKind};
 use super::{Engine, Recording, wgpu};
@@ -69,19 +70,26 @@ impl Engine {
     /// Submits a recording in slices of this engine's budget, and waits until the device has run
     /// them. Natively it waits on the calling thread.
     pub async fn submit(&self, recording: &Recording) -> Result<()> {
+        self.submit_counting_ticks(recording).await.map(drop)
+    }
+
+    /// The ticks are 0 unless the recording has timestamps.
+    pub(super) async fn submit_counting_ticks(&self, recording: &Recording) -> Result<u64> {
+        let timestamps = recording.timestamps.as_ref();
         let report = |share| self.progress.iter().for_each(|report| report(share));
         if recording.work() <= self.slice_budget {
-            self.submit_and_read(4, |encoder, _| recording.encode(encoder)).await?;
+            let ticks = self.submit_slice(timestamps, |encoder| recording.encode(encoder)).await?;
             report(1.0);
-            return Ok(());
+            return Ok(ticks);
         }
         let mut slices =
             self.watch(|| Recording { engine: self.clone(), ..recording.clone() }.slices()).await?;
+        let mut ticks = 0;
         while !slices.is_done() {
-            self.submit_and_read(4, |encoder, _| slices.encode_next(encoder)).await?;
+            ticks += self.submit_slice(timestamps, |encoder| slices.encode_next(encoder)).await?;
             report(slices.progress());
         }
-        Ok(())
+        Ok(ticks)
     }
 }
 
@@ -123,8 +131,8 @@ pub(super) fn encode(
             encoder.clear_buffer(scratch.get(kind), bytes.start, Some(bytes.end - bytes.start));
             continue;
         }
-        let descriptor =
-            wgpu::ComputePassDescriptor { label: Some("attention"), ..Default::default() };
+        let timestamp_writes = recording.timestamps.as_ref().map(Timestamps::end);
+        let descriptor = wgpu::ComputePassDescriptor { label: Some("attention"), timestamp_writes };
         let mut pass = encoder.begin_compute_pass(&descriptor);
         for command in run {
             if let Command::Dispatch(dispatch, workgroups, bindings) = command {

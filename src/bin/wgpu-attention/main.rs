@@ -1,0 +1,57 @@
+//! The `wgpu-attention` command.
+
+mod compare;
+mod console;
+mod destination;
+mod device;
+mod devices;
+mod failure;
+mod progress;
+mod run;
+mod sample;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+/// Dense and sparse transformer attention on any wgpu device. With no command, it runs `compare`.
+#[derive(Parser)]
+#[command(version, args_conflicts_with_subcommands = true, after_help = AFTER_HELP)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten, next_help_heading = "Options of compare")]
+    compare: compare::Compare,
+}
+
+const AFTER_HELP: &str = "\
+WGPU_BACKEND, WGPU_ADAPTER_NAME and WGPU_POWER_PREF choose the adapter.
+
+Exit status: 0 done, 1 differs from the expected result, 2 bad input or past a limit,
+3 no adapter or a device failure.";
+
+#[derive(Subcommand)]
+enum Command {
+    /// Time staged, fused and sparse attention at several lengths, and check each result
+    Compare(compare::Compare),
+    /// Compute the attention in a case file
+    Run(run::Run),
+    /// List the adapters and their limits
+    Devices(devices::Devices),
+}
+
+fn main() -> ExitCode {
+    let Arguments { command, compare } = Arguments::parse();
+    let outcome = match command.unwrap_or(Command::Compare(compare)) {
+        Command::Compare(compare) => compare.execute(),
+        Command::Run(run) => run.execute(),
+        Command::Devices(devices) => devices.execute(),
+    };
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(failure) => {
+            console::note(format_args!("error: {failure}"));
+            failure.status()
+        }
+    }
+}

@@ -1,0 +1,121 @@
+//! `run`: computes a case file, saves the results, and compares them with the expected ones.
+
+mod compute;
+mod report;
+mod save;
+
+use std::path::{Path, PathBuf};
+
+use clap::{Args, ValueEnum};
+use wgpu_attention::case::Case;
+use wgpu_attention::{Coverage, Kernel};
+
+use crate::console;
+use crate::destination::Destination;
+use crate::device::DeviceFlags;
+use crate::failure::{Failure, Result};
+use report::Report;
+
+#[derive(Args)]
+pub(crate) struct Run {
+    /// A safetensors file with q, k and v, and a JSON description in its metadata
+    case: PathBuf,
+    /// Write `output` and `lse` to a safetensors file
+    #[arg(long, value_name = "FILE")]
+    out: Option<PathBuf>,
+    /// Also write `weights`, one for each query and key
+    #[arg(long)]
+    weights: bool,
+    /// What computes the result. `auto` is `fused`, or `staged` with --weights
+    #[arg(long, value_enum, default_value = "auto")]
+    kernel: KernelFlag,
+    #[command(flatten)]
+    device: DeviceFlags,
+    /// Replace the file's description
+    #[arg(long, value_name = "JSON|FILE")]
+    spec: Option<PathBuf>,
+    /// Time N runs after the first
+    #[arg(long, value_name = "N", default_value = "0")]
+    repeat: u32,
+    /// Save each generated shader in a folder
+    #[arg(long, value_name = "DIR")]
+    shaders: Option<PathBuf>,
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum KernelFlag {
+    Auto,
+    Fused,
+    Staged,
+    Reference,
+}
+
+impl Run {
+    pub(crate) fn execute(self) -> Result<()> {
+        let destination = self.destination()?;
+        let case = read_case(&self.case, self.spec.as_deref())?;
+        if self.weights {
+            case.shape().weights()?;
+        }
+        let on_device = |kernel| {
+            compute::on_device(&self.device.open()?, kernel, &case, self.weights, self.repeat)
+        };
+        let computed = match self.kernel {
+            KernelFlag::Auto => on_device(Kernel::Auto)?,
+            KernelFlag::Fused => on_device(Kernel::Fused)?,
+            KernelFlag::Staged => on_device(Kernel::Staged)?,
+            KernelFlag::Reference => compute::on_host(&case, self.weights, self.repeat)?,
+        };
+        let pairs = Coverage::of(case.attention(), &case.arrays().layouts()?)?.pairs();
+        let difference = case.difference(computed.output.view());
+
+        if let Some(folder) = &self.shaders {
+            save::shaders(folder, &computed.shaders)?;
+        }
+        let report = Report::new(&computed, pairs, difference);
+        if self.json { console::print_json(&report) } else { console::print(&report) }?;
+        // Last of all, so that no failure can follow a change to the file.
+        if let Some(destination) = destination {
+            destination.write(&save::results(&computed, case.element())?)?;
+        }
+        if computed.output.iter().any(|value| !value.is_finite()) {
+            console::note("warning: the output holds NaN or infinity");
+        }
+        match difference.filter(|difference| !difference.matches()) {
+            Some(difference) => {
+                Err(Failure::Differs(format!("the output differs from expected: {difference}")))
+            }
+            None => Ok(()),
+        }
+    }
+
+    fn destination(&self) -> Result<Option<Destination>> {
+        let Some(out) = &self.out else { return Ok(None) };
+        let destination = Destination::check(out)?;
+        if self.spec.iter().chain([&self.case]).any(|input| destination.is(input)) {
+            return Err(Failure::Input(format!(
+                "--out would overwrite the input {}",
+                out.display()
+            )));
+        }
+        Ok(Some(destination))
+    }
+}
+
+/// Reads a case file. `spec` is a description to use in place of its own, or the path of one.
+pub(crate) fn read_case(path: &Path, spec: Option<&Path>) -> Result<Case> {
+    let read = |path| std::fs::read(path).map_err(Failure::file("read", path));
+    let is_json = |text: &str| text.trim_start_matches('\u{FEFF}').trim().starts_with(['{', '[']);
+    let description = spec.map(|spec| match spec.to_str() {
+        Some(text) if is_json(text) && !spec.exists() => Ok(text.into()),
+        _ => read(spec),
+    });
+    match description.transpose()? {
+        Some(description) => Case::with_description(&read(path)?, &description)
+            .map_err(Failure::file("apply --spec to", path)),
+        None => Case::from_bytes(&read(path)?).map_err(Failure::file("use", path)),
+    }
+}

@@ -1,0 +1,45 @@
+//! `Engine::time` and `Engine::peak_flops`. No test here depends on how fast the device is.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Instant;
+
+use pollster::block_on;
+use wgpu_attention::ndarray::Array2;
+use wgpu_attention::{Arrays, Attention, Element, Engine, Layout, Outputs};
+
+/// A portable device has no timestamp queries, so the two take different clocks.
+fn engines() -> [Engine; 2] {
+    [Engine::open_blocking().unwrap(), block_on(Engine::open_portable()).unwrap()]
+}
+
+#[test]
+fn a_timed_recording_runs_whole_or_in_slices() {
+    let ones = Array2::<f32>::ones([200, 8]);
+    for (engine, budget) in engines().iter().flat_map(|e| [(e, u64::MAX), (e, 100_000)]) {
+        let slices = Arc::new(AtomicUsize::new(0));
+        let counter = slices.clone();
+        let engine = engine.with_slice_budget(budget).with_progress(move |_| {
+            counter.fetch_add(1, Ordering::Relaxed);
+        });
+        let inputs = engine.upload_all(&Arrays::new(&ones, &ones, &ones)).unwrap();
+        let outputs = Outputs::new(engine.allocate(Layout::new(Element::F32, [200, 8])).unwrap());
+        let plan = engine.plan(&Attention::new(), &inputs, &outputs).unwrap();
+
+        let start = Instant::now();
+        let time = block_on(engine.time(&plan.recording(&inputs, &outputs).unwrap())).unwrap();
+        assert!(!time.is_zero() && time <= start.elapsed(), "{time:?}");
+        assert_eq!(slices.load(Ordering::Relaxed) == 1, budget == u64::MAX);
+        let output = block_on(engine.download(outputs.output())).unwrap();
+        assert!(output.iter().all(|value| (value - 1.0).abs() < 1e-5));
+    }
+}
+
+/// A compiler that folded the chains away would give a figure beyond any processor.
+#[test]
+fn the_peak_is_one_that_a_processor_can_have() {
+    for engine in engines() {
+        let peak = block_on(engine.peak_flops()).unwrap();
+        assert!(0.0 < peak && peak < 1e15, "{peak}");
+    }
+}
