@@ -1,0 +1,109 @@
+# shellcheck shell=bash
+# Functions that install what a script needs and is missing. Sourcing this file also makes the shell
+# strict and moves it to the repository's root. Messages go to standard error.
+
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/../.."
+
+export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$PWD/target}
+MINIMUM_RUST=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)
+# Downloaded tools, which every clone shares.
+TOOLS=${XDG_CACHE_HOME:-$HOME/.cache}/wgpu-attention
+PATH=$PATH:${CARGO_HOME:-$HOME/.cargo}/bin
+
+has() { command -v "$1" >/dev/null; }
+
+fail() {
+    echo "error: $*" >&2
+    exit 1
+}
+
+# at_least FOUND WANTED, for version numbers.
+at_least() { printf '%s\n' "$2" "$1" | sort --version-sort --check=quiet; }
+
+apt_get() {
+    local command=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300 "$@")
+    if ((EUID == 0)); then
+        "${command[@]}" >&2
+    elif has sudo; then
+        sudo "${command[@]}" >&2
+    else
+        echo "There is no sudo, so su asks for root's password to run: apt-get $*" >&2
+        su root -c "${command[*]}" >&2
+    fi
+}
+
+update_apt_once() {
+    [[ -n ${apt_is_updated:-} ]] || apt_get update || echo "Going on with the old package lists." >&2
+    apt_is_updated=yes
+}
+
+# Installs Debian packages. Other systems have other names for them, and are left alone.
+need_packages() {
+    has apt-get || return 0
+    local package missing=()
+    for package; do
+        [[ $(dpkg-query -Wf '${Status}' "$package" 2>/dev/null) == *"ok installed"* ]] ||
+            missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+    echo "Installing ${missing[*]}" >&2
+    update_apt_once
+    apt_get install -y --no-install-recommends "${missing[@]}" ||
+        fail "could not install packages. As root, run: apt-get install ${missing[*]}"
+}
+
+# Mesa has the drivers for AMD and Intel GPUs, and lavapipe for machines with no GPU.
+need_vulkan() { need_packages libvulkan1 mesa-vulkan-drivers; }
+
+rust_version() { cargo --version 2>/dev/null | cut -d ' ' -f 2; }
+
+# Keeps the machine's toolchain if it is new enough, and never changes rustup's default.
+need_rust() {
+    has cc || need_packages gcc libc6-dev
+    if at_least "$(rust_version)" "$MINIMUM_RUST"; then
+        return
+    elif ! has cargo && at_least "$(debian_rust_version)" "$MINIMUM_RUST"; then
+        need_packages ca-certificates cargo-web rustfmt-web rust-web-clippy
+    else
+        use_rustup_toolchain
+    fi
+}
+
+# For checks whose outcome depends on the compiler's version.
+need_minimum_rust() {
+    need_rust
+    [[ $(rust_version) == "$MINIMUM_RUST".* ]] || use_rustup_toolchain
+}
+
+# Debian's `cargo` is as old as the release, but `cargo-web` follows Rust.
+debian_rust_version() {
+    has apt-get || return 0
+    update_apt_once
+    LC_ALL=C apt-cache policy cargo-web | sed -n 's/ *Candidate: \([0-9.]*\).*/\1/p'
+}
+
+use_rustup_toolchain() {
+    if ! has rustup; then
+        need_packages ca-certificates curl
+        curl --proto '=https' -fsS https://sh.rustup.rs |
+            sh -s -- -y --no-modify-path --default-toolchain none >&2
+    fi
+    export RUSTUP_TOOLCHAIN=$MINIMUM_RUST
+    rustup which cargo &>/dev/null ||
+        rustup toolchain install "$MINIMUM_RUST" --profile minimal -c clippy -c rustfmt >&2
+    PATH=$(dirname "$(rustup which cargo)"):$PATH
+}
+
+# conda_prefix NAME ARGUMENT...: makes $TOOLS/NAME from conda-forge's packages, once.
+conda_prefix() {
+    local prefix=$TOOLS/$1
+    [[ ! -e $prefix/complete ]] || return 0
+    has micromamba || fail "this needs micromamba, to install ${*:2} from conda-forge"
+    rm -rf "$prefix"
+    micromamba create --yes --quiet --prefix "$prefix" --channel conda-forge "${@:2}" >&2
+    touch "$prefix/complete"
+}
+
+# Every test run selects the same packages and features, so that all of them share one build.
+cargo_test() { cargo test --locked --workspace --features wgpu-attention/cli "$@"; }
