@@ -1,11 +1,11 @@
-// Nothing but multiply-adds, in chains that do not wait for each other, to find a device's peak.
+// Nothing but multiply-adds, to find a device's peak. Each chain feeds another, because a compiler
+// would lay independent chains end to end, and every step would then wait for the one before.
 
 {% include "common/tensors.wgsl" %}
 
 // The compiler must not know these, or it could fold the chains away.
 struct Params {
     factor: f32,
-    addend: f32,
     rounds: u32,
 }
 
@@ -14,14 +14,13 @@ struct Params {
 @compute @workgroup_size(THREADS)
 fn main(@builtin(global_invocation_id) invocation: vec3u) {
     let factor = vec4f(params.factor);
-    let addend = vec4f(params.addend);
 {% for n in range(quads) %}
-    var chains{{ n }} = f32(thread_index(invocation)) + vec4f(0.0, 0.25, 0.5, 0.75) + {{ n }}.0;
+    var chains{{ n }} = f32(thread_index(invocation)) + vec4f(0.25, 0.5, 0.75, 1.0) + {{ n }}.0;
 {% endfor %}
     for (var done = 0u; done < params.rounds; done++) {
 {% for _ in range(steps) %}
   {% for n in range(quads) %}
-        chains{{ n }} = fma(chains{{ n }}, factor, addend);
+        chains{{ n }} = fma(chains{{ n }}, factor, chains{{ (n + 1) % quads }}.yzwx);
   {% endfor %}
 {% endfor %}
     }

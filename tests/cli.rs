@@ -87,8 +87,9 @@ fn every_kernel_reports_and_saves_all_three_results() {
         let out = folder.open("out");
         assert_eq!([out.shape("lse"), out.shape("weights")], [&[1, 1, 16][..], &[1, 1, 16, 16]]);
         assert_eq!(out.values("weights").iter().filter(|&&weight| weight > 0.0).count(), 62);
-        let pairs = out.values("output").into_iter().zip(case.values("expected"));
-        assert_eq!(pairs.filter(|(found, wanted)| (found - wanted).abs() < 5e-5).count(), 64);
+        assert_eq!(out.shape("output"), case.shape("expected"));
+        let mut pairs = out.values("output").into_iter().zip(case.values("expected"));
+        assert!(pairs.all(|(found, wanted)| (found - wanted).abs() < 5e-5), "{kernel}");
     }
 }
 

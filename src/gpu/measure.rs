@@ -10,13 +10,15 @@ use super::{Engine, Recording, wgpu};
 use crate::shader::{PLAIN_THREADS, Shader};
 use crate::{Error, Result};
 
-/// Twelve chains hide the latency of a multiply-add, and still fit a CPU's registers.
-const PEAK_QUADS: usize = 3;
+/// Sixteen chains hide the latency of a multiply-add.
+const PEAK_QUADS: usize = 4;
 /// The unrolled steps of each chain in a round.
-const PEAK_STEPS: usize = 32;
+const PEAK_STEPS: usize = 24;
 const PEAK_ROUNDS: usize = 64;
 /// Long enough that starting and ending a submission are a small share.
-const PEAK_TIME: Duration = Duration::from_millis(40);
+const PEAK_TIME: Duration = Duration::from_millis(15);
+/// The fastest of these counts, since other work on the machine only ever slows a run.
+const PEAK_RUNS: usize = 16;
 const MOST_PEAK_WORKGROUPS: usize = 1 << 22;
 
 /// `Params` in `shaders/peak.wgsl`.
@@ -24,7 +26,6 @@ const MOST_PEAK_WORKGROUPS: usize = 1 << 22;
 #[derive(Clone, Copy, bytemuck::NoUninit)]
 struct PeakParams {
     factor: f32,
-    addend: f32,
     rounds: u32,
 }
 
@@ -52,14 +53,15 @@ impl Engine {
         let shader = Shader::new("peak").define("quads", PEAK_QUADS).define("steps", PEAK_STEPS);
         let pipeline = self.pipeline(shader.buffer("sink", true))?;
         let sink = self.buffer("sink", 4, BufferUsages::STORAGE, false)?;
-        let params = PeakParams { factor: 0.5, addend: 1.0, rounds: PEAK_ROUNDS as u32 };
+        // The numbers then only change places, so none overflows or becomes subnormal.
+        let params = PeakParams { factor: 0.0, rounds: PEAK_ROUNDS as u32 };
         let work = (PLAIN_THREADS * 4 * PEAK_QUADS * PEAK_STEPS * PEAK_ROUNDS) as u64;
         // The runs are short by construction, and gaps between slices would lower the figure.
         let mut engine = self.with_slice_budget(u64::MAX);
         engine.progress = None;
 
         let (mut workgroups, mut long_runs, mut peak) = (16, 0, 0.0_f64);
-        while long_runs < 5 {
+        while long_runs < PEAK_RUNS {
             let (mut recording, grid) = (Recording::new(&engine), Grid { workgroups, work });
             recording.dispatch(&pipeline, &params, grid, |_| Resource::Buffer(&sink))?;
             let time = engine.time(&recording).await?;
