@@ -1,4 +1,8 @@
-//! Dense and sparse transformer attention as WGSL compute shaders, on any wgpu device.
+#![cfg_attr(feature = "wgpu-31", doc = include_str!("../README.md"))]
+#![cfg_attr(
+    not(feature = "wgpu-31"),
+    doc = "Dense and sparse transformer attention as WGSL compute shaders, on any wgpu device."
+)]
 
 mod allocate;
 mod attention;
