@@ -3,10 +3,9 @@
 
 {% include "common/tensors.wgsl" %}
 
-// The compiler must not know these, or it could fold the chains away.
 struct Params {
+    // No branch may depend on it: lavapipe compiles such uniforms in, and folds what it then can.
     factor: f32,
-    rounds: u32,
 }
 
 @group(0) @binding({{ binding.sink }}) var<storage, read_write> sink: f32;
@@ -17,7 +16,7 @@ fn main(@builtin(global_invocation_id) invocation: vec3u) {
 {% for n in range(quads) %}
     var chains{{ n }} = f32(thread_index(invocation)) + vec4f(0.25, 0.5, 0.75, 1.0) + {{ n }}.0;
 {% endfor %}
-    for (var done = 0u; done < params.rounds; done++) {
+    for (var done = 0u; done < {{ rounds }}u; done++) {
 {% for _ in range(steps) %}
   {% for n in range(quads) %}
         chains{{ n }} = fma(chains{{ n }}, factor, chains{{ (n + 1) % quads }}.yzwx);
@@ -29,7 +28,7 @@ fn main(@builtin(global_invocation_id) invocation: vec3u) {
     total += chains{{ n }};
 {% endfor %}
     // Never true, but it keeps the results alive.
-    if dot(total, total) == params.factor {
+    if dot(total, total) == 0.5 {
         sink = total.x;
     }
 }

@@ -15,19 +15,13 @@ const PEAK_QUADS: usize = 4;
 /// The unrolled steps of each chain in a round.
 const PEAK_STEPS: usize = 24;
 const PEAK_ROUNDS: usize = 64;
+/// So small that the numbers hardly grow over all the steps.
+const PEAK_FACTOR: f32 = 1e-4;
 /// Long enough that starting and ending a submission are a small share.
 const PEAK_TIME: Duration = Duration::from_millis(15);
 /// The fastest of these counts, since other work on the machine only ever slows a run.
 const PEAK_RUNS: usize = 16;
 const MOST_PEAK_WORKGROUPS: usize = 1 << 22;
-
-/// `Params` in `shaders/peak.wgsl`.
-#[repr(C)]
-#[derive(Clone, Copy, bytemuck::NoUninit)]
-struct PeakParams {
-    factor: f32,
-    rounds: u32,
-}
 
 impl Engine {
     /// Runs a recording as [`submit`](Self::submit) does, and returns how long it took.
@@ -50,11 +44,12 @@ impl Engine {
     /// The f32 operations a second of a kernel that only multiplies and adds, with a multiply-add
     /// counted as two. It takes under a second to measure.
     pub async fn peak_flops(&self) -> Result<f64> {
-        let shader = Shader::new("peak").define("quads", PEAK_QUADS).define("steps", PEAK_STEPS);
+        let shader = Shader::new("peak")
+            .define("quads", PEAK_QUADS)
+            .define("steps", PEAK_STEPS)
+            .define("rounds", PEAK_ROUNDS);
         let pipeline = self.pipeline(shader.buffer("sink", true))?;
         let sink = self.buffer("sink", 4, BufferUsages::STORAGE, false)?;
-        // The numbers then only change places, so none overflows or becomes subnormal.
-        let params = PeakParams { factor: 0.0, rounds: PEAK_ROUNDS as u32 };
         let work = (PLAIN_THREADS * 4 * PEAK_QUADS * PEAK_STEPS * PEAK_ROUNDS) as u64;
         // The runs are short by construction, and gaps between slices would lower the figure.
         let mut engine = self.with_slice_budget(u64::MAX);
@@ -63,7 +58,7 @@ impl Engine {
         let (mut workgroups, mut long_runs, mut peak) = (16, 0, 0.0_f64);
         while long_runs < PEAK_RUNS {
             let (mut recording, grid) = (Recording::new(&engine), Grid { workgroups, work });
-            recording.dispatch(&pipeline, &params, grid, |_| Resource::Buffer(&sink))?;
+            recording.dispatch(&pipeline, &PEAK_FACTOR, grid, |_| Resource::Buffer(&sink))?;
             let time = engine.time(&recording).await?;
             if time < PEAK_TIME && workgroups < MOST_PEAK_WORKGROUPS {
                 workgroups *= 2;
