@@ -1,6 +1,6 @@
 //! Checks that a description and its inputs fit together.
 
-use crate::inputs::Filled;
+use crate::inputs::{Filled, MAX_STREAM};
 use crate::position::{Scheme, T5Buckets};
 use crate::shape::Extent::{Exactly, OrOne};
 use crate::shape::check_shape;
@@ -160,8 +160,6 @@ fn read_shape(layouts: &Layouts) -> Result<Shape> {
 }
 
 fn check_filled(filled: &Filled, shape: &Shape) -> Result<()> {
-    /// Leaves room to add a window to a position.
-    const MAX_STREAM: u64 = 1 << 60;
     let (items, longest, most) = match filled {
         Filled::All => return Ok(()),
         Filled::Prefix(lengths) => {

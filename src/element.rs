@@ -2,6 +2,8 @@
 
 use half::{bf16, f16};
 
+use crate::{Error, Result};
+
 /// How a tensor's elements are stored. Arithmetic is always in f32.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -30,6 +32,10 @@ impl Element {
 
     pub(crate) const fn is_float(self) -> bool {
         matches!(self, Self::F32 | Self::F16 | Self::BF16)
+    }
+
+    pub(crate) fn check_float(self, name: impl std::fmt::Display) -> Result<()> {
+        if self.is_float() { Ok(()) } else { Err(Error::element(name, "f32, f16 or bf16", self)) }
     }
 
     pub(crate) const fn name(self) -> &'static str {

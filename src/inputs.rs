@@ -4,6 +4,9 @@ use std::collections::BTreeMap;
 
 use crate::{Error, HostTensor, Layout, Result};
 
+/// The most keys that a ring may have had. It leaves room to add a window to a position.
+pub(crate) const MAX_STREAM: u64 = 1 << 60;
+
 /// The role of an input tensor.
 ///
 /// Shapes use `B` batch items, `H` heads, `Hkv` key heads, `Lq` queries, `Lk` keys, and head sizes

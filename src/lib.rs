@@ -17,7 +17,10 @@ mod gpu;
 mod host_tensor;
 mod inputs;
 mod inspection;
+#[cfg(feature = "wgpu-31")]
+mod layer;
 mod layout;
+mod model;
 mod outputs;
 mod overlap;
 mod pattern;
@@ -38,7 +41,10 @@ pub use gpu::*;
 pub use host_tensor::HostTensor;
 pub use inputs::{Arrays, Input, Inputs, Layouts};
 pub use inspection::Inspection;
+#[cfg(feature = "wgpu-31")]
+pub use layer::*;
 pub use layout::Layout;
+pub use model::{CacheShape, Checkpoint, GlobalForm, Layer, Projection, Rotary, WeightNames};
 pub use outputs::{Attended, Outputs};
 pub use pattern::Pattern;
 pub use position::Position;

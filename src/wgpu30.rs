@@ -10,5 +10,12 @@ pub use wgpu_30 as wgpu;
 )]
 #[path = "gpu/mod.rs"]
 mod gpu;
+#[cfg_attr(
+    feature = "wgpu-31",
+    expect(clippy::duplicate_mod, reason = "one source serves each wgpu version")
+)]
+#[path = "layer/mod.rs"]
+mod layer;
 
 pub use gpu::*;
+pub use layer::*;

@@ -24,4 +24,12 @@ pub use recording::Recording;
 pub use slices::Slices;
 pub use tensor::{Tensor, Tensors};
 
+// What layers build their own operations from.
+pub(crate) use band_steps::pieces;
+pub(crate) use pipeline::Pipeline;
+pub(crate) use recording::{Grid, Resource};
+pub(crate) use scratch::ScratchKind;
+pub(crate) use tensor::check_buffers;
+pub(crate) use transfer::TENSOR_USAGES;
+
 use super::wgpu;

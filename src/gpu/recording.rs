@@ -4,10 +4,10 @@ use std::ops::Range;
 
 use super::measure::Timestamps;
 use super::pipeline::Pipeline;
-use super::scratch::ScratchKind;
+use super::scratch::{ScratchKind, ScratchSizes};
 use super::slices::{self, Cursor};
+use super::tensor::Memory;
 use super::{Engine, Slices, Tensor, wgpu};
-use crate::plan::Scratch;
 use crate::shader::{PLAIN_THREADS, Storage};
 use crate::{Error, Layout, Result};
 
@@ -19,7 +19,7 @@ use crate::{Error, Layout, Result};
 pub struct Recording {
     pub(super) engine: Engine,
     pub(super) steps: Vec<Step>,
-    pub(super) scratch: Scratch,
+    pub(super) scratch: ScratchSizes,
     /// Set only while the recording is being timed.
     pub(super) timestamps: Option<Timestamps>,
 }
@@ -43,8 +43,7 @@ pub(super) struct Dispatch {
 #[derive(Clone, Debug)]
 pub(super) enum Bound {
     Buffer(wgpu::Buffer, Range<u64>),
-    /// The first so many bytes.
-    Scratch(ScratchKind, u64),
+    Scratch(ScratchKind, Range<u64>),
 }
 
 /// What a shader's binding gets.
@@ -78,7 +77,7 @@ impl Recording {
         Self {
             engine: engine.clone(),
             steps: Vec::new(),
-            scratch: Scratch::default(),
+            scratch: ScratchSizes::default(),
             timestamps: None,
         }
     }
@@ -120,7 +119,7 @@ impl Recording {
     }
 
     pub(crate) fn clear(&mut self, kind: ScratchKind, bytes: Range<u64>) {
-        self.need(kind, bytes.end);
+        self.scratch.need(kind, bytes.end);
         self.steps.push(Step::Clear(kind, bytes));
     }
 
@@ -148,12 +147,19 @@ impl Recording {
                         .try_for_each(|planned| check_storage(name, *planned, &part))?;
                     let (bytes, view) = self.bind(name, &part)?;
                     views.push(view);
-                    Bound::Buffer(tensor.buffer().clone(), bytes)
+                    match tensor.memory {
+                        Memory::Buffer(ref buffer) => Bound::Buffer(buffer.clone(), bytes),
+                        Memory::Scratch(kind) => {
+                            // Even an empty tensor needs a buffer to bind.
+                            self.scratch.need(kind, bytes.end.max(16));
+                            Bound::Scratch(kind, bytes)
+                        }
+                    }
                 }
                 Resource::Buffer(buffer) => Bound::Buffer(buffer.clone(), 0..buffer.size()),
                 Resource::Scratch(kind, bytes) => {
-                    self.need(kind, bytes);
-                    Bound::Scratch(kind, bytes)
+                    self.scratch.need(kind, bytes);
+                    Bound::Scratch(kind, 0..bytes)
                 }
             });
         }
@@ -178,15 +184,6 @@ impl Recording {
         let [items, heads, rows, columns] = layout.steps().map(|step| step as u32);
         let offset = ((first_byte - bytes.start) / element) as u32;
         Ok((bytes, [items, heads, rows, columns, offset, 0, 0, 0]))
-    }
-
-    fn need(&mut self, kind: ScratchKind, bytes: u64) {
-        let size = match kind {
-            ScratchKind::State => &mut self.scratch.state,
-            ScratchKind::Terms => &mut self.scratch.terms,
-            ScratchKind::Scores => &mut self.scratch.scores,
-        };
-        *size = bytes.max(*size);
     }
 }
 

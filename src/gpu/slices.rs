@@ -218,7 +218,7 @@ fn bind_group(
 ) -> wgpu::BindGroup {
     let storage = dispatch.buffers.iter().map(|bound| match bound {
         Bound::Buffer(buffer, bytes) => (buffer, bytes.clone()),
-        Bound::Scratch(kind, bytes) => (scratch.get(*kind), 0..*bytes),
+        Bound::Scratch(kind, bytes) => (scratch.get(*kind), bytes.clone()),
     });
     let buffers = uniform_ranges.into_iter().map(|bytes| (uniforms, bytes)).chain(storage);
     let entries: Vec<_> = (0..)

@@ -9,7 +9,7 @@ use wgpu::BufferUsages;
 use super::{Engine, Tensor, Tensors, wgpu};
 use crate::{Arrays, Element, Error, HostTensor, Layout, Result};
 
-const TENSOR_USAGES: BufferUsages =
+pub(crate) const TENSOR_USAGES: BufferUsages =
     BufferUsages::STORAGE.union(BufferUsages::COPY_SRC).union(BufferUsages::COPY_DST);
 const READBACK_USAGES: BufferUsages = BufferUsages::MAP_READ.union(BufferUsages::COPY_DST);
 
@@ -99,7 +99,7 @@ impl Engine {
         Ok(readback)
     }
 
-    pub(super) fn filled_buffer(
+    pub(crate) fn filled_buffer(
         &self,
         name: impl Display,
         bytes: &[u8],
@@ -135,7 +135,7 @@ impl Engine {
         self.guard(|| Ok(self.device().create_buffer(&descriptor)))
     }
 
-    fn check_buffer_size(&self, name: impl Display, size: u64) -> Result<()> {
+    pub(crate) fn check_buffer_size(&self, name: impl Display, size: u64) -> Result<()> {
         let limit = self.device_limits().max_buffer_size;
         if size > limit {
             let expected = format!("at most the device's max_buffer_size, {limit} bytes");
