@@ -1,0 +1,41 @@
+//! Layers, caches, and the operations around attention.
+
+mod bad_input;
+mod cache;
+mod decoding;
+mod host;
+mod linear;
+mod merge;
+mod rotary;
+mod schemes;
+mod vectors;
+mod whole;
+
+use ndarray::{ArrayD, ArrayRef, Dimension};
+use pollster::block_on;
+use wgpu_attention::{Element, Engine, HostTensor, Recording, Result, Tensor};
+
+use crate::support::noise;
+
+#[track_caller]
+fn run(engine: &Engine, recording: Result<Recording>) {
+    block_on(engine.submit(&recording.unwrap())).unwrap();
+}
+
+fn download(engine: &Engine, tensor: &Tensor) -> ArrayD<f32> {
+    block_on(engine.download(tensor)).unwrap()
+}
+
+fn upload_as<D: Dimension>(engine: &Engine, array: &ArrayRef<f32, D>, element: Element) -> Tensor {
+    engine.upload(HostTensor::from(array.view()).cast(element)).unwrap()
+}
+
+/// An output that holds NaN until it is written.
+fn poisoned(engine: &Engine, element: Element, shape: &[usize]) -> Tensor {
+    upload_as(engine, &ArrayD::from_elem(shape, f32::NAN), element)
+}
+
+/// Noise that an element type holds exactly.
+fn noise_in(element: Element, shape: &[usize], seed: u64) -> HostTensor<'static> {
+    HostTensor::from(noise(shape, seed)).cast(element)
+}

@@ -1,0 +1,32 @@
+//! Each position scheme, with seeded tables.
+
+use wgpu_attention::{HostTensor, Input, Position};
+
+use crate::drawn::Scheme;
+use crate::support::noise;
+
+pub(super) const SCHEMES: [Scheme; 5] =
+    [Scheme::None, Scheme::T5, Scheme::Alibi, Scheme::ShawWithValues, Scheme::Xl];
+
+pub(super) type Tables = Vec<(Input, HostTensor<'static>)>;
+
+/// The tables reach 9 keys back and 3 ahead, so that longer inputs pass their ends.
+pub(super) fn position(scheme: Scheme, heads: usize, sizes: (usize, usize)) -> (Position, Tables) {
+    let table = |input, shape: &[usize]| (input, noise(shape, input as u64).into());
+    let shaw_keys = table(Input::ShawKeys, &[heads, 13, sizes.0]);
+    match scheme {
+        Scheme::None => (Position::none(), vec![]),
+        Scheme::T5 => (Position::t5_two_way(9), vec![table(Input::T5Table, &[12, heads])]),
+        Scheme::Alibi => (Position::alibi(), vec![]),
+        Scheme::Shaw => (Position::shaw(9, 3), vec![shaw_keys]),
+        Scheme::ShawWithValues => {
+            (Position::shaw(9, 3), vec![shaw_keys, table(Input::ShawValues, &[1, 13, sizes.1])])
+        }
+        Scheme::Xl => {
+            let keys = table(Input::XlKeys, &[heads, 13, sizes.0]);
+            let [content, position] = [Input::XlContentBias, Input::XlPositionBias]
+                .map(|input| table(input, &[heads, sizes.0]));
+            (Position::transformer_xl(9, 3), vec![keys, content, position])
+        }
+    }
+}
