@@ -11,7 +11,7 @@ use crate::{
 const GLOBAL_INPUTS: [Input; 3] = [Input::QGlobal, Input::KGlobal, Input::VGlobal];
 
 /// Each table, the scheme that it belongs to, and whether that scheme needs it.
-const TABLES: [(Input, &str, bool); 6] = [
+pub(crate) const TABLES: [(Input, &str, bool); 6] = [
     (Input::T5Table, "t5", true),
     (Input::ShawKeys, "shaw", true),
     (Input::ShawValues, "shaw", false),

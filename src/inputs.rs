@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use crate::check::TABLES;
 use crate::{Error, HostTensor, Layout, Result};
 
 /// The most keys that a ring may have had. It leaves room to add a window to a position.
@@ -117,6 +118,13 @@ impl<T> Inputs<T> {
     #[must_use]
     pub fn with(mut self, input: Input, tensor: impl Into<T>) -> Self {
         self.tensors.insert(input, tensor.into());
+        self
+    }
+
+    /// Drops the tensors of every position scheme, so that the rest can run under another one.
+    #[must_use]
+    pub fn without_position_tables(mut self) -> Self {
+        self.tensors.retain(|input, _| TABLES.iter().all(|(table, ..)| table != input));
         self
     }
 

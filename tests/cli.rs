@@ -1,72 +1,19 @@
 //! Drives the `wgpu-attention` command as a user would.
 
+mod command;
 mod files;
 
-use std::process::{Command, Output};
+use std::process::Command;
 
+use command::{Folder, assert_fails, command, finish, without_adapter};
 use files::File;
 use safetensors::Dtype;
 use serde_json::{Value, json};
-use tempfile::TempDir;
 use wgpu_attention::wgpu::naga;
-
-/// An empty folder for the command to work in.
-struct Folder(TempDir);
-
-impl Folder {
-    fn with_case(file: &File) -> Self {
-        let folder = Self(TempDir::new().unwrap());
-        folder.write("case", file.bytes());
-        folder
-    }
-
-    fn write(&self, name: &str, bytes: impl AsRef<[u8]>) {
-        std::fs::write(self.0.path().join(name), bytes).unwrap();
-    }
-
-    fn read(&self, name: &str) -> Vec<u8> {
-        std::fs::read(self.0.path().join(name)).unwrap()
-    }
-
-    fn open(&self, name: &str) -> File {
-        File::open(self.0.path().join(name))
-    }
-
-    fn command(&self, arguments: &str) -> Command {
-        let mut command = command(arguments);
-        command.current_dir(self.0.path());
-        command
-    }
-}
-
-fn command(arguments: &str) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_wgpu-attention"));
-    command.args(arguments.split_whitespace());
-    command
-}
-
-/// Hides every adapter: the no-op back end is not compiled in.
-fn without_adapter(command: &mut Command) -> &mut Command {
-    command.env("WGPU_BACKEND", "noop")
-}
-
-#[track_caller]
-fn finish(command: &mut Command, status: i32) -> (String, String) {
-    let Output { status: found, stdout, stderr } = command.output().unwrap();
-    let [stdout, stderr] = [stdout, stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-    assert_eq!(found.code(), Some(status), "{command:?}\n{stdout}\n{stderr}");
-    (stdout, stderr)
-}
 
 #[track_caller]
 fn report(command: &mut Command, status: i32) -> Value {
     serde_json::from_str(&finish(command.arg("--json"), status).0).unwrap()
-}
-
-#[track_caller]
-fn assert_fails(command: &mut Command, status: i32, cause: &str) {
-    let (stdout, stderr) = finish(command, status);
-    assert!(stdout.is_empty() && stderr.contains(cause), "{stdout}\n{stderr}");
 }
 
 #[test]

@@ -6,6 +6,7 @@ mod destination;
 mod device;
 mod devices;
 mod failure;
+mod plot;
 mod progress;
 mod run;
 mod sample;
@@ -36,6 +37,8 @@ enum Command {
     Compare(compare::Compare),
     /// Compute the attention in a case file
     Run(run::Run),
+    /// Draw patterns, position schemes, scores and weights as SVG or PNG
+    Plot(plot::Plot),
     /// List the adapters and their limits
     Devices(devices::Devices),
 }
@@ -45,6 +48,7 @@ fn main() -> ExitCode {
     let outcome = match command.unwrap_or(Command::Compare(compare)) {
         Command::Compare(compare) => compare.execute(),
         Command::Run(run) => run.execute(),
+        Command::Plot(plot) => plot.execute(),
         Command::Devices(devices) => devices.execute(),
     };
     match outcome {

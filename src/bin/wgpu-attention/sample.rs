@@ -12,7 +12,8 @@ pub(crate) fn noise(shape: [usize; 4], seed: u64) -> Result<Array4<f32>> {
     let length = length.ok_or_else(too_large)?;
     let mut values = Vec::new();
     values.try_reserve_exact(length).map_err(|_| too_large())?;
-    let mut generator = fastrand::Rng::with_seed(seed);
+    // Without the fork, neighbouring seeds give correlated values.
+    let mut generator = fastrand::Rng::with_seed(seed).fork();
     values.resize_with(length, || (generator.f32() - 0.5) * 12_f32.sqrt());
     Array4::from_shape_vec(shape, values).map_err(|_| too_large())
 }

@@ -4,6 +4,8 @@ mod measure;
 mod report;
 mod workload;
 
+use std::path::PathBuf;
+
 use clap::{Args, ValueEnum, value_parser};
 use pollster::block_on;
 use serde::Serialize;
@@ -11,9 +13,10 @@ use serde::Serialize;
 use crate::console;
 use crate::device::DeviceFlags;
 use crate::failure::{Failure, Result};
+use crate::plot::Picture;
 use crate::progress::Progress;
 use measure::Bench;
-use report::{Report, Row};
+pub(crate) use report::{Report, Row};
 use workload::Workload;
 
 #[derive(Args)]
@@ -39,6 +42,9 @@ pub(crate) struct Compare {
     /// Print comma-separated values
     #[arg(long, conflicts_with = "json")]
     csv: bool,
+    /// Also draw time and memory against length, as .svg or .png
+    #[arg(long, value_name = "FILE")]
+    plot: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, ValueEnum, Serialize)]
@@ -66,11 +72,15 @@ impl Compare {
     pub(crate) fn execute(mut self) -> Result<()> {
         self.methods.sort();
         self.methods.dedup();
+        let picture = self.plot.as_deref().map(Picture::check).transpose()?;
         let report = self.measure()?;
         match (self.json, self.csv) {
             (true, _) => console::print_json(&report)?,
             (_, true) => console::print(report.csv())?,
             _ => console::print(report.table())?,
+        }
+        if let Some(picture) = picture {
+            picture.save_comparison(&report)?;
         }
         match report.rows.iter().find(|row| !row.matches) {
             Some(Row { method, tokens, .. }) => Err(Failure::Differs(format!(
