@@ -20,6 +20,8 @@ mod inspection;
 #[cfg(feature = "wgpu-31")]
 mod layer;
 mod layout;
+#[cfg(all(doctest, feature = "wgpu-31"))]
+mod manual;
 mod model;
 mod outputs;
 mod overlap;

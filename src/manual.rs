@@ -1,0 +1,7 @@
+//! Runs the examples of the manual's pages as doctests.
+
+#[doc = include_str!("../docs/patterns.md")]
+struct Patterns;
+
+#[doc = include_str!("../docs/positions.md")]
+struct Positions;
