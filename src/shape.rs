@@ -89,17 +89,29 @@ impl Display for Extent {
 
 /// Compares shapes from their last axes. Leading axes that either side lacks count as 1.
 pub(crate) fn check_shape(name: impl Display, found: &[usize], expected: &[Extent]) -> Result<()> {
-    let fits = (1..=found.len().max(expected.len())).all(|back| {
+    if fits(found, expected) {
+        return Ok(());
+    }
+    let fits_swapped = |first: usize, second: usize| {
+        let mut swapped = found.to_vec();
+        swapped.swap(first, second);
+        fits(&swapped, expected)
+    };
+    // A file may list any number of axes, but no tensor has use for more than four.
+    let axes = found.len().min(4);
+    let is_transposed = (0..axes).any(|first| (0..first).any(|second| fits_swapped(first, second)));
+    let hint = if is_transposed { " (transposed?)" } else { "" };
+    let expected: Vec<_> = expected.iter().map(Extent::to_string).collect();
+    Err(Error::shape(name, format!("[{}]", expected.join(", ")), format!("{found:?}{hint}")))
+}
+
+fn fits(found: &[usize], expected: &[Extent]) -> bool {
+    (1..=found.len().max(expected.len())).all(|back| {
         let length = found.len().checked_sub(back).map_or(1, |axis| found[axis]);
         match expected.len().checked_sub(back).map(|axis| expected[axis]) {
             Some(Extent::Exactly(wanted)) => length == wanted,
             Some(Extent::OrOne(wanted)) => length == wanted || length == 1,
             None => length == 1,
         }
-    });
-    if fits {
-        return Ok(());
-    }
-    let expected: Vec<_> = expected.iter().map(Extent::to_string).collect();
-    Err(Error::shape(name, format!("[{}]", expected.join(", ")), format!("{found:?}")))
+    })
 }

@@ -114,6 +114,8 @@ fn bad_descriptions_name_their_cause() {
         (r#"{"causal": true, "Causal": false}"#, &["causal", "twice"]),
         (r#"{"causal": "yes"}"#, &["causal", "true or false"]),
         (r#"{"causal": true"#, &["not valid JSON"]),
+        ("{\r\n\"scale\": NaN,\r\n\"causal\": true}", &["line 2", "at \"NaN,\""]),
+        ("{“causal”: true}", &["not valid JSON", "“causal”"]),
         (r#"{"scale": 1e39}"#, &["scale", "finite"]),
         (r#"{"softcap": 0}"#, &["softcap", "positive"]),
         (r#"{"query_offset": 0.5}"#, &["query_offset", "whole"]),
@@ -147,6 +149,7 @@ fn bad_tensors_name_their_cause() {
     let cases: &[(File, &[&str])] = &[
         (File::plain(4, 2).without("k"), &["k: expected this tensor"]),
         (with("keymask", BOOL, &[4], 1.0), &["keymask", "\"key_mask\""]),
+        (with("output", F32, &[4, 2], 1.0), &["\"output\"", "expected"]),
         (with("Query", F32, &[4, 2], 1.0), &["\"Query\"", "\"q\""]),
         (with("q", I64, &[4, 2], 1.0), &["q", "I64"]),
         (with("q", F32, &[2, 1, 1, 4, 2], 1.0), &["q", "four axes"]),
@@ -167,6 +170,8 @@ fn bad_tensors_name_their_cause() {
         (with("expected", F32, &[2, 4], 1.0), &["expected", "[1, 1, 4, 2]"]),
         (File::plain(4, 2).with_metadata("tolerance", "NaN"), &["tolerance"]),
         (File::vector("models/t5_textbook").reshaped("t5_table", &[2, 32]), &["transposed"]),
+        (File::vector("models/shaw_textbook").reshaped("shaw_keys", &[8, 9]), &["transposed"]),
+        (File::vector("models/xl_xlnet").reshaped("xl_keys", &[34, 3, 8]), &["transposed"]),
     ];
     for (file, words) in cases {
         assert_refused(&file.bytes(), words);

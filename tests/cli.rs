@@ -115,6 +115,21 @@ fn a_difference_gives_status_1_and_still_saves_the_result() {
 }
 
 #[test]
+fn results_that_are_seldom_meant_get_a_warning() {
+    let plain = || File::plain(4, 2);
+    for (case, flags, warning) in [
+        (plain().with("key_mask", Dtype::F32, &[4], &[0.0]), "", "no query sees a key"),
+        (plain().with("v", Dtype::F32, &[4, 2], &[f64::NAN]), "", "NaN"),
+        (plain(), "--weights", "without --out"),
+        (plain().with("key_mask", Dtype::F32, &[4], &[0.0, 1.0]), "", ""),
+    ] {
+        let arguments = format!("run case --kernel reference {flags}");
+        let (_, stderr) = finish(&mut Folder::with_case(&case).command(&arguments), 0);
+        assert!(stderr.contains(warning) && stderr.is_empty() == warning.is_empty(), "{stderr}");
+    }
+}
+
+#[test]
 fn bad_input_gives_status_2_and_changes_no_file() {
     let folder = Folder::with_case(&File::plain(4, 2));
     folder.write("out", "precious");

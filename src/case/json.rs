@@ -29,7 +29,12 @@ impl<'a> Json<'a> {
         match serde_json::from_str::<&RawValue>(text) {
             Ok(value) => Ok(Self { path: name.into(), text: value.get() }),
             Err(_) if text.trim().is_empty() => Err(Error::Format(format!("the {name} is empty"))),
-            Err(error) => Err(Error::Format(format!("the {name} is not valid JSON: {error}"))),
+            Err(error) => {
+                let line = text.lines().nth(error.line().saturating_sub(1)).unwrap_or_default();
+                let rest = &line[line.floor_char_boundary(error.column().saturating_sub(1))..];
+                let rest = excerpt(rest);
+                Err(Error::Format(format!("the {name} is not valid JSON: {error}, at {rest:?}")))
+            }
         }
     }
 

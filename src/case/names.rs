@@ -25,6 +25,9 @@ pub(super) const INPUTS: [Input; 16] = [
 const OTHER_TENSORS: [&str; 7] =
     ["alibi_slopes", "mask", "global_mask", "block_mask", "segment_ids", "key_lengths", "expected"];
 
+/// Below this likeness, from 0 to 1, a name is more likely another word than a misspelling.
+const MISSPELT: f64 = 0.6;
+
 /// The usual name of a tensor that a file calls `name`.
 pub(super) fn tensor_name(name: &str) -> Result<&'static str> {
     let known = [&INPUTS.map(Input::name)[..], &OTHER_TENSORS, &["query", "key", "value"]].concat();
@@ -41,13 +44,16 @@ pub(super) fn recognise(name: &str, known: &[&'static str], kind: &str) -> Resul
     let folded = excerpt(name).to_ascii_lowercase();
     let likeness = |other: &str| strsim::normalized_damerau_levenshtein(&folded, other);
     let nearest = known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
-    match nearest.copied().unwrap_or_default() {
-        nearest if nearest == folded => Ok(nearest),
-        nearest => Err(Error::Format(format!(
-            "unknown {kind} {:?}: the nearest known one is {nearest:?}",
-            excerpt(name)
-        ))),
+    let nearest = nearest.copied().unwrap_or_default();
+    if nearest == folded {
+        return Ok(nearest);
     }
+    let name = excerpt(name);
+    let mut message = format!("unknown {kind} {name:?}: the nearest known one is {nearest:?}");
+    if likeness(nearest) < MISSPELT {
+        message += &format!(", out of {}", known.join(", "));
+    }
+    Err(Error::Format(message))
 }
 
 /// The start of a text from a file, short enough for a message.

@@ -14,6 +14,7 @@ use crate::console;
 use crate::destination::Destination;
 use crate::device::DeviceFlags;
 use crate::failure::{Failure, Result};
+use compute::Computed;
 use report::Report;
 
 #[derive(Args)]
@@ -81,14 +82,29 @@ impl Run {
         if let Some(destination) = destination {
             destination.write(&save::results(&computed, case.element())?)?;
         }
-        if computed.output.iter().any(|value| !value.is_finite()) {
-            console::note("warning: the output holds NaN or infinity");
-        }
+        self.warn(&case, &computed);
         match difference.filter(|difference| !difference.matches()) {
             Some(difference) => {
                 Err(Failure::Differs(format!("the output differs from expected: {difference}")))
             }
             None => Ok(()),
+        }
+    }
+
+    /// Points out results that are valid but seldom meant.
+    fn warn(&self, case: &Case, computed: &Computed) {
+        if computed.output.iter().any(|value| !value.is_finite()) {
+            console::note("warning: the output holds NaN or infinity");
+        }
+        // An additive mask with no padding is all zeros, and the reader cannot tell it from flags.
+        let has_pairs = case.shape().keys > 0 && !computed.lse.is_empty();
+        if has_pairs && computed.lse.iter().all(|&lse| lse <= -1e30) {
+            console::note(
+                "warning: no query sees a key. In a mask, 0 hides: an additive one belongs in bias",
+            );
+        }
+        if self.weights && self.out.is_none() {
+            console::note("warning: without --out, the weights are not saved");
         }
     }
 
