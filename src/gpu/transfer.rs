@@ -93,7 +93,8 @@ impl Engine {
             Ok(readback)
         });
         let readback = submitted.await?;
-        // Browsers poll by themselves, and this returns at once there.
+        // Browsers poll by themselves, and refuse to wait.
+        #[cfg(not(target_family = "wasm"))]
         self.device().poll(wgpu::PollType::wait_indefinitely()).map_err(lost)?;
         receiver.receive().await.ok_or_else(|| lost("no answer"))?.map_err(lost)?;
         Ok(readback)
