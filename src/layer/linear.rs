@@ -72,7 +72,7 @@ impl Linear {
         let cuts = Cuts::new(engine, weights, input, output);
         let by_column = |layout| {
             let storage = Storage::quads(layout);
-            Storage { in_quads: storage.in_quads && cuts.columns % 4 == 0, ..storage }
+            Storage { in_quads: storage.in_quads && cuts.columns.is_multiple_of(4), ..storage }
         };
         // Sums that several dispatches add up stay in f32 until the last.
         let accumulates = cuts.inner < inner;

@@ -78,7 +78,7 @@ impl Rotary {
             Frequencies::Base(_) => head_size,
             Frequencies::Given(given) => 2 * given.len(),
         });
-        if size == 0 || size % 2 != 0 || size > head_size {
+        if size == 0 || !size.is_multiple_of(2) || size > head_size {
             let expected = format!("an even number from 2 to the head size, {head_size}");
             return Err(Error::value("rotary size", expected, size));
         }

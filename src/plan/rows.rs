@@ -8,12 +8,15 @@ use super::visibility::Visibility;
 use crate::Result;
 use crate::pattern::Part;
 
+/// A (head, block of rows), and its spans.
+type BlockSpans = ((usize, i64), Vec<Span>);
+
 /// Answers for one row at a time. Neighbouring rows reuse the work on their block.
 pub(crate) struct RowReader<'a> {
     visibility: &'a Visibility,
     keys: RowKeys,
-    /// For each part that goes by blocks: the last (head, block of rows), and its spans.
-    blocks: Vec<Option<((usize, i64), Vec<Span>)>>,
+    /// The last answer of each part that goes by blocks.
+    blocks: Vec<Option<BlockSpans>>,
     /// Reused by each draw.
     excluded: RowKeys,
 }
