@@ -76,12 +76,6 @@ impl Kernels {
         let found = self.pipelines.iter().find(|(known, _)| *known == stage);
         found.map(|(_, pipelines)| &pipelines[usize::from(is_global)])
     }
-
-    pub(super) fn distinct(&self) -> impl Iterator<Item = &Pipeline> {
-        self.pipelines.iter().flat_map(|(_, [most, global])| {
-            std::iter::once(most).chain(Some(global).filter(|global| global.shader != most.shader))
-        })
-    }
 }
 
 impl Sizes {

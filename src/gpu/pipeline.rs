@@ -19,6 +19,20 @@ pub(crate) struct Pipeline {
 }
 
 impl Engine {
+    /// The name and the WGSL of each shader that this engine has compiled, for profilers and offline
+    /// compilers. Names are unique and can serve as file names. Neither they nor the WGSL are stable.
+    pub fn shaders(&self) -> Vec<(String, String)> {
+        let describe = |(shader, pipeline): (&Shader, &Pipeline)| {
+            (shader.template.replace('/', "_"), pipeline.source.to_string())
+        };
+        let mut shaders: Vec<_> = self.pipelines().iter().map(describe).collect();
+        shaders.sort();
+        for (index, (name, _)) in shaders.iter_mut().enumerate() {
+            *name = format!("{index:02}_{name}");
+        }
+        shaders
+    }
+
     pub(crate) fn pipeline(&self, shader: Shader) -> Result<Pipeline> {
         if let Some(known) = self.pipelines().get(&shader) {
             return Ok(known.clone());

@@ -124,15 +124,6 @@ impl Plan {
         let scratch = needs.fold(Scratch::default(), Scratch::max).sizes();
         scratch.into_iter().chain(bands.iter().map(|(_, schedule)| schedule.size())).sum()
     }
-
-    /// The name and the WGSL of each shader, for profilers and offline compilers. Names are unique
-    /// within a plan, and can serve as file names. Neither they nor the WGSL are stable.
-    pub fn shaders(&self) -> impl Iterator<Item = (String, &str)> {
-        self.kernels.distinct().enumerate().map(|(index, pipeline)| {
-            let name = pipeline.shader.template.replace('/', "_");
-            (format!("{index:02}_{name}"), &*pipeline.source)
-        })
-    }
 }
 
 fn check_staged(call: &Call) -> Result<()> {

@@ -57,9 +57,7 @@ pub(super) fn on_device(
     if with_weights && kernel == Kernel::Fused {
         // The fused kernel stores no weights. They come first, as they are likelier to be refused.
         let staged = on_device(engine, Kernel::Staged, case, true, 0)?;
-        let mut fused = on_device(engine, Kernel::Fused, case, false, repeat)?;
-        let renamed = |(name, source)| (format!("weights_{name}"), source);
-        fused.shaders.extend(staged.shaders.into_iter().map(renamed));
+        let fused = on_device(engine, Kernel::Fused, case, false, repeat)?;
         return Ok(Computed { weights: staged.weights, ..fused });
     }
     let progress = Progress::new("attending");
@@ -86,7 +84,7 @@ pub(super) fn on_device(
         scratch_bytes: plan.scratch_bytes(),
         first,
         repeats,
-        shaders: plan.shaders().map(|(name, source)| (name, source.into())).collect(),
+        shaders: engine.shaders(),
     })
 }
 
