@@ -105,5 +105,45 @@ conda_prefix() {
     touch "$prefix/complete"
 }
 
+# Puts a toolchain that has the WebAssembly target first on the path.
+need_wasm_rust() {
+    local target=wasm32-unknown-unknown version=1.96.0 host
+    need_rust
+    if [[ -d $(rustc --print target-libdir --target $target) ]]; then
+        return
+    elif has micromamba; then
+        host=$(rustc --print host-tuple)
+        conda_prefix rust-$version --no-deps rust=$version "rust-std-$host=$version" rust-std-$target=$version
+        PATH=$TOOLS/rust-$version/bin:$PATH
+    else
+        has rustup || use_rustup_toolchain
+        rustup target add $target >&2
+    fi
+}
+
+# Installs the demo's npm packages, and a Node.js that is new enough for them.
+need_npm_packages() {
+    if ! at_least "$(node --version 2>/dev/null)" v20.19; then
+        conda_prefix node-22 nodejs=22
+        PATH=$TOOLS/node-22/bin:$PATH
+    fi
+    [[ web-demo/node_modules/.package-lock.json -nt web-demo/package-lock.json ]] ||
+        npm ci --prefix web-demo --no-audit --no-fund >&2
+}
+
+# python_environment NAME PACKAGE...: puts $TOOLS/NAME, with these packages, first on the path.
+python_environment() {
+    python3 -c 'import ensurepip' 2>/dev/null || need_packages python3 python3-venv
+    [[ -x $TOOLS/$1/bin/pip ]] || python3 -m venv "$TOOLS/$1"
+    PATH=$TOOLS/$1/bin:$PATH
+    pip install --quiet "${@:2}" >&2
+}
+
 # Every test run selects the same packages and features, so that all of them share one build.
 cargo_test() { cargo test --locked --workspace --features wgpu-attention/cli "$@"; }
+
+# For builds that share nothing with the tests and run only briefly.
+build_unoptimised() { export CARGO_PROFILE_DEV_OPT_LEVEL=0 CARGO_PROFILE_DEV_DEBUG=false; }
+
+# Vectors that between them have each position scheme, each walk over keys and each element type.
+export SOME_CASES=t5_small_encoder,alibi_mpt,shaw_vits,xl_xlnet_causal,bigbird_textbook,longformer_dilated,half,cache,dense_nan,sinks

@@ -1,0 +1,63 @@
+//! Calls that between them take every branch of every template.
+
+use pollster::block_on;
+use wgpu_attention::case::Case;
+use wgpu_attention::ndarray::Array3;
+use wgpu_attention::{
+    Arrays, Attention, CacheShape, Element, Engine, HostTensor, Kernel, KvCache, Layout, Linear,
+    LinearWeights, Merge, Outputs, Pattern, Result, Rotary, Rotation,
+};
+
+use crate::catalogue::files;
+
+pub(crate) fn attention(engine: &Engine) -> Result<()> {
+    let call = |attention: &Attention, arrays: &Arrays<'_>| {
+        engine.with_kernel(Kernel::Fused).attend_blocking(attention, arrays)?;
+        block_on(engine.attend_with_weights(attention, arrays))?;
+        block_on(engine.inspect(attention, arrays, 0..1)).map(drop)
+    };
+    let folders = ["tests/vectors/models", "tests/vectors/edges"];
+    for path in folders.into_iter().flat_map(|folder| files(folder, "safetensors")) {
+        let case = Case::from_bytes(&std::fs::read(path).unwrap())?;
+        call(case.attention(), case.arrays())?;
+    }
+    // The vectors draw no random keys, and few have heads of the usual sizes.
+    let bigbird = Attention::new().pattern(Pattern::bigbird(8, 1, 3, 1));
+    for (head_size, queries) in [64, 128, 256].into_iter().flat_map(|size| [(size, 1), (size, 70)])
+    {
+        let [q, k] = [(4, queries), (1, 70)].map(|(h, l)| Array3::<f32>::zeros((h, l, head_size)));
+        call(&bigbird, &Arrays::new(&q, &k, &k))?;
+    }
+    // The vectors' half-precision rows are all whole quads.
+    for element in [Element::F16, Element::BF16] {
+        let odd = HostTensor::from(Array3::<f32>::zeros((1, 3, 5))).cast(element);
+        call(&Attention::new(), &Arrays::new(odd.clone(), odd.clone(), odd))?;
+    }
+    Ok(())
+}
+
+pub(crate) fn layer_steps(engine: &Engine) -> Result<()> {
+    for element in [Element::F32, Element::F16, Element::BF16] {
+        // Rows of whole quads, and others.
+        for size in [16, 6] {
+            let heads = Layout::new(element, [1, 2, 20, size]);
+            for rotary in [Rotary::split_half(), Rotary::interleaved()] {
+                Rotation::new(engine, &rotary, heads, heads)?;
+            }
+            let part = Outputs::new(heads).with_lse(Layout::new(Element::F32, [1, 2, 20]));
+            Merge::new(engine, &part, &part, &part)?;
+            KvCache::new(engine, CacheShape::new(1, 2, 20, size).element(element))?;
+            linear(engine, element, size, size)?;
+        }
+    }
+    // More inputs than one dispatch sums.
+    linear(engine, Element::F32, 1 << 20, 8)
+}
+
+fn linear(engine: &Engine, element: Element, inputs: usize, outputs: usize) -> Result<()> {
+    let weights = LinearWeights::new(engine.allocate(Layout::new(element, [outputs, inputs]))?);
+    let with_bias = weights.clone().with_bias(engine.allocate(Layout::new(element, [outputs]))?);
+    let [input, output] = [inputs, outputs].map(|size| Layout::new(element, [20, size]));
+    Linear::new(engine, &weights, input, output)?;
+    Linear::new(engine, &with_bias, input, output).map(drop)
+}

@@ -1,0 +1,8 @@
+import js from "@eslint/js";
+
+export default [
+  { ignores: ["site/pkg"] },
+  js.configs.recommended,
+  // The type check finds unknown names, and knows the globals of the browser and of Node.js.
+  { rules: { "no-undef": "off" } },
+];
