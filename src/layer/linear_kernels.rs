@@ -41,7 +41,7 @@ impl LinearKernels {
         let (lanes, column_quads) = match engine.target() {
             Target::Gpu => (64, 1),
             // More columns spread the cost of loading the input.
-            Target::Cpu { .. } => (8, if few <= 2 { 4 } else { 2 }),
+            Target::Cpu { .. } => (8, 4),
         };
         let shader = bound("layer/linear_few_rows")
             .define("lanes", lanes)
