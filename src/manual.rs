@@ -5,3 +5,6 @@ struct Patterns;
 
 #[doc = include_str!("../docs/positions.md")]
 struct Positions;
+
+#[doc = include_str!("../docs/layers.md")]
+struct Layers;

@@ -20,7 +20,7 @@ struct Params {
 
 /// Applies [`Rotary`] embeddings to queries or keys, `[B, H, L, D]`.
 ///
-/// Angles are computed in integers, so position 2³² is as accurate as position 1.
+/// Angles are computed in integers, so they stay accurate at positions such as 2³².
 #[derive(Clone, Debug)]
 pub struct Rotation {
     kernel: Pointwise,
