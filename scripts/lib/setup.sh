@@ -140,7 +140,7 @@ python_environment() {
 }
 
 # Every test run selects the same packages and features, so that all of them share one build.
-cargo_test() { cargo test --locked --workspace --features wgpu-attention/cli "$@"; }
+cargo_test() { cargo test --locked --workspace --exclude t5-example --features wgpu-attention/cli "$@"; }
 
 # For builds that share nothing with the tests and run only briefly.
 build_unoptimised() { export CARGO_PROFILE_DEV_OPT_LEVEL=0 CARGO_PROFILE_DEV_DEBUG=false; }

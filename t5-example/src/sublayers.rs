@@ -1,0 +1,197 @@
+//! The parts of T5's blocks. Each normalises the hidden state, and adds its result to it.
+
+use anyhow::{Result, ensure};
+use wgpu_attention::wgpu::CommandEncoder;
+use wgpu_attention::{
+    Attention, Checkpoint, Element, Engine, Input, KvCache, Layer, LayerCall, LayerPlan,
+    LayerWeights, Layout, Linear, LinearWeights, Position, Tensor, WeightNames,
+};
+
+use crate::config::Config;
+use crate::operations::Operations;
+
+/// The activations of the encoder or of the decoder, each `[tokens, width]`.
+pub(crate) struct State {
+    pub(crate) hidden: Tensor,
+    pub(crate) normed: Tensor,
+    change: Tensor,
+    widened: Tensor,
+}
+
+impl State {
+    pub(crate) fn new(engine: &Engine, config: &Config, tokens: usize) -> Result<Self> {
+        let allocate = |width| engine.allocate(Layout::new(Element::F32, [tokens, width]));
+        Ok(Self {
+            hidden: allocate(config.d_model)?,
+            normed: allocate(config.d_model)?,
+            change: allocate(config.d_model)?,
+            widened: allocate(config.d_ff)?,
+        })
+    }
+
+    fn call<'a>(&self) -> LayerCall<'a, Tensor> {
+        LayerCall::new(&self.normed, &self.change)
+    }
+}
+
+pub(crate) struct Sublayer {
+    norm: Tensor,
+    body: Body,
+}
+
+enum Body {
+    /// The decoder's has a cache.
+    SelfAttention {
+        plan: LayerPlan,
+        t5_table: Tensor,
+        cache: Option<KvCache>,
+    },
+    CrossAttention {
+        plan: LayerPlan,
+        memory: KvCache,
+    },
+    FeedForward {
+        widen: Box<Linear>,
+        narrow: Box<Linear>,
+    },
+}
+
+impl Sublayer {
+    /// Projects the encoder's output, once for all the steps that read it.
+    pub(crate) fn remember(
+        &mut self,
+        encoder: &mut CommandEncoder,
+        encoded: &Tensor,
+    ) -> Result<()> {
+        if let Body::CrossAttention { plan, memory } = &mut self.body {
+            plan.append(encoded, memory)?.encode(encoder)?;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn encode(
+        &mut self,
+        encoder: &mut CommandEncoder,
+        operations: &Operations,
+        state: &State,
+    ) -> Result<()> {
+        operations.norm(encoder, &state.hidden, &self.norm, &state.normed);
+        match &mut self.body {
+            Body::SelfAttention { plan, t5_table, cache } => {
+                plan.encode(encoder, self_attention_call(state, t5_table, cache))?;
+            }
+            Body::CrossAttention { plan, memory } => {
+                plan.encode(encoder, state.call().reading(memory))?;
+            }
+            Body::FeedForward { widen, narrow } => {
+                widen.recording(&state.normed, &state.widened)?.encode(encoder)?;
+                operations.relu(encoder, &state.widened);
+                narrow.recording(&state.widened, &state.change)?.encode(encoder)?;
+            }
+        }
+        operations.add(encoder, &state.change, &state.hidden);
+        Ok(())
+    }
+}
+
+fn self_attention_call<'a>(
+    state: &State,
+    t5_table: &Tensor,
+    cache: &'a mut Option<KvCache>,
+) -> LayerCall<'a, Tensor> {
+    let call = state.call().with(Input::T5Table, t5_table);
+    match cache {
+        Some(cache) => call.appending(cache),
+        None => call,
+    }
+}
+
+/// Puts a checkpoint's modules on the device.
+pub(crate) struct Loader<'a> {
+    pub(crate) engine: &'a Engine,
+    pub(crate) config: &'a Config,
+    pub(crate) checkpoint: &'a Checkpoint<'a>,
+}
+
+impl Loader<'_> {
+    /// A weight for the example's own shaders.
+    pub(crate) fn floats(&self, name: &str, shape: &[usize]) -> Result<Tensor> {
+        let tensor = self.engine.load(self.checkpoint, name, shape)?;
+        let element = tensor.layout().element();
+        ensure!(element == Element::F32, "{name} is {element}, and this example needs f32");
+        Ok(tensor)
+    }
+
+    pub(crate) fn norm(&self, module: &str) -> Result<Tensor> {
+        self.floats(&format!("{module}.weight"), &[self.config.d_model])
+    }
+
+    /// The first block has the biases by distance that its whole stack uses.
+    pub(crate) fn t5_table(&self, stack: &str) -> Result<Tensor> {
+        let name = format!("{stack}.block.0.layer.0.SelfAttention.relative_attention_bias.weight");
+        let shape = [self.config.relative_attention_num_buckets, self.config.num_heads];
+        Ok(self.engine.load(self.checkpoint, &name, &shape)?)
+    }
+
+    /// With a capacity it is the decoder's, which is causal and has a cache.
+    pub(crate) fn self_attention(
+        &self,
+        module: &str,
+        state: &State,
+        t5_table: &Tensor,
+        capacity: Option<usize>,
+    ) -> Result<Sublayer> {
+        let max_distance = self.config.relative_attention_max_distance;
+        let layer = match capacity {
+            Some(_) => self.layer().position(Position::t5_one_way(max_distance)).causal(true),
+            None => self.layer().position(Position::t5_two_way(max_distance)),
+        };
+        let mut cache = capacity.map(|capacity| self.cache(capacity)).transpose()?;
+        let call = self_attention_call(state, t5_table, &mut cache);
+        let plan = self.plan(&layer, &format!("{module}.SelfAttention"), &call)?;
+        self.sublayer(module, Body::SelfAttention { plan, t5_table: t5_table.clone(), cache })
+    }
+
+    pub(crate) fn cross_attention(
+        &self,
+        module: &str,
+        state: &State,
+        prompt_tokens: usize,
+    ) -> Result<Sublayer> {
+        let memory = self.cache(prompt_tokens)?;
+        let call = state.call().reading(&memory);
+        let plan = self.plan(&self.layer(), &format!("{module}.EncDecAttention"), &call)?;
+        self.sublayer(module, Body::CrossAttention { plan, memory })
+    }
+
+    pub(crate) fn feed_forward(&self, module: &str, state: &State) -> Result<Sublayer> {
+        let Config { d_model, d_ff, .. } = *self.config;
+        let linear = |name, shape, input, output| {
+            let module = format!("{module}.DenseReluDense.{name}");
+            let weights = LinearWeights::load(self.engine, self.checkpoint, &module, shape)?;
+            Linear::new(self.engine, &weights, input, output).map(Box::new)
+        };
+        let widen = linear("wi", [d_ff, d_model], &state.normed, &state.widened)?;
+        let narrow = linear("wo", [d_model, d_ff], &state.widened, &state.change)?;
+        self.sublayer(module, Body::FeedForward { widen, narrow })
+    }
+
+    fn sublayer(&self, module: &str, body: Body) -> Result<Sublayer> {
+        Ok(Sublayer { norm: self.norm(&format!("{module}.layer_norm"))?, body })
+    }
+
+    fn layer(&self) -> Layer {
+        let Config { d_model, num_heads, d_kv, .. } = *self.config;
+        Layer::full(d_model, num_heads).head_size(d_kv).attention(Attention::new().scale(1.0))
+    }
+
+    fn cache(&self, capacity: usize) -> Result<KvCache> {
+        Ok(KvCache::new(self.engine, self.layer().cache_shape(1, capacity))?)
+    }
+
+    fn plan(&self, layer: &Layer, module: &str, call: &LayerCall<'_, Tensor>) -> Result<LayerPlan> {
+        let names = WeightNames::new("q", "k", "v", "o").within(module);
+        let weights = LayerWeights::load(self.engine, layer, self.checkpoint, &names)?;
+        Ok(self.engine.plan_layer(layer, &weights, call)?)
+    }
+}
