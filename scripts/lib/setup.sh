@@ -139,8 +139,11 @@ python_environment() {
     pip install --quiet "${@:2}" >&2
 }
 
+# workspace COMMAND ARGUMENT...: cargo on every package but the example, which has many dependencies.
+workspace() { cargo "$1" --locked --workspace --exclude t5-example "${@:2}"; }
+
 # Every test run selects the same packages and features, so that all of them share one build.
-cargo_test() { cargo test --locked --workspace --exclude t5-example --features wgpu-attention/cli "$@"; }
+cargo_test() { workspace test --features wgpu-attention/cli "$@"; }
 
 # For builds that share nothing with the tests and run only briefly.
 build_unoptimised() { export CARGO_PROFILE_DEV_OPT_LEVEL=0 CARGO_PROFILE_DEV_DEBUG=false; }
