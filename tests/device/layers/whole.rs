@@ -3,8 +3,8 @@
 use ndarray::{Array3, Axis, s};
 use wgpu_attention::Element::{self, BF16, F16, F32};
 use wgpu_attention::{
-    Attention, Engine, GlobalForm, HostTensor, KvCache, Layer, LayerCall, LayerPlan, LayerWeights,
-    Layout, Linear, Merge, Outputs, Pattern, Position, Projection, Rotation, Tensor,
+    Attention, Engine, GlobalForm, HostTensor, Kernel, KvCache, Layer, LayerCall, LayerPlan,
+    LayerWeights, Layout, Linear, Merge, Outputs, Pattern, Position, Projection, Rotation, Tensor,
 };
 
 use super::host::{HostLayer, HostRotary};
@@ -93,6 +93,27 @@ fn both_global_forms_with_rotation_under_lowered_limits() {
         let plain = HostLayer::new(Attention::new().pattern(pattern));
         let host = HostLayer { global_form, global_tokens, rotary: Some(ROTARY), ..plain };
         check_at_once(&CRAMPED.with_slice_budget(1 << 17), &host, &host.layer(), F32, 70);
+    }
+}
+
+#[test]
+fn nan_that_another_layer_left_in_scratch_memory_is_never_read() {
+    let with_global = |tokens: std::ops::Range<usize>| {
+        let pattern = Pattern::window(3, 3) | Pattern::global(tokens);
+        let plain = HostLayer::new(Attention::new().pattern(pattern));
+        HostLayer { global_form: GlobalForm::Separate, ..plain }
+    };
+    let array = tokens(F32, [2, 20, 24]);
+    for kernel in [Kernel::Fused, Kernel::Staged] {
+        let engine = &ENGINE.with_kernel(kernel);
+        let record = |host: &HostLayer, tensor: &Tensor| {
+            let call = LayerCall::new(tensor, tensor);
+            engine.plan_layer(&host.layer(), &host.weights(engine), &call).unwrap().recording(call)
+        };
+        let (host, tensor) = (with_global(5..7), engine.upload(&array).unwrap());
+        let spoiling = record(&with_global(0..30), &poisoned(engine, F32, &[2, 30, 24])).unwrap();
+        run(engine, record(&host, &tensor).map(|recording| spoiling.then(recording)));
+        assert_holds(engine, &tensor, host.apply(&array, &array, &[]).view());
     }
 }
 
