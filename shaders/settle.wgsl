@@ -30,5 +30,5 @@ fn main(@builtin(global_invocation_id) invocation: vec3u) {
     }
     totals.lse = max(totals.lse, sink) + log(1.0 + exp(-abs(totals.lse - sink)));
 {% endif %}
-    state[partial + quads_of(params.value_size)] = bitcast<vec4u>(vec4f(totals.factor, totals.lse, 0.0, 0.0));
+    state[partial + quads_of(params.value_size)] = quad_of(bitcast<vec4u>(vec4f(totals.factor, totals.lse, 0.0, 0.0)));
 }

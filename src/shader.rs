@@ -30,6 +30,7 @@ const TEMPLATES: &[(&str, &str)] = templates![
     "common/product",
     "common/product_cpu",
     "common/product_gpu",
+    "common/quads",
     "common/query",
     "common/reduce",
     "common/score",

@@ -39,10 +39,18 @@ struct Params {
 
 {% include "common/tensors.wgsl" %}
 
-@group(0) @binding({{ binding.schedule }}) var<storage, read> schedule: array<vec4u>;
+@group(0) @binding({{ binding.schedule }}) var<storage, read> schedule: array<Quad>;
+
+fn schedule_quad(at: u32) -> vec4u {
+    return words_of(schedule[at]);
+}
 
 fn schedule_word(at: u32) -> u32 {
+{% if has_long_words %}
+    return u32(schedule[at / 4u][at / 2u % 2u] >> (at % 2u * 32u));
+{% else %}
     return schedule[at / 4u][at % 4u];
+{% endif %}
 }
 
 struct Row {
@@ -55,7 +63,7 @@ struct Row {
 
 // Items and key heads that see the same keys share entries.
 fn row_of(entry: u32, repeat: u32) -> Row {
-    let stored = schedule[entry];
+    let stored = schedule_quad(entry);
     let item = repeat / params.head_repeats;
     let head = (repeat - item * params.head_repeats) * params.group;
     return Row(stored.x + item, stored.y + head, stored.z, stored.w, repeat * params.entries + entry);

@@ -15,7 +15,7 @@ struct StagedRow {
 }
 
 fn staged_row(row: Row) -> StagedRow {
-    let stored = schedule[params.table + row.record % params.entries];
+    let stored = schedule_quad(params.table + row.record % params.entries);
     return StagedRow(stored.x, stored.y, stored.z);
 }
 

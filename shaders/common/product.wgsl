@@ -6,6 +6,7 @@
 //   fn block_row(block: Block, row: u32) -> Row          any type
 //   fn left_quad(row: Row, quad: u32) -> vec4f           along the inner axis, zero past its end
 //   fn right_quad(block: Block, column: u32, quad: u32) -> vec4f         likewise
+//   fn row_shift(block: Block, quad: u32) -> vec4f       added to each row, if `shifts_rows` is set
 //   fn store_sums(row: Row, column_quad: u32, sums: vec4f)
 
 struct ProductSize {

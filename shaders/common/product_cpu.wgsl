@@ -20,9 +20,13 @@ fn main(
   {% endfor %}
 {% endfor %}
 
-    for (var quad = 0u; quad < quads_of(size.inner); quad++) {
+    var quad = 0u;
+    loop {
+{% if shifts_rows %}
+        let shift = row_shift(block, quad);
+{% endif %}
 {% for r in rows %}
-        let left{{ r }} = left_quad(row{{ r }}, quad);
+        let left{{ r }} = left_quad(row{{ r }}, quad){{ " + shift" if shifts_rows else "" }};
 {% endfor %}
 {% for n in column_quads %}
   {% if shares_loads and n is even %}
@@ -41,6 +45,8 @@ fn main(
         sums{{ r }}_{{ n }} += left{{ r }} * right{{ n }};
   {% endfor %}
 {% endfor %}
+        quad++;
+        if 4u * quad >= size.inner { break; }
     }
 
 {% for r in rows %}

@@ -25,7 +25,7 @@ fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_id) t
     for (var first = 0u; first < quads_of(size.inner); first += 8u) {
         workgroupBarrier();
 {% for r in rows %}
-        staged_left[(first_row + {{ r }}u) * PITCH + thread.x] = left_quad(row{{ r }}, first + thread.x);
+        staged_left[(first_row + {{ r }}u) * PITCH + thread.x] = left_quad(row{{ r }}, first + thread.x){{ " + row_shift(block, first + thread.x)" if shifts_rows else "" }};
 {% endfor %}
 {% for c in range(4) %}
         let column{{ c }} = min(first_column + 4u * thread.y + {{ c }}u, size.columns - 1u);

@@ -60,24 +60,24 @@ fn sums_of(weight: f32, score: Score) -> vec3f {
 }
 
 // For each part and record: the weighted sum of values, then one quad for the softmax.
-@group(0) @binding({{ binding.state }}) var<storage, read_write> state: array<vec4u>;
+@group(0) @binding({{ binding.state }}) var<storage, read_write> state: array<Quad>;
 
 fn partial_at(part: u32, record: u32) -> u32 {
     return (part * params.records + record) * (quads_of(params.value_size) + 1u);
 }
 
 fn load_values(partial: u32, quad: u32) -> vec4f {
-    return bitcast<vec4f>(state[partial + quad]);
+    return bitcast<vec4f>(words_of(state[partial + quad]));
 }
 
 fn store_values(partial: u32, quad: u32, values: vec4f) {
     if 4u * quad < params.value_size {
-        state[partial + quad] = bitcast<vec4u>(values);
+        state[partial + quad] = quad_of(bitcast<vec4u>(values));
     }
 }
 
 fn load_softmax(partial: u32) -> Softmax {
-    let stored = state[partial + quads_of(params.value_size)];
+    let stored = words_of(state[partial + quads_of(params.value_size)]);
     let floats = bitcast<vec4f>(stored);
     // A part that no task wrote is all zeros.
     let peak = select(floats.x, NO_PEAK, floats.y == 0.0);
@@ -91,8 +91,8 @@ fn load_softmax(partial: u32) -> Softmax {
 fn store_softmax(partial: u32, softmax: Softmax) {
     let bits = bitcast<vec4u>(vec4f(softmax.peak.value, softmax.sums));
 {% if shaw_values %}
-    state[partial + quads_of(params.value_size)] = bits;
+    state[partial + quads_of(params.value_size)] = quad_of(bits);
 {% else %}
-    state[partial + quads_of(params.value_size)] = vec4u(bits.xy, bitcast<u32>(softmax.peak.distance), 0u);
+    state[partial + quads_of(params.value_size)] = quad_of(vec4u(bits.xy, bitcast<u32>(softmax.peak.distance), 0u));
 {% endif %}
 }

@@ -15,7 +15,7 @@ struct Block {
 
 fn block_of(index: u32) -> Block {
     let repeat = index / params.table_length;
-    let strip = schedule[params.table + index % params.table_length];
+    let strip = schedule_quad(params.table + index % params.table_length);
     let first = row_of(strip.x, repeat);
     return Block(strip.x, strip.y, strip.z, repeat, first, key_head_index(first));
 }

@@ -21,8 +21,8 @@ struct Task {
 fn task_of(index: u32) -> Task {
     let repeat = index / params.table_length;
     let at = params.table + 2u * (index - repeat * params.table_length);
-    let first = schedule[at];
-    let second = schedule[at + 1u];
+    let first = schedule_quad(at);
+    let second = schedule_quad(at + 1u);
     return Task(first.x, first.y, first.z, first.w, second.x, second.y, second.z, repeat);
 }
 
@@ -44,7 +44,7 @@ struct Step {
 }
 
 fn next_step(task: Task, cursor: ptr<function, Cursor>) -> Step {
-    let run = schedule[(*cursor).run];
+    let run = schedule_quad((*cursor).run);
     let done = (*cursor).keys_done;
     let is_last = run.y - done <= STEP_KEYS;
     *cursor = Cursor((*cursor).run + u32(is_last), select(done + STEP_KEYS, 0u, is_last));

@@ -1,6 +1,8 @@
 // Declares the shader's tensors, each with functions that hide its element type and strides.
 // A quad is four neighbours on the last axis. Those past `size` read as zero and are not written.
 
+{% include "common/quads.wgsl" %}
+
 struct View {
     steps: vec4u,
     offset: u32,
@@ -49,8 +51,10 @@ fn pack_bf16(pair: vec2f) -> u32 {
 {% set name, element = tensor.name, tensor.element %}
 {% set is_half = element in ["f16", "bf16"] %}
 {% set view = "dispatch.views[" ~ loop.index0 ~ "]" %}
-{% if tensor.in_quads %}
+{% if tensor.in_quads and tensor.writable %}
 {% set word = "vec2u" if is_half else "vec4f" %}
+{% elif tensor.in_quads %}
+{% set word = "HalfQuad" if is_half else "Quad" %}
 {% else %}
 {% set word = "f32" if element == "f32" else "atomic<u32>" if tensor.writable else "u32" %}
 {% endif %}
@@ -98,9 +102,10 @@ fn {{ name }}_quad(row: u32, quad: u32, size: u32) -> vec4f {
     let inside = 4u * quad < size;
     let stored = {{ name }}[row / 4u + select(0u, quad, inside)];
     {% if is_half %}
-    return select(vec4f(), vec4f(unpack_{{ element }}(stored.x), unpack_{{ element }}(stored.y)), inside);
+    let words = half_words_of(stored);
+    return select(vec4f(), vec4f(unpack_{{ element }}(words.x), unpack_{{ element }}(words.y)), inside);
     {% else %}
-    return select(vec4f(), stored, inside);
+    return select(vec4f(), bitcast<vec4f>(words_of(stored)), inside);
     {% endif %}
 }
 {% else %}

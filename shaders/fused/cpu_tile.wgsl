@@ -7,22 +7,50 @@
 {% include "common/task.wgsl" %}
 {% set rows, keys = range(thread_rows), range(step_keys) %}
 {% set lanes_a_key = 8 // step_keys %}
+{% set quads_a_load = lanes_a_key if shares_loads else 1 %}
 
 {# Defines `<tensor><key>_<quad>` for each key. Lanes that share load one quad each, and pass it round. #}
-{% macro load_quad(tensor, quad) %}
+{% macro load(tensor, quads) %}
   {% if shares_loads %}
-    {% set turn = quad % lanes_a_key %}
-    {% if turn == 0 %}
-        let own_{{ tensor }}{{ quad }} = {{ tensor }}_quad(own.{{ tensor }}_row, {{ quad }}u + lane / STEP_KEYS, own.{{ tensor }}_size);
-    {% endif %}
-    {% for c in keys %}
-        let {{ tensor }}{{ c }}_{{ quad }} = subgroupShuffle(own_{{ tensor }}{{ quad - turn }}, {{ turn * step_keys + c }}u);
-    {% endfor %}
-  {% else %}
-    {% for c in keys %}
-        let {{ tensor }}{{ c }}_{{ quad }} = {{ tensor }}_quad(source{{ c }}.{{ tensor }}_row, {{ quad }}u, source{{ c }}.{{ tensor }}_size);
-    {% endfor %}
+        let own_{{ tensor }}{{ quads[0] }} = {{ tensor }}_quad(own.{{ tensor }}_row, {{ quads[0] }}u + lane / STEP_KEYS, own.{{ tensor }}_size);
   {% endif %}
+  {% for c in keys %}
+    {% for d in quads %}
+      {% if shares_loads %}
+        let {{ tensor }}{{ c }}_{{ d }} = subgroupShuffle(own_{{ tensor }}{{ quads[0] }}, {{ loop.index0 * step_keys + c }}u);
+      {% else %}
+        let {{ tensor }}{{ c }}_{{ d }} = {{ tensor }}_quad(source{{ c }}.{{ tensor }}_row, {{ d }}u, source{{ c }}.{{ tensor }}_size);
+      {% endif %}
+    {% endfor %}
+  {% endfor %}
+{% endmacro %}
+
+{# Runs its block for each of the thread's rows, with `turn` and `row` defined. Unrolled, the loads
+   and stores in it would take long to compile, and cost time even in a branch that no lane takes. #}
+{% macro row_by_row() %}
+    var turn = 0u;
+    loop {
+        var row = row0;
+  {% for r in rows[1:] %}
+        if turn == {{ r }}u { row = row{{ r }}; }
+  {% endfor %}
+{{ caller() -}}
+        turn++;
+        if turn == {{ thread_rows }}u { break; }
+    }
+{% endmacro %}
+
+{# In `row_by_row`, copies `<name><row><suffix>` to `<name><suffix>`, or back. #}
+{% macro pick(name, suffix="") %}
+        var {{ name }}{{ suffix }} = {{ name }}0{{ suffix }};
+  {% for r in rows[1:] %}
+        if turn == {{ r }}u { {{ name }}{{ suffix }} = {{ name }}{{ r }}{{ suffix }}; }
+  {% endfor %}
+{% endmacro %}
+{% macro put(name, suffix) %}
+  {% for r in rows %}
+        if turn == {{ r }}u { {{ name }}{{ r }}{{ suffix }} = {{ name }}{{ suffix }}; }
+  {% endfor %}
 {% endmacro %}
 
 // Where a key and its value are stored. Their sizes are 0 for padding.
@@ -62,16 +90,27 @@ fn main(
     let ends{{ r }} = vec2f(position_term(row{{ r }}, params.lowest), position_term(row{{ r }}, params.highest));
     var softmax{{ r }} = empty_softmax();
   {% for d in range(head_quads) %}
-    let q{{ r }}_{{ d }} = query_quad(row{{ r }}, {{ d }}u);
+    var q{{ r }}_{{ d }} = vec4f();
   {% endfor %}
   {% for d in range(value_quads) %}
     var output{{ r }}_{{ d }} = vec4f();
   {% endfor %}
 {% endfor %}
     let key_head = key_head_index(row0);
+    {
+{% call row_by_row() %}
+  {% for d in range(head_quads) %}
+        let q_{{ d }} = query_quad(row, {{ d }}u);
+  {% endfor %}
+  {% for d in range(head_quads) %}
+{{ put("q", "_" ~ d) -}}
+  {% endfor %}
+{% endcall %}
+    }
 
     var cursor = Cursor(task.first_run, 0u);
-    for (var done = 0u; done < task.steps; done++) {
+    var steps_left = task.steps;
+    loop {
         let step = next_step(task, &cursor);
         let mask = mask_from(step, first_row);
 {% if shares_loads %}
@@ -87,37 +126,43 @@ fn main(
   {% endif %}
 {% endfor %}
 
-{% for d in range(head_quads) %}
-{{ load_quad("k", d) -}}
-  {% for r in rows %}
-    {% for c in keys %}
+{% for quads in range(head_quads) | batch(quads_a_load) %}
+{{ load("k", quads) -}}
+  {% for c in keys %}
+    {% for r in rows %}
+      {% for d in quads %}
         {{ "var " if d == 0 else "" }}product{{ r }}_{{ c }} {{ "=" if d == 0 else "+=" }} dot(q{{ r }}_{{ d }}, k{{ c }}_{{ d }});
+      {% endfor %}
     {% endfor %}
   {% endfor %}
 {% endfor %}
 
+{% if has_terms %}
         // Most steps lie beyond one end of the position tables, where the term is constant.
         var is_near = false;
-{% for r in rows %}
+  {% for r in rows %}
         let is_left{{ r }} = distance_of(row{{ r }}, key{{ step_keys - 1 }}.position) <= params.lowest;
         is_near |= !is_left{{ r }} & (distance_of(row{{ r }}, key0.position) < params.highest);
-  {% for c in keys %}
+    {% for c in keys %}
         var term{{ r }}_{{ c }} = select(ends{{ r }}.y, ends{{ r }}.x, is_left{{ r }});
+    {% endfor %}
   {% endfor %}
-{% endfor %}
         if is_near {
-{% for r in rows %}
-  {% for c in keys %}
-            term{{ r }}_{{ c }} = position_term(row{{ r }}, distance_of(row{{ r }}, key{{ c }}.position));
-  {% endfor %}
-{% endfor %}
+  {% call row_by_row() %}
+    {% for c in keys %}
+        let term_{{ c }} = position_term(row, distance_of(row, key{{ c }}.position));
+{{ put("term", "_" ~ c) -}}
+    {% endfor %}
+  {% endcall %}
         }
+{% endif %}
 
 {% for r in rows %}
         var peak{{ r }} = softmax{{ r }}.peak;
   {% for c in keys %}
+    {% set term = "term" ~ r ~ "_" ~ c if has_terms else "0.0" %}
         let is_visible{{ r }}_{{ c }} = is_set(mask, {{ r * step_keys + c }}u) & is_present{{ c }};
-        let score{{ r }}_{{ c }} = score_of(row{{ r }}, key{{ c }}, product{{ r }}_{{ c }}, term{{ r }}_{{ c }}, is_visible{{ r }}_{{ c }});
+        let score{{ r }}_{{ c }} = score_of(row{{ r }}, key{{ c }}, product{{ r }}_{{ c }}, {{ term }}, is_visible{{ r }}_{{ c }});
         peak{{ r }} = higher(slope{{ r }}, score{{ r }}_{{ c }}, peak{{ r }});
   {% endfor %}
         let decay{{ r }} = exp(lead(slope{{ r }}, softmax{{ r }}.peak, peak{{ r }}));
@@ -127,29 +172,40 @@ fn main(
         softmax{{ r }}.sums += sums_of(weight{{ r }}_{{ c }}, score{{ r }}_{{ c }});
   {% endfor %}
 {% endfor %}
+{% if shaw_values %}
         if is_near {
-{% for r in rows %}
-  {% for c in keys %}
-            keep_score(row{{ r }}, score{{ r }}_{{ c }});
-  {% endfor %}
-{% endfor %}
+  {% call row_by_row() %}
+    {% for c in keys %}
+{{ pick("score", "_" ~ c) -}}
+        keep_score(row, Score(score_{{ c }}.value, distance_of(row, key{{ c }}.position)));
+    {% endfor %}
+  {% endcall %}
         }
+{% endif %}
 
-{% for d in range(value_quads) %}
-{{ load_quad("v", d) -}}
-  {% for r in rows %}
+{% for quads in range(value_quads) | batch(quads_a_load) %}
+{{ load("v", quads) -}}
+  {% for d in quads %}
+    {% for r in rows %}
         output{{ r }}_{{ d }} = output{{ r }}_{{ d }} * decay{{ r }}{% for c in keys %} + weight{{ r }}_{{ c }} * v{{ c }}_{{ d }}{% endfor %};
+    {% endfor %}
   {% endfor %}
 {% endfor %}
+        steps_left--;
+        if steps_left == 0u { break; }
     }
 
-{% for r in rows %}
-    if first_row + {{ r }}u < task.rows {
-        let partial = partial_at(task.part, row{{ r }}.record);
-        store_softmax(partial, softmax{{ r }});
+{% call row_by_row() %}
+{{ pick("softmax") -}}
   {% for d in range(value_quads) %}
-        store_values(partial, {{ d }}u, output{{ r }}_{{ d }});
+{{ pick("output", "_" ~ d) -}}
   {% endfor %}
-    }
-{% endfor %}
+        if first_row + turn < task.rows {
+            let partial = partial_at(task.part, row.record);
+            store_softmax(partial, softmax);
+  {% for d in range(value_quads) %}
+            store_values(partial, {{ d }}u, output_{{ d }});
+  {% endfor %}
+        }
+{% endcall %}
 }

@@ -21,7 +21,11 @@ fn main(@builtin(global_invocation_id) invocation: vec3u) {
     let partial = partial_at(params.merged_part, record);
     var softmax = load_softmax(partial);
 
-    for (var done = params.skip; done < end; done += {{ step_keys }}u) {
+    var done = params.skip;
+    if done >= end {
+        return;
+    }
+    loop {
 {% for c in keys %}
         let position{{ c }} = schedule_word(first_key + min(done + {{ c }}u, end - 1u));
         // Keys outside the bound slots belong to another dispatch.
@@ -31,11 +35,14 @@ fn main(@builtin(global_invocation_id) invocation: vec3u) {
         let index{{ c }} = vec4u(key_head.xy, key{{ c }}.slot, 0u);
         var product{{ c }} = 0.0;
 {% endfor %}
-        for (var quad = 0u; quad < quads_of(params.head_size); quad++) {
+        var quad = 0u;
+        loop {
             let query = query_quad(row, quad);
 {% for c in keys %}
             product{{ c }} += dot(query, k_quad(k_at(index{{ c }}), quad, params.head_size));
 {% endfor %}
+            quad++;
+            if 4u * quad >= params.head_size { break; }
         }
 
         var peak = softmax.peak;
@@ -52,13 +59,18 @@ fn main(@builtin(global_invocation_id) invocation: vec3u) {
         softmax.sums += sums_of(weight{{ c }}, score{{ c }});
 {% endfor %}
 
-        for (var quad = 0u; quad < quads_of(params.value_size); quad++) {
+        quad = 0u;
+        loop {
             var values = load_values(partial, quad) * decay;
 {% for c in keys %}
             values += weight{{ c }} * v_quad(v_at(index{{ c }}), quad, select(0u, params.value_size, is_visible{{ c }}));
 {% endfor %}
             store_values(partial, quad, values);
+            quad++;
+            if 4u * quad >= params.value_size { break; }
         }
+        done += {{ step_keys }}u;
+        if done >= end { break; }
     }
     store_softmax(partial, softmax);
 }

@@ -1,5 +1,6 @@
 // The product of each query with the position vector of each distance: Shaw and Transformer-XL.
 
+{% set shifts_rows = scheme == "xl" %}
 {% include "common/strips.wgsl" %}
 {% include "common/terms.wgsl" %}
 
@@ -8,13 +9,14 @@ fn product_size() -> ProductSize {
 }
 
 fn left_quad(row: Row, quad: u32) -> vec4f {
-    let query = q_quad(q_at(row_index(row)), quad, params.head_size);
-{% if scheme == "xl" %}
-    return query + xl_position_bias_quad(xl_position_bias_at(vec4u(0u, 0u, row.head, 0u)), quad, params.head_size);
-{% else %}
-    return query;
-{% endif %}
+    return q_quad(q_at(row_index(row)), quad, params.head_size);
 }
+{% if shifts_rows %}
+
+fn row_shift(block: Block, quad: u32) -> vec4f {
+    return xl_position_bias_quad(xl_position_bias_at(vec4u(0u, 0u, block.first.head, 0u)), quad, params.head_size);
+}
+{% endif %}
 
 fn right_quad(block: Block, column: u32, quad: u32) -> vec4f {
     return vectors_quad(vectors_at(vec4u(0u, block.first.head, column, 0u)), quad, params.head_size);

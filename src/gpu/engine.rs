@@ -54,6 +54,7 @@ struct Shared {
     limits: wgpu::Limits,
     is_software: bool,
     has_shuffles: bool,
+    has_long_words: bool,
     pipelines: Mutex<Pipelines>,
     scratch: Mutex<ScratchBuffers>,
 }
@@ -77,6 +78,7 @@ impl Engine {
             is_software: info.device_type == wgpu::DeviceType::Cpu,
             has_shuffles: device.features().contains(wgpu::Features::SUBGROUP)
                 && (info.subgroup_min_size, info.subgroup_max_size) == (8, 8),
+            has_long_words: device.features().contains(wgpu::Features::SHADER_INT64),
             pipelines: Mutex::default(),
             scratch: Mutex::default(),
         };
@@ -91,10 +93,12 @@ impl Engine {
     }
 
     /// The optional features of an adapter that make the engine faster, for the application to add
-    /// to those it requests. Today that is subgroups, on software drivers.
+    /// to those it requests. Today those are subgroups and 64-bit integers, on software drivers.
     pub fn helpful_features(adapter: &wgpu::Adapter) -> wgpu::Features {
         match adapter.get_info().device_type {
-            wgpu::DeviceType::Cpu => adapter.features() & wgpu::Features::SUBGROUP,
+            wgpu::DeviceType::Cpu => {
+                adapter.features() & (wgpu::Features::SUBGROUP | wgpu::Features::SHADER_INT64)
+            }
             _ => wgpu::Features::empty(),
         }
     }
@@ -187,6 +191,11 @@ impl Engine {
                 Target::Cpu { shuffles: self.shared.has_shuffles }
             }
         }
+    }
+
+    /// Whether shaders load 64 bits at a time, which only software drivers gain from.
+    pub(super) fn has_long_words(&self) -> bool {
+        self.shared.has_long_words && self.target() != Target::Gpu
     }
 
     /// Whether so many multiply-adds take less time on small tiles than large tiles take to compile.

@@ -34,6 +34,7 @@ impl Engine {
     }
 
     pub(crate) fn pipeline(&self, shader: Shader) -> Result<Pipeline> {
+        let shader = shader.define("has_long_words", self.has_long_words());
         if let Some(known) = self.pipelines().get(&shader) {
             return Ok(known.clone());
         }

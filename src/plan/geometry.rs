@@ -44,10 +44,11 @@ impl Tile {
             // At most 128 registers of accumulators.
             return Self { thread_rows: fitting(256, narrow.value_quads, 4), ..narrow };
         }
-        // The compile time grows faster than the unrolled body, so its size is capped.
-        let pairs = fitting(1536, narrow.head_quads + narrow.value_quads, 32);
-        let step_keys = if pairs >= 8 { 4 } else { 1 };
-        Self { row_threads: CPU_LANES, thread_rows: pairs / step_keys, step_keys, ..narrow }
+        // The compile time grows faster than the unrolled body, so its size is capped. Rows come
+        // first, since they share each load.
+        let quads = narrow.head_quads + narrow.value_quads;
+        let (thread_rows, step_keys) = (fitting(1024, quads, 8), if quads <= 64 { 4 } else { 1 });
+        Self { row_threads: CPU_LANES, thread_rows, step_keys, ..narrow }
     }
 
     /// The tile for decoding and for a few global rows, where `rows` share each key head.
