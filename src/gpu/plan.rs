@@ -64,6 +64,10 @@ impl Plan {
         if is_staged {
             check_staged(&planned)?;
         }
+        // Sizes that no buffer can have would be scheduled for ever.
+        for operand in planned.operands.iter().rev() {
+            engine.check_buffer_size(operand.name, operand.layout.buffer_size())?;
+        }
         let kernels = Kernels::compile(engine, attention, &planned, is_staged)?;
         let latest = Mutex::new(Schedule::new(engine, attention, &kernels, &planned)?);
         Ok(Self { engine: engine.clone(), attention: attention.clone(), planned, kernels, latest })

@@ -18,6 +18,8 @@ mod region;
 mod rows;
 mod runs;
 mod staged;
+#[cfg(test)]
+mod tests;
 mod visibility;
 mod words;
 

@@ -1,6 +1,9 @@
 //! Tests that need an adapter. Without one they fail.
 
+mod application;
+mod bad_input;
 mod drawn;
+mod extremes;
 mod inspection;
 mod layers;
 mod placed;

@@ -1,0 +1,166 @@
+//! Prints the manual's cost ratios. Words on the command line choose the tables whose titles have them.
+//!
+//! A table's workloads take turns, so that a busy machine slows them alike, and each counts with its
+//! fastest run.
+
+mod workloads;
+
+use std::time::{Duration, Instant};
+
+use wgpu_attention::{Engine, Pattern};
+use workloads::{Prepared, Workload, is_timed_run};
+
+/// What a table's ratios compare with its first row.
+#[derive(Clone, Copy)]
+enum Ratio {
+    Time,
+    TimePerOperation,
+}
+
+struct Bench {
+    engine: Engine,
+    peak_flops: f64,
+    filters: Vec<String>,
+}
+
+fn main() {
+    let engine = Engine::open_blocking().unwrap();
+    let peak_flops = pollster::block_on(engine.peak_flops()).unwrap();
+    let info = engine.device().adapter_info();
+    println!("{}, {}: peak {:.0} GFLOP/s", info.name, info.driver_info, peak_flops / 1e9);
+    let filters = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    let bench = Bench { engine, peak_flops, filters };
+
+    let dense = ("dense, 8 × 1,024 × 64", Workload::dense(8, 1024, 64));
+    let neighbours = [
+        dense.clone(),
+        ("causal", dense.1.clone().causal()),
+        ("head size 32", Workload::dense(8, 1024, 32)),
+        ("head size 80", Workload::dense(8, 1024, 80)),
+        ("head size 128", Workload::dense(8, 1024, 128)),
+        ("1,000 tokens", Workload::dense(8, 1000, 64)),
+        ("f16", dense.1.clone().in_f16()),
+    ];
+    bench.table("neighbours", Ratio::TimePerOperation, &neighbours);
+
+    let long = Workload::dense(4, 4096, 64);
+    let window = Pattern::window(256, 256);
+    let blocks =
+        Pattern::window(96, 96) | Pattern::global(0..128) | Pattern::random_blocks(3, 64, 42);
+    let patterns = [
+        dense,
+        ("window of 256 each side", long.clone().pattern(window.clone())),
+        ("the same with dilation 4", long.clone().pattern(Pattern::dilated_window(256, 256, 4))),
+        (
+            "undilated, 4 scattered global tokens",
+            long.clone().pattern(window.clone() | long.scattered_tokens()),
+        ),
+        ("window 96, 128 global, 3 random blocks", long.pattern(blocks)),
+    ];
+    bench.table("patterns at 4 × 4,096 × 64", Ratio::TimePerOperation, &patterns);
+
+    let narrow = Workload::dense(4, 2048, 16);
+    let tokens = [("window 16, 2 global, 3 random", narrow.clone().bigbird(16)), ("dense", narrow)];
+    bench.table("token-level BigBird at 4 × 2,048 × 16", Ratio::Time, &tokens);
+
+    let plain = Workload::dense(4, 2048, 64);
+    let schemes: Vec<_> = [("none", plain.clone())].into_iter().chain(plain.schemes()).collect();
+    bench.table("positions at 4 × 2,048 × 64", Ratio::Time, &schemes);
+
+    let documents =
+        [("as a batch", Workload::documents(false)), ("packed", Workload::documents(true))];
+    bench.table("16 documents of 4 × 250 × 64", Ratio::Time, &documents);
+
+    let step = |keys| Workload::decoding(keys).pattern(Pattern::window(1023, 0));
+    let steps = [
+        ("window of 1,024, 4,096 keys", step(4096)),
+        ("window of 1,024, 32,768 keys", step(32_768)),
+        ("no window, 4,096 keys", Workload::decoding(4096)),
+    ];
+    bench.table("decoding, 32 heads on 8 key heads of 128", Ratio::Time, &steps);
+    bench.recording();
+
+    let sparse = |tokens| Workload::dense(1, tokens, 64).bigbird(128);
+    let lengths = [("100,000 tokens", sparse(100_000)), ("1,000,000 tokens", sparse(1_000_000))];
+    bench.table(
+        "long inputs: window 128, 2 global, 3 random, one head of 64",
+        Ratio::Time,
+        &lengths,
+    );
+}
+
+impl Bench {
+    fn is_chosen(&self, title: &str) -> bool {
+        self.filters.is_empty() || self.filters.iter().any(|word| title.contains(word))
+    }
+
+    fn table(&self, title: &str, ratio: Ratio, rows: &[(&str, Workload)]) {
+        if !self.is_chosen(title) {
+            return;
+        }
+        let prepared: Vec<_> =
+            rows.iter().map(|(_, workload)| workload.prepare(&self.engine)).collect();
+        let seconds = fastest_times(&prepared);
+        let (heading, cost): (_, fn(&Prepared, f64) -> f64) = match ratio {
+            Ratio::Time => ("time", |_, seconds| seconds),
+            Ratio::TimePerOperation => ("a pair", |run, seconds| seconds / run.flops as f64),
+        };
+        println!(
+            "\n{title}\n{:42} {:>9} {:>8} {:>8} {:>12} {heading:>8}",
+            "", "ms", "GFLOP/s", "of peak", "scratch MiB"
+        );
+        for (((name, _), run), &time) in rows.iter().zip(&prepared).zip(&seconds) {
+            let rate = run.flops as f64 / time;
+            println!(
+                "{name:42} {:9.2} {:8.1} {:7.0}% {:12.1} {:7.2}×",
+                time * 1e3,
+                rate / 1e9,
+                100.0 * rate / self.peak_flops,
+                run.plan.scratch_bytes() as f64 / f64::from(1 << 20),
+                cost(run, time) / cost(&prepared[0], seconds[0]),
+            );
+        }
+    }
+
+    /// The host's time to record a decoding step, each at a new length.
+    fn recording(&self) {
+        if !self.is_chosen("recording") {
+            return;
+        }
+        let Prepared { plan, inputs, outputs, .. } = Workload::decoding(4096).prepare(&self.engine);
+        let capacity = inputs.get(wgpu_attention::Input::K).unwrap().layout().shape()[2];
+        let pipelines = self.engine.pipeline_count();
+        let mut times: Vec<_> = (capacity - 100..capacity)
+            .map(|length| {
+                let mut encoder = self.engine.device().create_command_encoder(&Default::default());
+                let start = Instant::now();
+                plan.encode(&mut encoder, &inputs.clone().key_lengths([length]), &outputs).unwrap();
+                let time = start.elapsed();
+                self.engine.queue().submit([encoder.finish()]);
+                self.engine
+                    .device()
+                    .poll(wgpu_attention::wgpu::PollType::wait_indefinitely())
+                    .unwrap();
+                time
+            })
+            .collect();
+        times.sort();
+        let compiled = self.engine.pipeline_count() - pipelines;
+        println!("\nrecording a decoding step: median {:.0?}, {compiled} new pipelines", times[50]);
+    }
+}
+
+/// In seconds, over at least three rounds and three seconds.
+fn fastest_times(runs: &[Prepared]) -> Vec<f64> {
+    let (least_rounds, least_time) =
+        if is_timed_run() { (3, Duration::from_secs(3)) } else { (1, Duration::ZERO) };
+    let (start, mut rounds) = (Instant::now(), 0);
+    let mut fastest = vec![f64::INFINITY; runs.len()];
+    while rounds < least_rounds || start.elapsed() < least_time {
+        for (fastest, run) in fastest.iter_mut().zip(runs) {
+            *fastest = run.time().as_secs_f64().min(*fastest);
+        }
+        rounds += 1;
+    }
+    fastest
+}

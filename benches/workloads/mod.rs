@@ -1,0 +1,151 @@
+//! The problems that benchmarks time.
+
+use std::time::Duration;
+
+use ndarray::{Array2, ArrayD};
+use pollster::block_on;
+use wgpu_attention::{
+    Arrays, Attention, Coverage, Element, Engine, HostTensor, Input, Layout, Outputs, Pattern,
+    Plan, Position, Tensor, Tensors,
+};
+
+/// `cargo test` runs each benchmark once, to see that it works. Lengths are then cut to this.
+const TEST_LENGTH: usize = 140;
+
+pub(crate) fn is_timed_run() -> bool {
+    std::env::args().any(|argument| argument == "--bench")
+}
+
+/// A call's description and sizes.
+#[derive(Clone)]
+pub(crate) struct Workload {
+    attention: Attention,
+    batch: usize,
+    heads: (usize, usize),
+    lengths: (usize, usize),
+    head_size: usize,
+    element: Element,
+    /// The equal documents in a sequence, which `Coverage` leaves out of its count.
+    documents: u64,
+    tables: Vec<(Input, Vec<usize>)>,
+}
+
+impl Workload {
+    pub(crate) fn dense(heads: usize, tokens: usize, head_size: usize) -> Self {
+        let tokens = if is_timed_run() { tokens } else { tokens.min(TEST_LENGTH) };
+        Self {
+            attention: Attention::new(),
+            batch: 1,
+            heads: (heads, heads),
+            lengths: (tokens, tokens),
+            head_size: if is_timed_run() { head_size } else { 16 },
+            element: Element::F32,
+            documents: 1,
+            tables: Vec::new(),
+        }
+    }
+
+    /// One step of 32 heads on 8 key heads of 128.
+    pub(crate) fn decoding(keys: usize) -> Self {
+        let whole = Self::dense(32, keys, 128).causal();
+        Self { heads: (32, 8), lengths: (1, whole.lengths.1), ..whole }
+    }
+
+    /// Sixteen documents of 250 tokens, packed into one sequence or as a batch.
+    pub(crate) fn documents(is_packed: bool) -> Self {
+        let one = Self::dense(4, 250, 64);
+        let length = one.lengths.0;
+        if !is_packed {
+            return Self { batch: 16, ..one };
+        }
+        let ids = Array2::from_shape_fn((1, 16 * length), |(_, token)| (token / length) as i64);
+        Self { lengths: (16 * length, 16 * length), documents: 16, ..one }
+            .with(|attention| attention.segment_ids(ids))
+    }
+
+    /// Token-level BigBird: a window on each side, 2 global tokens and 3 random keys.
+    pub(crate) fn bigbird(self, each_side: usize) -> Self {
+        self.pattern(Pattern::bigbird(2 * each_side, 2, 3, 42))
+    }
+
+    pub(crate) fn pattern(self, pattern: Pattern) -> Self {
+        self.with(|attention| attention.pattern(pattern))
+    }
+
+    /// Four global tokens, evenly spread.
+    pub(crate) fn scattered_tokens(&self) -> Pattern {
+        Pattern::global((0..4).map(|quarter| (2 * quarter + 1) * self.lengths.1 / 8 + 5))
+    }
+
+    pub(crate) fn causal(self) -> Self {
+        self.with(|attention| attention.causal(true))
+    }
+
+    pub(crate) fn in_f16(self) -> Self {
+        Self { element: Element::F16, ..self }
+    }
+
+    /// The workload under each position scheme.
+    pub(crate) fn schemes(&self) -> [(&'static str, Self); 4] {
+        let (heads, size, reach) = (self.heads.0, self.head_size, self.lengths.1 - 1);
+        let under =
+            |position, tables| Self { tables, ..self.clone() }.with(|a| a.position(position));
+        let shaw = [Input::ShawKeys, Input::ShawValues].map(|input| (input, vec![33, size]));
+        let xl = vec![
+            (Input::XlKeys, vec![heads, 2 * reach + 1, size]),
+            (Input::XlContentBias, vec![heads, size]),
+            (Input::XlPositionBias, vec![heads, size]),
+        ];
+        [
+            ("T5", under(Position::t5_two_way(128), vec![(Input::T5Table, vec![32, heads])])),
+            ("ALiBi", under(Position::alibi(), Vec::new())),
+            ("Shaw, keys and values, clipped at 16", under(Position::shaw(16, 16), shaw.to_vec())),
+            ("Transformer-XL, unclipped", under(Position::transformer_xl(reach, reach), xl)),
+        ]
+    }
+
+    fn with(self, change: impl FnOnce(Attention) -> Attention) -> Self {
+        Self { attention: change(self.attention), ..self }
+    }
+
+    /// Puts the inputs on the device, plans the call, and runs it once.
+    pub(crate) fn prepare(&self, engine: &Engine) -> Prepared {
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut noise = |shape: &[usize]| {
+            HostTensor::from(ArrayD::from_shape_simple_fn(shape, || random.f32() - 0.5))
+                .cast(self.element)
+        };
+        let queries = [self.batch, self.heads.0, self.lengths.0, self.head_size];
+        let keys = [self.batch, self.heads.1, self.lengths.1, self.head_size];
+        let mut arrays = Arrays::new(noise(&queries), noise(&keys), noise(&keys));
+        for (input, shape) in &self.tables {
+            arrays = arrays.with(*input, noise(shape));
+        }
+        let inputs = engine.upload_all(&arrays).unwrap();
+        let outputs = Outputs::new(engine.allocate(Layout::new(self.element, queries)).unwrap());
+        let plan = engine.plan(&self.attention, &inputs, &outputs).unwrap();
+        let pairs = Coverage::of(&self.attention, &inputs).unwrap().pairs();
+        let flops = pairs / self.documents * 4 * self.head_size as u64;
+        let prepared = Prepared { engine: engine.clone(), plan, inputs, outputs, flops };
+        prepared.time();
+        prepared
+    }
+}
+
+/// A workload that is ready to run.
+pub(crate) struct Prepared {
+    engine: Engine,
+    pub(crate) plan: Plan,
+    pub(crate) inputs: Tensors,
+    pub(crate) outputs: Outputs<Tensor>,
+    /// Of the two products, for the pairs that the pattern allows.
+    pub(crate) flops: u64,
+}
+
+impl Prepared {
+    /// The device's time for one run.
+    pub(crate) fn time(&self) -> Duration {
+        let recording = self.plan.recording(&self.inputs, &self.outputs).unwrap();
+        block_on(self.engine.time(&recording)).unwrap()
+    }
+}
