@@ -8,3 +8,6 @@ struct Positions;
 
 #[doc = include_str!("../docs/layers.md")]
 struct Layers;
+
+#[doc = include_str!("../docs/application.md")]
+struct Application;
