@@ -25,6 +25,7 @@ const TEMPLATES: &[(&str, &str)] = templates![
     "common/band",
     "common/key_mask",
     "common/linear",
+    "common/lists",
     "common/matrix",
     "common/pointwise",
     "common/product",

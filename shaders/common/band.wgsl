@@ -32,9 +32,12 @@ struct Params {
     // The part of the schedule that the dispatch works through.
     table: u32,
     table_length: u32,
+    key_lists: u32,
     // The part of each key list, or of the distances, that the dispatch takes.
     skip: u32,
     take: u32,
+    // Whether a task's result is its rows' whole result, which then goes straight to the output.
+    writes_output: u32,
 }
 
 {% include "common/tensors.wgsl" %}

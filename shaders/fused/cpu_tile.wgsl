@@ -5,6 +5,9 @@
 // and values. Either the lanes divide one task's rows, or each lane has a task of its own.
 
 {% include "common/task.wgsl" %}
+{% if adds_lists %}
+{% include "common/lists.wgsl" %}
+{% endif %}
 {% set rows, keys = range(thread_rows), range(step_keys) %}
 {% set lanes_a_key = 8 // step_keys %}
 {% set quads_a_load = lanes_a_key if shares_loads else 1 %}
@@ -200,11 +203,39 @@ fn main(
   {% for d in range(value_quads) %}
 {{ pick("output", "_" ~ d) -}}
   {% endfor %}
-        if first_row + turn < task.rows {
-            let partial = partial_at(task.part, row.record);
-            store_softmax(partial, softmax);
+        let is_real = first_row + turn < task.rows;
+  {% if adds_lists %}
+        // The row's own keys come here, where its query and its sums need no loading.
+        let list = list_of(row);
+        if is_real & (list.end > 0u) {
+    {% for d in range(head_quads) %}
+{{ pick("q", "_" ~ d) -}}
+    {% endfor %}
+            let slope = slope_of(row);
+            var done = 0u;
+            loop {
+                let listed = listed_key(row, list, done);
+                var product = 0.0;
+    {% for d in range(head_quads) %}
+                product += dot(q_{{ d }}, listed_k(listed, {{ d }}u));
+    {% endfor %}
+                let score = listed_score(row, listed, product);
+                let peak = higher(slope, score, softmax.peak);
+                let decay = exp(lead(slope, softmax.peak, peak));
+                let weight = exp(lead(slope, score, peak));
+                softmax = Softmax(peak, softmax.sums * decay + sums_of(weight, score));
+    {% for d in range(value_quads) %}
+                output_{{ d }} = output_{{ d }} * decay + weight * listed_v(listed, {{ d }}u);
+    {% endfor %}
+                done++;
+                if done == list.end { break; }
+            }
+        }
+  {% endif %}
+        if is_real {
+            store_softmax(partial_at(task.part, row.record), softmax);
   {% for d in range(value_quads) %}
-            store_values(partial, {{ d }}u, output_{{ d }});
+            store_result(task, row, {{ d }}u, output_{{ d }}, softmax.sums.x);
   {% endfor %}
         }
 {% endcall %}

@@ -138,13 +138,12 @@ fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_id) t
     workgroupBarrier();
 {% for r in rows %}
     if first_row + {{ r }}u < task.rows {
-        let partial = partial_at(task.part, row{{ r }}.record);
+        let sums = by_row[line{{ r }}]{% for x in range(1, 8) %} + by_row[line{{ r }} + {{ x }}u]{% endfor %};
   {% for s in value_slices %}
-        store_values(partial, {{ 8 * s }}u + thread.x, output{{ r }}_{{ s }});
+        store_result(task, row{{ r }}, {{ 8 * s }}u + thread.x, output{{ r }}_{{ s }}, sums.x);
   {% endfor %}
         if thread.x == 0u {
-            let sums = by_row[line{{ r }}]{% for x in range(1, 8) %} + by_row[line{{ r }} + {{ x }}u]{% endfor %};
-            store_softmax(partial, Softmax(softmax{{ r }}.peak, sums.xyz));
+            store_softmax(partial_at(task.part, row{{ r }}.record), Softmax(softmax{{ r }}.peak, sums.xyz));
         }
     }
 {% endfor %}

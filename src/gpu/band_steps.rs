@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
 
-use super::call::{CONTENT, Call, POSITION, WEIGHTS, global_name};
+use super::call::{CONTENT, Call, OUTPUT, POSITION, WEIGHTS, global_name};
 use super::kernels::{Kernels, Stage};
 use super::recording::{Grid, Resource};
 use super::scratch::ScratchKind;
@@ -12,7 +12,7 @@ use super::{Recording, Tensor, wgpu};
 use crate::plan::{Band, FusedWalk, LOOP_BUDGET, Problem, ProductTile, Target, Walk};
 use crate::position::Scheme;
 use crate::shader::PLAIN_THREADS;
-use crate::{Attention, Input, Result};
+use crate::{Attention, Element, Input, Layout, Result};
 
 /// `Params` in `shaders/common/band.wgsl`, where the fields are explained.
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
@@ -43,8 +43,10 @@ struct Params {
     slots: u32,
     table: u32,
     table_length: u32,
+    key_lists: u32,
     skip: u32,
     take: u32,
+    writes_output: u32,
 }
 
 /// Adds the steps of a band to a recording.
@@ -65,7 +67,9 @@ impl BandSteps<'_> {
         let params = self.params();
         self.prepare_terms(params)?;
         match &self.band.walk {
-            Walk::Fused(walk) => self.fused(params, walk)?,
+            Walk::Fused(walk) => {
+                self.fused(Params { key_lists: walk.key_lists, ..params }, walk)?
+            }
             Walk::Staged(rows) => self.staged(Params { table: *rows, ..params })?,
         }
         for part in self.distance_pieces(Input::ShawValues) {
@@ -74,9 +78,11 @@ impl BandSteps<'_> {
         }
         let records = self.band.records();
         self.run(Stage::Settle, params, Grid::plain(records, 8))?;
-        let threads = params.record_threads as usize;
-        let elements = 2 * self.call.shape.value_size / threads;
-        self.run(Stage::Output, params, Grid::plain(records * threads, elements))?;
+        if params.writes_output == 0 {
+            let threads = params.record_threads as usize;
+            let elements = 2 * self.call.shape.value_size / threads;
+            self.run(Stage::Output, params, Grid::plain(records * threads, elements))?;
+        }
         self.run(Stage::Lse, params, Grid::plain(records, 8))?;
         self.export(WEIGHTS, params)
     }
@@ -110,6 +116,7 @@ impl BandSteps<'_> {
             merged_part: band.merged_part() as u32,
             record_threads: if is_gpu { shape.value_size.div_ceil(4) as u32 } else { 1 },
             slots: shape.keys as u32,
+            writes_output: self.tiles_write_output().into(),
             ..Params::default()
         }
     }
@@ -143,16 +150,30 @@ impl BandSteps<'_> {
         pieces(0..self.band.table_width(), length).collect()
     }
 
+    fn tiles_write_output(&self) -> bool {
+        let Walk::Fused(walk) = &self.band.walk else { return false };
+        let operands = || self.call.operands.iter().zip(self.tensors);
+        // One dispatch cannot bind a buffer both to read and to write.
+        let is_apart =
+            operands().filter(|(operand, _)| operand.name == OUTPUT).all(|(_, output)| {
+                operands().filter(|(_, tensor)| tensor.shares_buffer(output)).count() == 1
+            });
+        self.kernels.sizes.tiles_bind_output && self.band.tiles_finish_rows(walk) && is_apart
+    }
+
     fn fused(&mut self, params: Params, walk: &FusedWalk) -> Result<()> {
         let (shape, records, tile) = (self.call.shape, self.band.records(), walk.tile);
         let pair_work = shape.head_size + shape.value_size;
         if walk.has_gaps {
             self.clear_state();
         }
+        let listed_in_tiles = if self.band.tiles_finish_rows(walk) { walk.longest_list } else { 0 };
         for list in &walk.task_lists {
+            let params = on_part(params, &(0..listed_in_tiles));
             let params =
                 Params { table: list.first_quad, table_length: list.tasks as u32, ..params };
-            let pairs = tile.workgroup_tasks() * tile.rows() * tile.step_keys * list.most_steps;
+            let keys = tile.step_keys * list.most_steps + listed_in_tiles;
+            let pairs = tile.workgroup_tasks() * tile.rows() * keys;
             let workgroups = (list.tasks * self.band.repeats()).div_ceil(tile.workgroup_tasks());
             let grid = Grid { workgroups, work: pairs as u64 * pair_work as u64 };
             self.run(
@@ -169,10 +190,10 @@ impl BandSteps<'_> {
         }
         let steps =
             (LOOP_BUDGET / (pair_work / 4 + 5)).min(self.problem.limits.task_steps).min(1024);
-        for part in pieces(0..walk.longest_list, steps * self.kernels.sizes.list_step) {
-            let params = Params { table: walk.key_lists, ..on_part(params, &part) };
+        let remaining = listed_in_tiles..walk.longest_list;
+        for part in pieces(remaining, steps * self.kernels.sizes.list_step) {
             for chunk in 0..self.band.region.chunks() {
-                let params = on_slots(params, self.band.region.chunk(chunk));
+                let params = on_slots(on_part(params, &part), self.band.region.chunk(chunk));
                 self.run(Stage::Listed, params, Grid::plain(records, part.len() * pair_work))?;
             }
         }
@@ -254,7 +275,12 @@ impl BandSteps<'_> {
         let vectors = |input: Input| {
             tensor(input.name(), Some(first_vector..first_vector + params.take as usize))
         };
+        let element = call.layout(OUTPUT).map_or(Element::F32, Layout::element);
+        let no_output = Tensor::scratch(ScratchKind::Scores, Layout::new(element, [4]));
         self.recording.dispatch(pipeline, &params, grid, |name| match (name, stage) {
+            (OUTPUT, Stage::Tiles(_)) if params.writes_output == 0 => {
+                Resource::Tensor(name, &no_output, *no_output.layout())
+            }
             ("schedule", _) => Resource::Buffer(schedule),
             ("state", _) => Resource::Scratch(ScratchKind::State, scratch.state),
             ("terms", _) => Resource::Scratch(ScratchKind::Terms, scratch.terms),

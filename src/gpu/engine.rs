@@ -198,9 +198,10 @@ impl Engine {
         self.shared.has_long_words && self.target() != Target::Gpu
     }
 
-    /// Whether so many multiply-adds take less time on small tiles than large tiles take to compile.
-    pub(crate) fn is_small(&self, multiply_adds: f64) -> bool {
-        self.tiling == Tiling::Auto && multiply_adds <= f64::from(1 << 22)
+    /// Whether the work, a product of `lengths`, is too little to repay compiling large tiles.
+    pub(crate) fn is_small(&self, lengths: &[usize], most: usize) -> bool {
+        self.tiling == Tiling::Auto
+            && lengths.iter().copied().fold(1, usize::saturating_mul) <= most
     }
 }
 

@@ -51,6 +51,8 @@ pub(super) struct Sizes {
     pub(super) list_step: usize,
     /// The quads that one thread combines.
     pub(super) combined_quads: usize,
+    /// Whether a tile that has its rows' whole results can write them to the output itself.
+    pub(super) tiles_bind_output: bool,
 }
 
 impl Kernels {
@@ -82,8 +84,9 @@ impl Sizes {
     fn choose(engine: &Engine, attention: &Attention, call: &Call, is_staged: bool) -> Self {
         let shape = call.computed_shape();
         let Shape { batch, heads, queries, keys, head_size, value_size, .. } = shape;
-        let lengths = [batch, heads, queries, keys, head_size + value_size];
-        let is_small = engine.is_small(lengths.iter().map(|&length| length as f64).product());
+        // Tiles for larger heads take longer to compile.
+        let is_small =
+            engine.is_small(&[batch, heads, queries, keys], 256 * (head_size + value_size));
         let (target, rows) = (engine.target(), queries.saturating_mul(shape.group()));
         let narrow_rows = if is_small {
             Some(1)
@@ -117,6 +120,11 @@ impl Sizes {
             value_product: product(value_size),
             list_step: listed.sum::<usize>().min(4),
             combined_quads: if target == Target::Gpu { 1 } else { 4 },
+            tiles_bind_output: call.layout(OUTPUT).is_some_and(|to| Storage::quads(to).in_quads)
+                && !is_settled(call)
+                && !call.has(Input::ShawValues)
+                // With a bias there may be no binding to spare.
+                && !call.has(Input::Bias),
         }
     }
 }
@@ -220,6 +228,8 @@ impl Variant<'_> {
     fn tile_shader(&self, tile: Tile) -> Shader {
         let template = if tile.target == Target::Gpu { "fused/gpu_tile" } else { "fused/cpu_tile" };
         self.attending(template)
+            .writes("output", self.quads(OUTPUT).filter(|_| self.sizes.tiles_bind_output))
+            .define("adds_lists", self.sizes.list_step > 0 && tile.longest_list() > 0)
             .define("row_threads", tile.row_threads)
             .define("thread_rows", tile.thread_rows)
             .define("step_keys", tile.step_keys)

@@ -34,8 +34,7 @@ impl LinearKernels {
         let [outer, batch, length, inner] = input.dims();
         let items = outer.saturating_mul(batch);
         let rows = items.saturating_mul(length);
-        let is_tiled =
-            rows > FEW_ROWS && !engine.is_small(rows as f64 * inner as f64 * columns as f64);
+        let is_tiled = rows > FEW_ROWS && !engine.is_small(&[rows, inner, columns], 1 << 22);
         // What is planned for a prompt then serves steps of one token for each item.
         let few = if is_tiled { items } else { rows }.clamp(1, FEW_ROWS).next_power_of_two();
         let (lanes, column_quads) = match engine.target() {

@@ -210,6 +210,12 @@ impl Band {
         }
     }
 
+    /// Whether each row has one task, which can also add its listed keys.
+    pub(crate) fn tiles_finish_rows(&self, walk: &FusedWalk) -> bool {
+        let has_one_task = walk.parts == 1 && !walk.has_gaps && self.region.chunks() == 1;
+        has_one_task && walk.longest_list <= walk.tile.longest_list()
+    }
+
     pub(crate) fn term_layout(&self, problem: &Problem) -> TermLayout {
         let (heads, records) = (self.region.heads().len() as u64, self.records() as u64);
         let head_words = problem.visibility.shape.head_size.next_multiple_of(4) as u64;

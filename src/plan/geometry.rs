@@ -81,6 +81,13 @@ impl Tile {
         if self.target == Target::Gpu { 1 } else { CPU_LANES / self.row_threads }
     }
 
+    /// The most listed keys of a row that the tile can add itself, which saves a pass of slow loads.
+    pub(crate) fn longest_list(&self) -> usize {
+        let is_quick_to_compile = self.head_quads + self.value_quads <= 32;
+        let is_wide_cpu = self.target != Target::Gpu && self.row_threads > 1;
+        if is_wide_cpu && is_quick_to_compile { 64 } else { 0 }
+    }
+
     /// Keys are split until there are about this many tasks.
     pub(crate) fn wanted_tasks(&self) -> usize {
         if self.target == Target::Gpu { 1024 } else { 16 * self.workgroup_tasks() }

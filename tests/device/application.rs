@@ -174,7 +174,10 @@ fn ten_thousand_calls_with_changing_lengths_stay_flat() {
             let outputs = Outputs::new(cut(job.outputs.output(), queries));
             block_on(engine.submit(&job.plan.recording(&inputs, &outputs).unwrap())).unwrap();
         }
-        block_on(engine.submit(&job.recording().unwrap())).unwrap();
+        // What a call has let go of is freed by the next submission.
+        for _ in 0..2 {
+            block_on(engine.submit(&job.recording().unwrap())).unwrap();
+        }
         let allocated =
             engine.device().generate_allocator_report().map(|report| report.total_allocated_bytes);
         (engine.pipeline_count(), engine.scratch_bytes(), allocated)

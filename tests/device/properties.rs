@@ -15,6 +15,10 @@ fn check(engine: &Engine, drawn: &Drawn, with_weights: bool) {
 
     let mut arena = Arena::new(drawn.seed, drawn.variant.in_quads);
     let layouts = arrays.map(|_, array| arena.place(array));
+    // Outputs lie among the inputs, or in a buffer of their own.
+    let apart = drawn.seed.is_multiple_of(2).then(|| {
+        std::mem::replace(&mut arena, Arena::new(drawn.seed, drawn.variant.in_quads)).upload(engine)
+    });
     let mut written = vec![
         (
             arena.reserve(drawn.variant.elements.0, expected.output.shape()),
@@ -26,7 +30,7 @@ fn check(engine: &Engine, drawn: &Drawn, with_weights: bool) {
         written.push((arena.reserve(Element::F32, expected_weights.shape()), expected_weights));
     }
     let buffer = arena.upload(engine);
-    let inputs = layouts.map(|_, &layout| Tensor::new(&buffer, layout));
+    let inputs = layouts.map(|_, &layout| Tensor::new(apart.as_ref().unwrap_or(&buffer), layout));
     let tensors: Vec<_> = written.iter().map(|(layout, _)| Tensor::new(&buffer, *layout)).collect();
     let mut outputs = Outputs::new(tensors[0].clone()).with_lse(tensors[1].clone());
     if let Some(weights) = tensors.get(2) {

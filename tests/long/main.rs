@@ -101,3 +101,14 @@ fn default_alibi_slopes_at_300_000_tokens() {
         &arrays,
     );
 }
+
+#[test]
+fn the_largest_head_sizes() {
+    for [head, value] in [[260, 132], [1024, 4], [4, 1024]] {
+        let arrays =
+            Arrays::new(noise(&[70, head], 1), noise(&[75, head], 2), noise(&[75, value], 3));
+        for engine in [ENGINE.with_tiling(Tiling::Cpu), PORTABLE.with_tiling(Tiling::Gpu)] {
+            assert_right(&engine, &Attention::new().causal(true), &arrays);
+        }
+    }
+}
