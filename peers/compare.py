@@ -134,6 +134,7 @@ def main() -> None:
             row = {OURS: bench.run_ours(arguments.ours)}
             rows[name] = row | {peer: bench.run_peer(command) for peer, command in peers.items()}
         for program, measurement in rows[name].items():
+            print(f"  {program}: {measurement}", file=sys.stderr)
             if not measurement.error <= (GGML_TOLERANCE if program == "ggml" else TOLERANCE):
                 sys.exit(f"{program} is wrong on {name}, by {measurement.error}")
 
