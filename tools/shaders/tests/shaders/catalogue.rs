@@ -20,10 +20,11 @@ pub(crate) struct Shader {
 }
 
 pub(crate) static SHADERS: LazyLock<Vec<Shader>> = LazyLock::new(|| {
+    let helpful = wgpu::Features::SUBGROUP | wgpu::Features::SHADER_INT64;
     let devices = [
         ("gpu", DeviceType::DiscreteGpu, wgpu::Features::empty(), Tiling::Gpu),
         ("cpu", DeviceType::Cpu, wgpu::Features::empty(), Tiling::Cpu),
-        ("subgroups", DeviceType::Cpu, wgpu::Features::SUBGROUP, Tiling::Cpu),
+        ("features", DeviceType::Cpu, helpful, Tiling::Cpu),
     ];
     let mut names = BTreeMap::new();
     for (device, device_type, features, full_size) in devices {

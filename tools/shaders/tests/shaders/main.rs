@@ -51,7 +51,8 @@ fn every_shader_translates_to_msl_and_hlsl() {
 
 fn translate(wgsl: &str) -> Result<(), Box<dyn Error>> {
     let module = naga::front::wgsl::parse_str(wgsl)?;
-    let info = Validator::new(ValidationFlags::all(), Capabilities::SUBGROUP).validate(&module)?;
+    let capabilities = Capabilities::SUBGROUP | Capabilities::SHADER_INT64;
+    let info = Validator::new(ValidationFlags::all(), capabilities).validate(&module)?;
 
     let options = msl::Options { lang_version: (2, 1), ..Default::default() };
     let (_, translation) = msl::write_string(&module, &info, &options, &Default::default())?;
@@ -66,13 +67,13 @@ fn translate(wgsl: &str) -> Result<(), Box<dyn Error>> {
 
 /// Also saves those shaders for the browser test to compile.
 #[test]
-fn devices_without_subgroups_get_shaders_without_them() {
+fn devices_without_features_get_shaders_that_need_none() {
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("shaders");
     if folder.exists() {
         fs::remove_dir_all(&folder).unwrap();
     }
     fs::create_dir_all(&folder).unwrap();
-    for shader in SHADERS.iter().filter(|shader| !shader.name.starts_with("subgroups")) {
+    for shader in SHADERS.iter().filter(|shader| !shader.name.starts_with("features")) {
         let module = naga::front::wgsl::parse_str(&shader.source).unwrap();
         Validator::new(ValidationFlags::all(), Capabilities::empty())
             .validate(&module)
