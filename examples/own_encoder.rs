@@ -96,3 +96,8 @@ fn relu_on(
     });
     (pipeline, bindings)
 }
+
+#[test]
+fn it_runs() {
+    main().unwrap();
+}

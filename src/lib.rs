@@ -3,6 +3,10 @@
     not(feature = "wgpu-31"),
     doc = "Dense and sparse transformer attention as WGSL compute shaders, on any wgpu device."
 )]
+#![cfg_attr(
+    not(any(feature = "wgpu-31", feature = "wgpu-30")),
+    expect(dead_code, unused_imports, reason = "much of the crate serves only the device side")
+)]
 
 mod allocate;
 mod attention;

@@ -1,10 +1,5 @@
 //! Describes a model's layers, caches and weights as plain data, for any wgpu version.
 
-#![cfg_attr(
-    not(any(feature = "wgpu-31", feature = "wgpu-30")),
-    expect(dead_code, reason = "only the device side runs layers")
-)]
-
 mod cache_shape;
 mod checkpoint;
 mod layer;

@@ -3,11 +3,6 @@
 //! A call is cut into [regions](Region) that fit the device's bindings. A region's rows form up to
 //! two [bands](Band), whose schedules spell out every key to visit, so kernels know no patterns.
 
-#![cfg_attr(
-    not(any(feature = "wgpu-31", feature = "wgpu-30")),
-    expect(dead_code, unused_imports, reason = "only the device side runs schedules")
-)]
-
 mod band;
 mod fused;
 mod geometry;
