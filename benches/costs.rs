@@ -7,7 +7,7 @@ mod workloads;
 
 use std::time::{Duration, Instant};
 
-use wgpu_attention::{Engine, Pattern};
+use wgpu_attention::{Engine, Input, Pattern, wgpu};
 use workloads::{Prepared, Workload, is_timed_run};
 
 /// What a table's ratios compare with its first row.
@@ -122,38 +122,41 @@ impl Bench {
         }
     }
 
-    /// The host's time to record a decoding step, each at a new length.
+    /// The host's time to record decoding steps, each at a new length, 32 to a submission as a
+    /// model's layers would be. A software driver has just emptied the caches for the first of them.
     fn recording(&self) {
         if !self.is_chosen("recording") {
             return;
         }
         let Prepared { plan, inputs, outputs, .. } = Workload::decoding(4096).prepare(&self.engine);
-        let capacity = inputs.get(wgpu_attention::Input::K).unwrap().layout().shape()[2];
-        let pipelines = self.engine.pipeline_count();
-        let mut times: Vec<_> = (capacity - 100..capacity)
-            .map(|length| {
-                let mut encoder = self.engine.device().create_command_encoder(&Default::default());
+        let capacity = inputs.get(Input::K).unwrap().layout().shape()[2];
+        let (device, pipelines) = (self.engine.device(), self.engine.pipeline_count());
+        let (mut all, mut first) = (Vec::new(), Vec::new());
+        for _ in 0..if is_timed_run() { 9 } else { 1 } {
+            let mut encoder = device.create_command_encoder(&Default::default());
+            for length in capacity - 32..capacity {
                 let start = Instant::now();
                 plan.encode(&mut encoder, &inputs.clone().key_lengths([length]), &outputs).unwrap();
-                let time = start.elapsed();
-                self.engine.queue().submit([encoder.finish()]);
-                self.engine
-                    .device()
-                    .poll(wgpu_attention::wgpu::PollType::wait_indefinitely())
-                    .unwrap();
-                time
-            })
-            .collect();
-        times.sort();
+                all.push(start.elapsed());
+            }
+            first.push(all[all.len() - 32]);
+            self.engine.queue().submit([encoder.finish()]);
+            device.poll(wgpu::PollType::wait_indefinitely()).unwrap();
+        }
+        let [all, first] = [all, first].map(|mut times| {
+            times.sort();
+            times[times.len() / 2]
+        });
         let compiled = self.engine.pipeline_count() - pipelines;
-        println!("\nrecording a decoding step: median {:.0?}, {compiled} new pipelines", times[50]);
+        println!("\nrecording a decoding step");
+        println!("median {all:.0?}, first of a submission {first:.0?}, {compiled} new pipelines");
     }
 }
 
-/// In seconds, over at least three rounds and three seconds.
+/// In seconds, over at least five rounds and twelve seconds.
 fn fastest_times(runs: &[Prepared]) -> Vec<f64> {
     let (least_rounds, least_time) =
-        if is_timed_run() { (3, Duration::from_secs(3)) } else { (1, Duration::ZERO) };
+        if is_timed_run() { (5, Duration::from_secs(12)) } else { (1, Duration::ZERO) };
     let (start, mut rounds) = (Instant::now(), 0);
     let mut fastest = vec![f64::INFINITY; runs.len()];
     while rounds < least_rounds || start.elapsed() < least_time {

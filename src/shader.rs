@@ -34,6 +34,7 @@ const TEMPLATES: &[(&str, &str)] = templates![
     "common/quads",
     "common/query",
     "common/reduce",
+    "common/result",
     "common/score",
     "common/softmax",
     "common/strips",

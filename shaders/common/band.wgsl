@@ -36,7 +36,7 @@ struct Params {
     // The part of each key list, or of the distances, that the dispatch takes.
     skip: u32,
     take: u32,
-    // Whether a task's result is its rows' whole result, which then goes straight to the output.
+    // Whether the dispatch has its rows' whole results, which then go straight to the output.
     writes_output: u32,
 }
 

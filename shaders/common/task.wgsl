@@ -4,6 +4,7 @@
 {% include "common/softmax.wgsl" %}
 {% include "common/score.wgsl" %}
 {% include "common/query.wgsl" %}
+{% include "common/result.wgsl" %}
 
 const STEP_KEYS = {{ step_keys }}u;
 
@@ -65,15 +66,4 @@ fn mask_from(step: Step, row: u32) -> u32 {
 
 fn is_set(bits: u32, bit: u32) -> bool {
     return (bits & (1u << bit)) != 0u;
-}
-
-fn store_result(task: Task, row: Row, quad: u32, values: vec4f, sum: f32) {
-{% if "output" in binding %}
-    if params.writes_output != 0u {
-        let average = select(values * (1.0 / sum), vec4f(), sum == 0.0);
-        output_store_quad(output_at(row_index(row)), quad, params.value_size, average);
-        return;
-    }
-{% endif %}
-    store_values(partial_at(task.part, row.record), quad, values);
 }

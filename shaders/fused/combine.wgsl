@@ -2,6 +2,7 @@
 
 {% include "common/band.wgsl" %}
 {% include "common/softmax.wgsl" %}
+{% include "common/result.wgsl" %}
 
 @compute @workgroup_size(THREADS)
 fn main(@builtin(global_invocation_id) invocation: vec3u) {
@@ -12,7 +13,8 @@ fn main(@builtin(global_invocation_id) invocation: vec3u) {
     if record >= params.records {
         return;
     }
-    let slope = slope_of(row_of_record(record));
+    let row = row_of_record(record);
+    let slope = slope_of(row);
     var merged = empty_softmax();
 {% for n in range(thread_quads) %}
     let quad{{ n }} = first_quad + {{ n }}u * threads;
@@ -29,11 +31,10 @@ fn main(@builtin(global_invocation_id) invocation: vec3u) {
         values{{ n }} = values{{ n }} * decay + load_values(partial, quad{{ n }}) * weight;
 {% endfor %}
     }
-    let partial = partial_at(params.merged_part, record);
 {% for n in range(thread_quads) %}
-    store_values(partial, quad{{ n }}, values{{ n }});
+    store_result(params.merged_part, row, quad{{ n }}, values{{ n }}, merged.sums.x);
 {% endfor %}
     if first_quad == 0u {
-        store_softmax(partial, merged);
+        store_softmax(partial_at(params.merged_part, record), merged);
     }
 }

@@ -235,7 +235,7 @@ fn main(
         if is_real {
             store_softmax(partial_at(task.part, row.record), softmax);
   {% for d in range(value_quads) %}
-            store_result(task, row, {{ d }}u, output_{{ d }}, softmax.sums.x);
+            store_result(task.part, row, {{ d }}u, output_{{ d }}, softmax.sums.x);
   {% endfor %}
         }
 {% endcall %}

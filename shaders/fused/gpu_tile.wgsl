@@ -140,7 +140,7 @@ fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_id) t
     if first_row + {{ r }}u < task.rows {
         let sums = by_row[line{{ r }}]{% for x in range(1, 8) %} + by_row[line{{ r }} + {{ x }}u]{% endfor %};
   {% for s in value_slices %}
-        store_result(task, row{{ r }}, {{ 8 * s }}u + thread.x, output{{ r }}_{{ s }}, sums.x);
+        store_result(task.part, row{{ r }}, {{ 8 * s }}u + thread.x, output{{ r }}_{{ s }}, sums.x);
   {% endfor %}
         if thread.x == 0u {
             store_softmax(partial_at(task.part, row{{ r }}.record), Softmax(softmax{{ r }}.peak, sums.xyz));

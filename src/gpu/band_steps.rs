@@ -78,7 +78,7 @@ impl BandSteps<'_> {
         }
         let records = self.band.records();
         self.run(Stage::Settle, params, Grid::plain(records, 8))?;
-        if params.writes_output == 0 {
+        if self.output_stage() == Stage::Output {
             let threads = params.record_threads as usize;
             let elements = 2 * self.call.shape.value_size / threads;
             self.run(Stage::Output, params, Grid::plain(records * threads, elements))?;
@@ -116,7 +116,6 @@ impl BandSteps<'_> {
             merged_part: band.merged_part() as u32,
             record_threads: if is_gpu { shape.value_size.div_ceil(4) as u32 } else { 1 },
             slots: shape.keys as u32,
-            writes_output: self.tiles_write_output().into(),
             ..Params::default()
         }
     }
@@ -150,15 +149,22 @@ impl BandSteps<'_> {
         pieces(0..self.band.table_width(), length).collect()
     }
 
-    fn tiles_write_output(&self) -> bool {
-        let Walk::Fused(walk) = &self.band.walk else { return false };
+    /// The first stage that has the rows' whole results and can write them, which saves a pass.
+    fn output_stage(&self) -> Stage {
         let operands = || self.call.operands.iter().zip(self.tensors);
-        // One dispatch cannot bind a buffer both to read and to write.
+        // Tiles read the inputs, and one dispatch cannot bind a buffer both to read and to write.
         let is_apart =
             operands().filter(|(operand, _)| operand.name == OUTPUT).all(|(_, output)| {
                 operands().filter(|(_, tensor)| tensor.shares_buffer(output)).count() == 1
             });
-        self.kernels.sizes.tiles_bind_output && self.band.tiles_finish_rows(walk) && is_apart
+        match &self.band.walk {
+            _ if !self.kernels.sizes.binds_output_early => Stage::Output,
+            Walk::Fused(walk) if self.band.tiles_finish_rows(walk) && is_apart => {
+                Stage::Tiles(walk.tile)
+            }
+            Walk::Fused(walk) if walk.parts > 1 && walk.longest_list == 0 => Stage::Combine,
+            _ => Stage::Output,
+        }
     }
 
     fn fused(&mut self, params: Params, walk: &FusedWalk) -> Result<()> {
@@ -275,10 +281,12 @@ impl BandSteps<'_> {
         let vectors = |input: Input| {
             tensor(input.name(), Some(first_vector..first_vector + params.take as usize))
         };
+        let params = Params { writes_output: (stage == self.output_stage()).into(), ..params };
+        // What a stage binds where it could write the output, but this time does not.
         let element = call.layout(OUTPUT).map_or(Element::F32, Layout::element);
         let no_output = Tensor::scratch(ScratchKind::Scores, Layout::new(element, [4]));
         self.recording.dispatch(pipeline, &params, grid, |name| match (name, stage) {
-            (OUTPUT, Stage::Tiles(_)) if params.writes_output == 0 => {
+            (OUTPUT, _) if params.writes_output == 0 => {
                 Resource::Tensor(name, &no_output, *no_output.layout())
             }
             ("schedule", _) => Resource::Buffer(schedule),

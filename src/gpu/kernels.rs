@@ -51,8 +51,8 @@ pub(super) struct Sizes {
     pub(super) list_step: usize,
     /// The quads that one thread combines.
     pub(super) combined_quads: usize,
-    /// Whether a tile that has its rows' whole results can write them to the output itself.
-    pub(super) tiles_bind_output: bool,
+    /// Whether tiles and their merging can write the output themselves, where nothing follows them.
+    pub(super) binds_output_early: bool,
 }
 
 impl Kernels {
@@ -120,7 +120,7 @@ impl Sizes {
             value_product: product(value_size),
             list_step: listed.sum::<usize>().min(4),
             combined_quads: if target == Target::Gpu { 1 } else { 4 },
-            tiles_bind_output: call.layout(OUTPUT).is_some_and(|to| Storage::quads(to).in_quads)
+            binds_output_early: call.layout(OUTPUT).is_some_and(|to| Storage::quads(to).in_quads)
                 && !is_settled(call)
                 && !call.has(Input::ShawValues)
                 // With a bias there may be no binding to spare.
@@ -186,7 +186,10 @@ impl Variant<'_> {
                 .reads("vectors", quads("shaw_keys").or(quads("xl_keys")))
                 .reads("xl_position_bias", quads("xl_position_bias")),
             Stage::Tiles(tile) => self.tile_shader(tile),
-            Stage::Combine => self.on_state("fused/combine").define("thread_quads", combined_quads),
+            Stage::Combine => self
+                .on_state("fused/combine")
+                .writes("output", self.early_output())
+                .define("thread_quads", combined_quads),
             Stage::Listed => self.attending("fused/listed").define("step_keys", list_step),
             Stage::Products => {
                 let shader =
@@ -228,7 +231,7 @@ impl Variant<'_> {
     fn tile_shader(&self, tile: Tile) -> Shader {
         let template = if tile.target == Target::Gpu { "fused/gpu_tile" } else { "fused/cpu_tile" };
         self.attending(template)
-            .writes("output", self.quads(OUTPUT).filter(|_| self.sizes.tiles_bind_output))
+            .writes("output", self.early_output())
             .define("adds_lists", self.sizes.list_step > 0 && tile.longest_list() > 0)
             .define("row_threads", tile.row_threads)
             .define("thread_rows", tile.thread_rows)
@@ -280,6 +283,10 @@ impl Variant<'_> {
     fn attending(&self, template: &'static str) -> Shader {
         let reads = |shader: Shader, name| shader.reads(name, self.quads(name));
         ["q", "k", "v"].into_iter().fold(self.scoring(template), reads)
+    }
+
+    fn early_output(&self) -> Option<Storage> {
+        self.quads(OUTPUT).filter(|_| self.sizes.binds_output_early)
     }
 
     fn quads(&self, name: &'static str) -> Option<Storage> {
