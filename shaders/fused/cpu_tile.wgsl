@@ -70,6 +70,11 @@ fn source_of(key_head: vec4u, key: Key) -> Source {
     return Source(k_at(index), v_at(index), presence * params.head_size, presence * params.value_size);
 }
 
+// Mesa 26 fuses a multiply with an add only where the source does.
+fn add_dot(sum: f32, a: vec4f, b: vec4f) -> f32 {
+    return fma(a.w, b.w, fma(a.z, b.z, fma(a.y, b.y, fma(a.x, b.x, sum))));
+}
+
 @compute @workgroup_size(8)
 fn main(
     @builtin(workgroup_id) workgroup: vec3u,
@@ -113,6 +118,7 @@ fn main(
 
     var cursor = Cursor(task.first_run, 0u);
     var steps_left = task.steps;
+    // With the test at the top, Mesa 22 would run the body once more, under a mask.
     loop {
         let step = next_step(task, &cursor);
         let mask = mask_from(step, first_row);
@@ -134,7 +140,11 @@ fn main(
   {% for c in keys %}
     {% for r in rows %}
       {% for d in quads %}
-        {{ "var " if d == 0 else "" }}product{{ r }}_{{ c }} {{ "=" if d == 0 else "+=" }} dot(q{{ r }}_{{ d }}, k{{ c }}_{{ d }});
+        {% if d == 0 %}
+        var product{{ r }}_{{ c }} = dot(q{{ r }}_0, k{{ c }}_0);
+        {% else %}
+        product{{ r }}_{{ c }} = add_dot(product{{ r }}_{{ c }}, q{{ r }}_{{ d }}, k{{ c }}_{{ d }});
+        {% endif %}
       {% endfor %}
     {% endfor %}
   {% endfor %}
@@ -190,7 +200,10 @@ fn main(
 {{ load("v", quads) -}}
   {% for d in quads %}
     {% for r in rows %}
-        output{{ r }}_{{ d }} = output{{ r }}_{{ d }} * decay{{ r }}{% for c in keys %} + weight{{ r }}_{{ c }} * v{{ c }}_{{ d }}{% endfor %};
+        output{{ r }}_{{ d }} *= decay{{ r }};
+      {% for c in keys %}
+        output{{ r }}_{{ d }} = fma(vec4f(weight{{ r }}_{{ c }}), v{{ c }}_{{ d }}, output{{ r }}_{{ d }});
+      {% endfor %}
     {% endfor %}
   {% endfor %}
 {% endfor %}

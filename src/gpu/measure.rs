@@ -10,8 +10,8 @@ use super::{Engine, Recording, wgpu};
 use crate::shader::{PLAIN_THREADS, Shader};
 use crate::{Error, Result};
 
-/// Sixteen chains hide the latency of a multiply-add.
-const PEAK_QUADS: usize = 4;
+/// Twelve chains hide the latency of a multiply-add, and fit a CPU's sixteen registers.
+const PEAK_QUADS: usize = 3;
 /// The unrolled steps of each chain in a round.
 const PEAK_STEPS: usize = 24;
 const PEAK_ROUNDS: usize = 64;
