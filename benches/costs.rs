@@ -1,7 +1,7 @@
 //! Prints the manual's cost ratios. Words on the command line choose the tables whose titles have them.
 //!
-//! A table's workloads take turns, so that a busy machine slows them alike, and each counts with its
-//! fastest run.
+//! A table's workloads take turns, so that a busy machine slows them alike. A time is the fastest
+//! run, and a ratio is the median of the ratios within each round.
 
 mod workloads;
 
@@ -100,7 +100,7 @@ impl Bench {
         }
         let prepared: Vec<_> =
             rows.iter().map(|(_, workload)| workload.prepare(&self.engine)).collect();
-        let seconds = fastest_times(&prepared);
+        let rounds = time_in_rounds(&prepared);
         let (heading, cost): (_, fn(&Prepared, f64) -> f64) = match ratio {
             Ratio::Time => ("time", |_, seconds| seconds),
             Ratio::TimePerOperation => ("a pair", |run, seconds| seconds / run.flops as f64),
@@ -109,7 +109,9 @@ impl Bench {
             "\n{title}\n{:42} {:>9} {:>8} {:>8} {:>12} {heading:>8}",
             "", "ms", "GFLOP/s", "of peak", "scratch MiB"
         );
-        for (((name, _), run), &time) in rows.iter().zip(&prepared).zip(&seconds) {
+        for (index, ((name, _), run)) in rows.iter().zip(&prepared).enumerate() {
+            let time = rounds.iter().map(|round| round[index]).fold(f64::INFINITY, f64::min);
+            let ratio = |round: &Vec<f64>| cost(run, round[index]) / cost(&prepared[0], round[0]);
             let rate = run.flops as f64 / time;
             println!(
                 "{name:42} {:9.2} {:8.1} {:7.0}% {:12.1} {:7.2}×",
@@ -117,7 +119,7 @@ impl Bench {
                 rate / 1e9,
                 100.0 * rate / self.peak_flops,
                 run.plan.scratch_bytes() as f64 / f64::from(1 << 20),
-                cost(run, time) / cost(&prepared[0], seconds[0]),
+                median(rounds.iter().map(ratio).collect()),
             );
         }
     }
@@ -137,33 +139,33 @@ impl Bench {
             for length in capacity - 32..capacity {
                 let start = Instant::now();
                 plan.encode(&mut encoder, &inputs.clone().key_lengths([length]), &outputs).unwrap();
-                all.push(start.elapsed());
+                all.push(start.elapsed().as_secs_f64() * 1e6);
             }
             first.push(all[all.len() - 32]);
             self.engine.queue().submit([encoder.finish()]);
             device.poll(wgpu::PollType::wait_indefinitely()).unwrap();
         }
-        let [all, first] = [all, first].map(|mut times| {
-            times.sort();
-            times[times.len() / 2]
-        });
+        let [all, first] = [all, first].map(median);
         let compiled = self.engine.pipeline_count() - pipelines;
         println!("\nrecording a decoding step");
-        println!("median {all:.0?}, first of a submission {first:.0?}, {compiled} new pipelines");
+        println!(
+            "median {all:.0} µs, first of a submission {first:.0} µs, {compiled} new pipelines"
+        );
     }
 }
 
-/// In seconds, over at least five rounds and twelve seconds.
-fn fastest_times(runs: &[Prepared]) -> Vec<f64> {
+/// Each round's times in seconds, over at least nine rounds and ten seconds.
+fn time_in_rounds(runs: &[Prepared]) -> Vec<Vec<f64>> {
     let (least_rounds, least_time) =
-        if is_timed_run() { (5, Duration::from_secs(12)) } else { (1, Duration::ZERO) };
-    let (start, mut rounds) = (Instant::now(), 0);
-    let mut fastest = vec![f64::INFINITY; runs.len()];
-    while rounds < least_rounds || start.elapsed() < least_time {
-        for (fastest, run) in fastest.iter_mut().zip(runs) {
-            *fastest = run.time().as_secs_f64().min(*fastest);
-        }
-        rounds += 1;
+        if is_timed_run() { (9, Duration::from_secs(10)) } else { (1, Duration::ZERO) };
+    let (start, mut rounds) = (Instant::now(), Vec::new());
+    while rounds.len() < least_rounds || start.elapsed() < least_time {
+        rounds.push(runs.iter().map(|run| run.time().as_secs_f64()).collect());
     }
-    fastest
+    rounds
+}
+
+fn median(mut values: Vec<f64>) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values[values.len() / 2]
 }
