@@ -154,12 +154,14 @@ impl Bench {
     }
 }
 
-/// Each round's times in seconds, over at least nine rounds and ten seconds.
+/// Each round's times in seconds, over ten seconds and at least 21 rounds, or a minute.
 fn time_in_rounds(runs: &[Prepared]) -> Vec<Vec<f64>> {
     let (least_rounds, least_time) =
-        if is_timed_run() { (9, Duration::from_secs(10)) } else { (1, Duration::ZERO) };
+        if is_timed_run() { (21, Duration::from_secs(10)) } else { (1, Duration::ZERO) };
     let (start, mut rounds) = (Instant::now(), Vec::new());
-    while rounds.len() < least_rounds || start.elapsed() < least_time {
+    while (rounds.len() < least_rounds || start.elapsed() < least_time)
+        && start.elapsed() < Duration::from_secs(60)
+    {
         rounds.push(runs.iter().map(|run| run.time().as_secs_f64()).collect());
     }
     rounds

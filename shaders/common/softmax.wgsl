@@ -59,6 +59,20 @@ fn sums_of(weight: f32, score: Score) -> vec3f {
 {% endif %}
 }
 
+struct Merged {
+    softmax: Softmax,
+    // What the values so far and the next ones are multiplied by.
+    decay: f32,
+    weight: f32,
+}
+
+fn merge(slope: f32, so_far: Softmax, next: Softmax) -> Merged {
+    let peak = higher(slope, next.peak, so_far.peak);
+    let decay = exp(lead(slope, so_far.peak, peak));
+    let weight = exp(lead(slope, next.peak, peak));
+    return Merged(Softmax(peak, so_far.sums * decay + next.sums * weight), decay, weight);
+}
+
 // For each part and record: the weighted sum of values, then one quad for the softmax.
 @group(0) @binding({{ binding.state }}) var<storage, read_write> state: array<Quad>;
 

@@ -16,6 +16,7 @@ struct Task {
     dilation: u32,
     shift: u32,
     part: u32,
+    takes_lists: bool,
     repeat: u32,
 }
 
@@ -24,7 +25,7 @@ fn task_of(index: u32) -> Task {
     let at = params.table + 2u * (index - repeat * params.table_length);
     let first = schedule_quad(at);
     let second = schedule_quad(at + 1u);
-    return Task(first.x, first.y, first.z, first.w, second.x, second.y, second.z, repeat);
+    return Task(first.x, first.y, first.z, first.w, second.x, second.y, second.z, second.w != 0u, repeat);
 }
 
 fn task_row(task: Task, row: u32) -> Row {
@@ -54,7 +55,7 @@ fn next_step(task: Task, cursor: ptr<function, Cursor>) -> Step {
 
 // Past the step's end, the mask hides a repeat of its last key.
 fn key_of(task: Task, step: Step, key: u32) -> Key {
-    let slot = step.first_slot + min(key, step.keys - 1u) * task.dilation;
+    let slot = step.first_slot + min(key, max(step.keys, 1u) - 1u) * task.dilation;
     return Key(slot, slot + task.shift, step.log_count);
 }
 

@@ -15,26 +15,23 @@ fn main(@builtin(global_invocation_id) invocation: vec3u) {
     }
     let row = row_of_record(record);
     let slope = slope_of(row);
-    var merged = empty_softmax();
+    var softmax = empty_softmax();
 {% for n in range(thread_quads) %}
     let quad{{ n }} = first_quad + {{ n }}u * threads;
     var values{{ n }} = vec4f();
 {% endfor %}
     for (var part = 0u; part < params.parts; part++) {
         let partial = partial_at(part, record);
-        let next = load_softmax(partial);
-        let peak = higher(slope, next.peak, merged.peak);
-        let decay = exp(lead(slope, merged.peak, peak));
-        let weight = exp(lead(slope, next.peak, peak));
-        merged = Softmax(peak, merged.sums * decay + next.sums * weight);
+        let merged = merge(slope, softmax, load_softmax(partial));
+        softmax = merged.softmax;
 {% for n in range(thread_quads) %}
-        values{{ n }} = values{{ n }} * decay + load_values(partial, quad{{ n }}) * weight;
+        values{{ n }} = values{{ n }} * merged.decay + load_values(partial, quad{{ n }}) * merged.weight;
 {% endfor %}
     }
 {% for n in range(thread_quads) %}
-    store_result(params.merged_part, row, quad{{ n }}, values{{ n }}, merged.sums.x);
+    store_result(params.merged_part, row, quad{{ n }}, values{{ n }}, softmax.sums.x);
 {% endfor %}
     if first_quad == 0u {
-        store_softmax(partial_at(params.merged_part, record), merged);
+        store_softmax(partial_at(params.merged_part, record), softmax);
     }
 }

@@ -56,7 +56,7 @@
   {% endfor %}
 {% endmacro %}
 
-// Where a key and its value are stored. Their sizes are 0 for padding.
+// Where a key and its value are stored. Their sizes are 0 for padding, and in an idle step.
 struct Source {
     k_row: u32,
     v_row: u32,
@@ -64,9 +64,9 @@ struct Source {
     v_size: u32,
 }
 
-fn source_of(key_head: vec4u, key: Key) -> Source {
+fn source_of(key_head: vec4u, step: Step, key: Key) -> Source {
     let index = vec4u(key_head.xy, key.slot, 0u);
-    let presence = u32(is_present(key_head.x, key.slot));
+    let presence = u32(is_present(key_head.x, key.slot) & (step.keys > 0u));
     return Source(k_at(index), v_at(index), presence * params.head_size, presence * params.value_size);
 }
 
@@ -123,14 +123,14 @@ fn main(
         let step = next_step(task, &cursor);
         let mask = mask_from(step, first_row);
 {% if shares_loads %}
-        let own = source_of(key_head, key_of(task, step, lane % STEP_KEYS));
+        let own = source_of(key_head, step, key_of(task, step, lane % STEP_KEYS));
 {% endif %}
 {% for c in keys %}
         let key{{ c }} = key_of(task, step, {{ c }}u);
   {% if shares_loads %}
         let is_present{{ c }} = subgroupShuffle(own.k_size, {{ c }}u) > 0u;
   {% else %}
-        let source{{ c }} = source_of(key_head, key{{ c }});
+        let source{{ c }} = source_of(key_head, step, key{{ c }});
         let is_present{{ c }} = source{{ c }}.k_size > 0u;
   {% endif %}
 {% endfor %}
@@ -218,28 +218,36 @@ fn main(
   {% endfor %}
         let is_real = first_row + turn < task.rows;
   {% if adds_lists %}
+        let slope = slope_of(row);
+        if task.takes_lists & (params.first_slot > 0u) {
+            let partial = partial_at(task.part, row.record);
+            let merged = merge(slope, softmax, load_softmax(partial));
+            softmax = merged.softmax;
+    {% for d in range(value_quads) %}
+            output_{{ d }} = output_{{ d }} * merged.decay + load_values(partial, {{ d }}u) * merged.weight;
+    {% endfor %}
+        }
         // The row's own keys come here, where its query and its sums need no loading.
         let list = list_of(row);
-        if is_real & (list.end > 0u) {
+        if is_real & task.takes_lists & (list.end > 0u) {
     {% for d in range(head_quads) %}
 {{ pick("q", "_" ~ d) -}}
     {% endfor %}
-            let slope = slope_of(row);
             var done = 0u;
             loop {
                 let listed = listed_key(row, list, done);
-                var product = 0.0;
+                if listed.is_visible {
+                    var product = 0.0;
     {% for d in range(head_quads) %}
-                product += dot(q_{{ d }}, listed_k(listed, {{ d }}u));
+                    product += dot(q_{{ d }}, listed_k(listed, {{ d }}u));
     {% endfor %}
-                let score = listed_score(row, listed, product);
-                let peak = higher(slope, score, softmax.peak);
-                let decay = exp(lead(slope, softmax.peak, peak));
-                let weight = exp(lead(slope, score, peak));
-                softmax = Softmax(peak, softmax.sums * decay + sums_of(weight, score));
+                    let score = listed_score(row, listed, product);
+                    let merged = merge(slope, softmax, Softmax(score, sums_of(1.0, score)));
+                    softmax = merged.softmax;
     {% for d in range(value_quads) %}
-                output_{{ d }} = output_{{ d }} * decay + weight * listed_v(listed, {{ d }}u);
+                    output_{{ d }} = output_{{ d }} * merged.decay + listed_v(listed, {{ d }}u) * merged.weight;
     {% endfor %}
+                }
                 done++;
                 if done == list.end { break; }
             }

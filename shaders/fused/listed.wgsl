@@ -24,6 +24,9 @@ fn main(@builtin(global_invocation_id) invocation: vec3u) {
         let listed{{ c }} = listed_key(row, list, done + {{ c }}u);
         var product{{ c }} = 0.0;
 {% endfor %}
+        if !({% for c in keys %}{{ " | " if c else "" }}listed{{ c }}.is_visible{% endfor %}) {
+            continue;
+        }
         for (var quad = 0u; quad < quads_of(params.head_size); quad++) {
             let query = query_quad(row, quad);
 {% for c in keys %}

@@ -159,10 +159,9 @@ impl BandSteps<'_> {
             });
         match &self.band.walk {
             _ if !self.kernels.sizes.binds_output_early => Stage::Output,
-            Walk::Fused(walk) if self.band.tiles_finish_rows(walk) && is_apart => {
-                Stage::Tiles(walk.tile)
-            }
-            Walk::Fused(walk) if walk.parts > 1 && walk.longest_list == 0 => Stage::Combine,
+            Walk::Fused(walk) if walk.longest_list > 0 && !walk.tasks_take_lists => Stage::Output,
+            Walk::Fused(walk) if walk.parts > 1 => Stage::Combine,
+            Walk::Fused(walk) if !walk.has_gaps && is_apart => Stage::Tiles(walk.tile),
             _ => Stage::Output,
         }
     }
@@ -173,7 +172,7 @@ impl BandSteps<'_> {
         if walk.has_gaps {
             self.clear_state();
         }
-        let listed_in_tiles = if self.band.tiles_finish_rows(walk) { walk.longest_list } else { 0 };
+        let listed_in_tiles = if walk.tasks_take_lists { walk.longest_list } else { 0 };
         for list in &walk.task_lists {
             let params = on_part(params, &(0..listed_in_tiles));
             let params =
@@ -281,7 +280,10 @@ impl BandSteps<'_> {
         let vectors = |input: Input| {
             tensor(input.name(), Some(first_vector..first_vector + params.take as usize))
         };
-        let params = Params { writes_output: (stage == self.output_stage()).into(), ..params };
+        let is_continued = slots.end < call.shape.keys
+            && matches!(&band.walk, Walk::Fused(walk) if walk.tasks_take_lists);
+        let writes_output = (stage == self.output_stage() && !is_continued).into();
+        let params = Params { writes_output, ..params };
         // What a stage binds where it could write the output, but this time does not.
         let element = call.layout(OUTPUT).map_or(Element::F32, Layout::element);
         let no_output = Tensor::scratch(ScratchKind::Scores, Layout::new(element, [4]));

@@ -50,6 +50,8 @@ pub(crate) struct FusedWalk {
     /// The word at which each entry has the first word and the length of its list of keys.
     pub(crate) key_lists: u32,
     pub(crate) longest_list: usize,
+    /// Otherwise the lists have a pass of their own.
+    pub(crate) tasks_take_lists: bool,
 }
 
 /// The tasks on one chunk of keys.
@@ -208,12 +210,6 @@ impl Band {
             Walk::Fused(walk) if walk.parts > 1 => walk.parts,
             _ => 0,
         }
-    }
-
-    /// Whether each row has one task, which can also add its listed keys.
-    pub(crate) fn tiles_finish_rows(&self, walk: &FusedWalk) -> bool {
-        let has_one_task = walk.parts == 1 && !walk.has_gaps && self.region.chunks() == 1;
-        has_one_task && walk.longest_list <= walk.tile.longest_list()
     }
 
     pub(crate) fn term_layout(&self, problem: &Problem) -> TermLayout {

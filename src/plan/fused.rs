@@ -3,12 +3,17 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use bytemuck::Zeroable;
+
 use super::band::{FusedWalk, Roster, TaskList};
 use super::geometry::Tile;
 use super::keys::Span;
 use super::runs::{PlacedRun, Slots, Sweeper};
 use super::words::{Run, Task, Words};
 use crate::Result;
+
+/// Beyond this, a task in every chunk for each tile costs more than a pass for the lists.
+const MOST_CHUNKS_WITH_LISTS: usize = 4;
 
 /// Rows that walk their keys together.
 struct TileRuns {
@@ -64,9 +69,11 @@ pub(super) fn schedule(roster: &mut Roster<'_>, words: &mut Words) -> Result<Fus
             }
         }
     }
-    let mut walk = assign_tasks(roster, tile, tiles, words);
-    (walk.key_lists, walk.longest_list) = lists.write(roster.entries.len(), words);
-    Ok(walk)
+    let (key_lists, longest_list) = lists.write(roster.entries.len(), words);
+    let tasks_take_lists = (1..=tile.longest_list()).contains(&longest_list)
+        && roster.region.chunks() <= MOST_CHUNKS_WITH_LISTS;
+    let walk = assign_tasks(roster, tile, tiles, tasks_take_lists, words);
+    Ok(FusedWalk { key_lists, longest_list, ..walk })
 }
 
 /// Cuts a plane's entries into tiles that line up with blocks of rows and with long documents.
@@ -98,40 +105,56 @@ fn cut_into_tiles(roster: &Roster<'_>, plane: Range<usize>, tile_rows: usize) ->
     tiles
 }
 
-/// Divides each tile's runs into tasks, each with a partial result of its own.
+/// Divides each tile's runs into tasks, and gives those their partial results.
 fn assign_tasks(
     roster: &Roster<'_>,
     tile: Tile,
     tiles: Vec<TileRuns>,
+    tasks_take_lists: bool,
     words: &mut Words,
 ) -> FusedWalk {
     let most_steps = steps_for_a_task(roster, tile, &tiles);
     let mut next_part = vec![0; roster.entries.len()];
     let mut by_chunk = BTreeMap::<usize, Vec<Task>>::new();
     let mut written = 0;
-    for TileRuns { mut entries, dilation, runs } in tiles.into_iter().filter(|t| !t.runs.is_empty())
-    {
+    for TileRuns { mut entries, dilation, runs } in tiles {
+        let mut walks = Vec::new();
+        for alike in runs.chunk_by(|a, b| a.shift == b.shift) {
+            let groups = divide(alike, tile.step_keys, dilation, most_steps).into_iter();
+            walks.extend(groups.map(|(runs, steps)| (alike[0].chunk, alike[0].shift, runs, steps)));
+        }
+        // Each row is in one undilated tile, whose first task in each chunk takes its list.
+        let has_lists = tasks_take_lists && dilation == 1;
+        let mut lists_due = vec![true; if has_lists { roster.region.chunks() } else { 0 }];
+        for chunk in 0..lists_due.len() {
+            if walks.iter().all(|walk| walk.0 != chunk) {
+                walks.push((chunk, 0, vec![Run::zeroed()], 1));
+            }
+        }
+        if walks.is_empty() {
+            continue;
+        }
         let rows = entries.len();
         // Spare rows repeat a real one, so that every load is valid.
         entries.resize(tile.rows(), entries[0]);
         let listed_at = words.push_words(&entries);
-        let mut part = entries.iter().map(|&entry| next_part[entry as usize]).max().unwrap_or(0);
-        for alike in runs.chunk_by(|a, b| a.shift == b.shift) {
-            for (runs, steps) in divide(alike, tile.step_keys, dilation, most_steps) {
-                by_chunk.entry(alike[0].chunk).or_default().push(Task {
-                    entries: listed_at,
-                    rows: rows as u32,
-                    runs: words.push(&runs),
-                    steps: steps as u32,
-                    dilation: dilation as u32,
-                    shift: alike[0].shift as u32,
-                    part,
-                    padding: 0,
-                });
-                part += 1;
-                written += rows;
-            }
+        let first_part = entries.iter().map(|&entry| next_part[entry as usize]).max().unwrap_or(0);
+        let mut part = first_part + u32::from(has_lists);
+        for (chunk, shift, runs, steps) in walks {
+            let takes_lists = lists_due.get_mut(chunk).is_some_and(std::mem::take);
+            by_chunk.entry(chunk).or_default().push(Task {
+                entries: listed_at,
+                rows: rows as u32,
+                runs: words.push(&runs),
+                steps: steps as u32,
+                dilation: dilation as u32,
+                shift: shift as u32,
+                part: if takes_lists { first_part } else { part },
+                takes_lists: takes_lists.into(),
+            });
+            part += u32::from(!takes_lists);
         }
+        written += rows * (part - first_part) as usize;
         entries.iter().for_each(|&entry| next_part[entry as usize] = part);
     }
     let parts = next_part.iter().max().map_or(1, |&parts| parts.max(1) as usize);
@@ -149,6 +172,7 @@ fn assign_tasks(
         has_gaps,
         key_lists: 0,
         longest_list: 0,
+        tasks_take_lists,
     }
 }
 

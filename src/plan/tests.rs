@@ -43,16 +43,31 @@ impl Walker<'_> {
                 let task: Task = self.read(4 * list.first_quad, index);
                 for row in 0..task.rows as usize {
                     let entry = self.read::<u32>(task.entries, row) as usize;
-                    assert!(parts.insert((entry, task.part)), "two tasks write one partial result");
+                    let continues = task.takes_lists != 0 && list.chunk > 0;
+                    let is_first = parts.insert((entry, task.part));
+                    assert_eq!(
+                        is_first, !continues,
+                        "a task overwrites or misses a partial result"
+                    );
                     self.walk_row(&task, walk.tile.step_keys, list.chunk, row, entry);
+                    if task.takes_lists != 0 {
+                        self.walk_list(walk, entry, self.band.region.chunk(list.chunk));
+                    }
                 }
             }
         }
         assert_eq!(walk.has_gaps, parts.len() < walk.parts * self.band.entries);
-        for entry in (0..self.band.entries).filter(|_| walk.longest_list > 0) {
-            let [first, length] = self.read::<[u32; 2]>(walk.key_lists, entry);
-            for index in 0..length as usize {
-                self.visit(entry, self.read::<u32>(first, index) as usize, 0.0);
+        if walk.longest_list > 0 && !walk.tasks_take_lists {
+            (0..self.band.entries).for_each(|entry| self.walk_list(walk, entry, 0..usize::MAX));
+        }
+    }
+
+    fn walk_list(&mut self, walk: &FusedWalk, entry: usize, slots: std::ops::Range<usize>) {
+        let [first, length] = self.read::<[u32; 2]>(walk.key_lists, entry);
+        for index in 0..length as usize {
+            let slot = self.read::<u32>(first, index) as usize;
+            if slots.contains(&slot) {
+                self.visit(entry, slot, 0.0);
             }
         }
     }
@@ -62,7 +77,7 @@ impl Walker<'_> {
         let (mut runs, mut steps) = (0.., 0);
         while steps < task.steps as usize {
             let run: Run = self.read(4 * task.runs, runs.next().unwrap());
-            steps += (run.keys as usize).div_ceil(step_keys);
+            steps += (run.keys as usize).div_ceil(step_keys).max(1);
             for key in 0..(run.keys as usize).next_multiple_of(step_keys) {
                 let bit = row * step_keys + key % step_keys;
                 if self.read::<u32>(run.mask, bit / 32) >> (bit % 32) & 1 == 1 {

@@ -19,6 +19,7 @@ pub(crate) struct Entry {
 pub(crate) struct Run {
     /// Counted from the start of the chunk.
     pub(crate) first_slot: u32,
+    /// A run of none is one idle step, for a task that only takes lists.
     pub(crate) keys: u32,
     /// The word at which the mask starts. Bit `row * step_keys + key` says that a pair is visible.
     pub(crate) mask: u32,
@@ -41,7 +42,9 @@ pub(crate) struct Task {
     pub(crate) shift: u32,
     /// Which of its rows' partial results the task writes.
     pub(crate) part: u32,
-    pub(crate) padding: u32,
+    /// Whether it also adds those of its rows' listed keys that lie in its chunk. A tile's tasks
+    /// that do so share one part: each adds to what that of the chunk before has left.
+    pub(crate) takes_lists: u32,
 }
 
 /// Neighbouring entries of one item and head: the rows of a matrix product's tile.

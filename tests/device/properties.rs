@@ -74,6 +74,7 @@ proptest! {
         let engine = match kernel {
             0 => engine.with_kernel(Kernel::Staged),
             1 => engine.with_tiling(Tiling::Gpu),
+            2 => engine.with_tiling(Tiling::Cpu),
             _ => engine,
         };
         check(&engine, &drawn, kernel == 0);
