@@ -174,12 +174,11 @@ fn ten_thousand_calls_with_changing_lengths_stay_flat() {
             let outputs = Outputs::new(cut(job.outputs.output(), queries));
             block_on(engine.submit(&job.plan.recording(&inputs, &outputs).unwrap())).unwrap();
         }
-        // What a call has let go of is freed by the next submission.
-        for _ in 0..2 {
-            block_on(engine.submit(&job.recording().unwrap())).unwrap();
-        }
+        block_on(engine.submit(&job.recording().unwrap())).unwrap();
+        // The report's allocated bytes include padding, which depends on where each buffer landed.
+        let report = engine.device().generate_allocator_report();
         let allocated =
-            engine.device().generate_allocator_report().map(|report| report.total_allocated_bytes);
+            report.map(|report| (report.allocations.len(), report.total_reserved_bytes));
         (engine.pipeline_count(), engine.scratch_bytes(), allocated)
     };
     let settled = run(48 * 47);
