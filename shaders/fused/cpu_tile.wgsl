@@ -29,7 +29,8 @@
 {% endmacro %}
 
 {# Runs its block for each of the thread's rows, with `turn` and `row` defined. Unrolled, the loads
-   and stores in it would take long to compile, and cost time even in a branch that no lane takes. #}
+   and stores in it would take long to compile, and cost time even in a branch that no lane takes.
+   Mesa would unroll it too, if its bound were a constant. #}
 {% macro row_by_row() %}
     var turn = 0u;
     loop {
@@ -39,7 +40,7 @@
   {% endfor %}
 {{ caller() -}}
         turn++;
-        if turn == {{ thread_rows }}u { break; }
+        if first_row + turn >= end_row { break; }
     }
 {% endmacro %}
 
@@ -91,6 +92,7 @@ fn main(
     let first_row = lane * {{ thread_rows }}u;
 {% endif %}
     let task = task_of(task_index);
+    let end_row = min(first_row + {{ thread_rows }}u, task.rows);
 
 {% for r in rows %}
     let row{{ r }} = task_row(task, first_row + {{ r }}u);
@@ -216,7 +218,7 @@ fn main(
   {% for d in range(value_quads) %}
 {{ pick("output", "_" ~ d) -}}
   {% endfor %}
-        let is_real = first_row + turn < task.rows;
+        let is_real = first_row < end_row;
   {% if adds_lists %}
         let slope = slope_of(row);
         if task.takes_lists & (params.first_slot > 0u) {
