@@ -44,10 +44,10 @@ impl Tile {
             // At most 128 registers of accumulators.
             return Self { thread_rows: fitting(256, narrow.value_quads, 4), ..narrow };
         }
-        // The compile time grows faster than the unrolled body, so its size is capped. Rows come
-        // first, since they share each load.
+        // The compile time grows steeply with a thread's variables and with its loads.
         let quads = narrow.head_quads + narrow.value_quads;
-        let (thread_rows, step_keys) = (fitting(1024, quads, 8), if quads <= 64 { 4 } else { 1 });
+        let has_few_loads = quads <= 64 || target == Target::Cpu { shuffles: true };
+        let (thread_rows, step_keys) = (fitting(512, quads, 8), if has_few_loads { 4 } else { 1 });
         Self { row_threads: CPU_LANES, thread_rows, step_keys, ..narrow }
     }
 
