@@ -101,6 +101,11 @@ impl Sizes {
         let has_vectors = matches!(attention.position.0, Scheme::Shaw { .. } | Scheme::Xl { .. });
         let product =
             |columns| ProductTile::new(target, columns, is_small || queries <= Tile::FEW_ROWS);
+        let pair_product = match attention.position.0 {
+            // Its table is seldom clipped, which makes this product as large as that with the keys.
+            Scheme::Xl { .. } if !is_staged => product(usize::MAX).widened(),
+            _ => product(usize::MAX),
+        };
         let listed = attention.pattern.parts.iter().map(|part| match *part {
             Part::Random { count, block: 1, .. } => count.min(4),
             _ => 0,
@@ -111,12 +116,12 @@ impl Sizes {
             narrow: narrow_rows
                 .filter(|_| !is_staged)
                 .map(|rows| Tile::narrow(target, head_size, value_size, rows)),
-            product_rows: (is_staged || has_vectors).then(|| product(usize::MAX).rows()),
+            product_rows: (is_staged || has_vectors).then(|| pair_product.rows()),
         };
         Self {
             target,
             shapes,
-            pair_product: product(usize::MAX),
+            pair_product,
             value_product: product(value_size),
             list_step: listed.sum::<usize>().min(4),
             combined_quads: if target == Target::Gpu { 1 } else { 4 },

@@ -135,6 +135,13 @@ impl ProductTile {
         Self { target, thread_rows, columns }
     }
 
+    /// For very many columns. On a CPU, the rows are loaded half as often, for a longer compile.
+    pub(crate) fn widened(self) -> Self {
+        let is_bound_by_rows =
+            self.target == Target::Cpu { shuffles: true } && self.thread_rows > 1;
+        Self { columns: if is_bound_by_rows { 2 * self.columns } else { self.columns }, ..self }
+    }
+
     pub(crate) fn rows(&self) -> usize {
         self.thread_rows * if self.target == Target::Gpu { GPU_SIDE } else { CPU_LANES }
     }
