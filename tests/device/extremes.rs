@@ -48,6 +48,26 @@ fn the_cpu_tiling_without_subgroups() {
 }
 
 #[test]
+fn unclipped_position_vectors_fill_several_tiles() {
+    let (queries, keys) = (150, 203);
+    let (left, right, distances) = (keys - 1, queries - 1, queries + keys - 1);
+    let arrays = cross([1, 2], queries, keys, [16, 16]);
+    let table = |seed| noise(&[2, distances, 16], seed);
+    let shaw = arrays.clone().with(Input::ShawKeys, table(4)).with(Input::ShawValues, table(5));
+    let xl = arrays
+        .with(Input::XlKeys, table(4))
+        .with(Input::XlContentBias, noise(&[2, 16], 5))
+        .with(Input::XlPositionBias, noise(&[2, 16], 6));
+    let calls = [(Position::shaw(left, right), shaw), (Position::transformer_xl(left, right), xl)];
+    for (position, arrays) in calls {
+        let attention = Attention::new().position(position).query_offset(53);
+        for engine in [ENGINE.with_tiling(Tiling::Cpu), PORTABLE.with_tiling(Tiling::Gpu)] {
+            assert_right(&engine, &attention, &arrays);
+        }
+    }
+}
+
+#[test]
 fn alibi_keeps_its_precision_where_every_visible_key_is_far() {
     let attention = Attention::new().position(Position::alibi_with_slopes([0.37, 0.011]));
     let padding = Array2::from_shape_fn((1, 9000), |(_, key)| key < 40);
