@@ -8,8 +8,7 @@ use ndarray::{Axis, Ix4, s};
 use pollster::block_on;
 use support::{ENGINE, PORTABLE, assert_close, assert_right, noise, self_attention};
 use wgpu_attention::{
-    Arrays, Attention, Element, Engine, Layout, Outputs, Pattern, Position, Tensors, Tiling,
-    reference,
+    Arrays, Attention, Element, Layout, Outputs, Pattern, Position, Tensors, Tiling, reference,
 };
 
 /// The ends, both sides of each eighth, where splits fall, and some others.
@@ -18,32 +17,30 @@ fn sampled_rows(rows: usize) -> Vec<usize> {
     edges.chain([0, 1, 2, rows / 3, rows * 5 / 7, rows - 1]).collect()
 }
 
-/// Also checks the promised bound on scratch memory, for three listed keys a row.
-fn assert_rows_right(
-    engine: &Engine,
-    attention: &Attention,
-    arrays: &Arrays<'_>,
-    inputs: &Tensors,
-) {
+/// In both tilings. Also checks the promised bound on scratch memory, for three listed keys a row.
+fn assert_rows_right(attention: &Attention, arrays: &Arrays<'_>, inputs: &Tensors) {
     let shape = attention.shape(inputs).unwrap();
     let layout = Layout::new(Element::F32, shape.output());
-    let outputs = Outputs::new(engine.allocate(layout).unwrap());
-    let plan = engine.plan(attention, inputs, &outputs).unwrap();
-    assert!(
-        plan.scratch_bytes()
-            <= (2 * layout.buffer_size()).max(64 << 20) + 12 * shape.queries as u64
-    );
-    block_on(engine.submit(&plan.recording(inputs, &outputs).unwrap())).unwrap();
-
     let rows = sampled_rows(shape.queries);
-    let output =
-        block_on(engine.download(outputs.output())).unwrap().into_dimensionality::<Ix4>().unwrap();
     let expected = reference::attend_rows(attention, arrays, &rows).unwrap().output;
-    assert_close("output", &output.select(Axis(2), &rows), &expected, 5e-5);
+    for tiling in [Tiling::Cpu, Tiling::Gpu] {
+        let engine = ENGINE.with_tiling(tiling);
+        let outputs = Outputs::new(engine.allocate(layout).unwrap());
+        let plan = engine.plan(attention, inputs, &outputs).unwrap();
+        assert!(
+            plan.scratch_bytes()
+                <= (2 * layout.buffer_size()).max(64 << 20) + 12 * shape.queries as u64
+        );
+        block_on(engine.submit(&plan.recording(inputs, &outputs).unwrap())).unwrap();
+
+        let output = block_on(engine.download(outputs.output())).unwrap();
+        let output = output.into_dimensionality::<Ix4>().unwrap().select(Axis(2), &rows);
+        assert_close(&format!("output in {tiling:?}"), &output, &expected, 5e-5);
+    }
 }
 
-fn check(engine: &Engine, attention: &Attention, arrays: &Arrays<'_>) {
-    assert_rows_right(engine, attention, arrays, &engine.upload_all(arrays).unwrap());
+fn check(attention: &Attention, arrays: &Arrays<'_>) {
+    assert_rows_right(attention, arrays, &ENGINE.upload_all(arrays).unwrap());
 }
 
 fn sparse_alibi(each_side: usize, tokens: usize) -> Attention {
@@ -60,21 +57,19 @@ fn a_million_tokens_from_three_buffers_and_from_one() {
     let fused = noise(&[tokens, 192], 1);
     let [q, k, v] = [0, 64, 128].map(|first| fused.slice(s![.., first..first + 64]));
     let arrays = Arrays::new(q, k, v);
-    check(&ENGINE, &attention, &arrays);
+    check(&attention, &arrays);
 
     let fused = ENGINE.upload(&fused).unwrap();
     let [q, k, v] = [0, 64, 128]
         .map(|first| fused.with_layout(fused.layout().narrow(1, first..first + 64).unwrap()));
-    assert_rows_right(&ENGINE, &attention, &arrays, &Tensors::new(q, k, v));
+    assert_rows_right(&attention, &arrays, &Tensors::new(q, k, v));
 }
 
 #[test]
 fn seventy_rows_over_600_001_keys() {
     let arrays =
         Arrays::new(noise(&[70, 64], 1), noise(&[600_001, 64], 2), noise(&[600_001, 64], 3));
-    for tiling in [Tiling::Cpu, Tiling::Gpu] {
-        check(&ENGINE.with_tiling(tiling), &Attention::new(), &arrays);
-    }
+    check(&Attention::new(), &arrays);
 }
 
 #[test]
@@ -93,10 +88,9 @@ fn batch_items_past_the_grid_limit_under_default_limits() {
 #[test]
 fn default_alibi_slopes_at_300_000_tokens() {
     let arrays = self_attention(&[8, 300_000, 4]);
-    check(&ENGINE, &sparse_alibi(8, 300_000), &arrays);
+    check(&sparse_alibi(8, 300_000), &arrays);
     // Most rows then see only far keys.
     check(
-        &ENGINE,
         &Attention::new().position(Position::alibi()).pattern(Pattern::global([0, 1, 2])),
         &arrays,
     );

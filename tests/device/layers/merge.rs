@@ -6,12 +6,12 @@ use ndarray::{Array4, ArrayD, Axis, array, s};
 use proptest::prelude::*;
 use wgpu_attention::Element::{self, F16, F32};
 use wgpu_attention::{
-    Arrays, Attention, Coverage, Engine, Input, Merge, Outputs, Pattern, Tensor, reference,
+    Arrays, Attention, Coverage, Engine, Input, Merge, Outputs, Pattern, Tensor, Tiling, reference,
 };
 
 use super::schemes::{SCHEMES, position};
 use super::{download, poisoned, run};
-use crate::support::{CRAMPED, ENGINE, assert_close, noise, seeded, tolerance};
+use crate::support::{CRAMPED, ENGINE, PORTABLE, assert_close, noise, seeded, tolerance};
 
 fn result(engine: &Engine, element: Element, shape: &[usize]) -> Outputs<Tensor> {
     Outputs::new(poisoned(engine, element, shape)).with_lse(poisoned(engine, F32, &shape[..3]))
@@ -29,7 +29,6 @@ proptest! {
         window in prop::option::of((0..12_usize, 0..12_usize, 1..3_usize)),
         [causal, has_sinks, goes_by_position, is_in_place] in any::<[bool; 4]>(),
     ) {
-        let engine = &*ENGINE;
         let (position, tables) = position(scheme, 4, (8, 8));
         let mut pattern = window.map_or_else(Pattern::full, |(l, r, step)| Pattern::dilated_window(l, r, step));
         if goes_by_position {
@@ -47,21 +46,23 @@ proptest! {
 
         let mask = Coverage::of(&whole, &all.layouts().unwrap()).unwrap().mask(0, 0).unwrap();
         let cut = cut.index(keys + 1);
-        let [first, second] = [(0..cut, has_sinks), (cut..keys, false)].map(|(keys, has_sinks)| {
-            let mut attention = whole.clone().query_offset(offset - keys.start as i64);
-            if goes_by_position {
-                let columns = mask.slice(s![.., keys.clone()]).to_owned();
-                attention = attention.pattern(Pattern::mask(columns.insert_axis(Axis(0)).insert_axis(Axis(0))));
-            }
-            let inputs = engine.upload_all(&arrays(keys, has_sinks)).unwrap();
-            let part = result(engine, F32, expected.output.shape());
-            run(engine, engine.plan(&attention, &inputs, &part).unwrap().recording(&inputs, &part));
-            part
-        });
-        let merged = if is_in_place { first.clone() } else { result(engine, F32, expected.output.shape()) };
-        run(engine, Merge::new(engine, &first, &second, &merged).unwrap().recording(&first, &second, &merged));
-        assert_close("output", &download(engine, merged.output()), &expected.output.into_dyn(), tolerance(F32));
-        assert_close("lse", &download(engine, merged.lse().unwrap()), &expected.lse.into_dyn(), tolerance(F32));
+        for engine in [&*ENGINE, &PORTABLE.with_tiling(Tiling::Gpu)] {
+            let [first, second] = [(0..cut, has_sinks), (cut..keys, false)].map(|(keys, has_sinks)| {
+                let mut attention = whole.clone().query_offset(offset - keys.start as i64);
+                if goes_by_position {
+                    let columns = mask.slice(s![.., keys.clone()]).to_owned();
+                    attention = attention.pattern(Pattern::mask(columns.insert_axis(Axis(0)).insert_axis(Axis(0))));
+                }
+                let inputs = engine.upload_all(&arrays(keys, has_sinks)).unwrap();
+                let part = result(engine, F32, expected.output.shape());
+                run(engine, engine.plan(&attention, &inputs, &part).unwrap().recording(&inputs, &part));
+                part
+            });
+            let merged = if is_in_place { first.clone() } else { result(engine, F32, expected.output.shape()) };
+            run(engine, Merge::new(engine, &first, &second, &merged).unwrap().recording(&first, &second, &merged));
+            assert_close("output", &download(engine, merged.output()), &expected.output.view().into_dyn(), tolerance(F32));
+            assert_close("lse", &download(engine, merged.lse().unwrap()), &expected.lse.view().into_dyn(), tolerance(F32));
+        }
     }
 }
 
