@@ -127,6 +127,27 @@ pub(crate) fn calls() -> impl Strategy<Value = Drawn> {
     )
 }
 
+/// Llama's head size, for many rows. Its shaders are slow to compile, so there is one variant.
+pub(crate) fn prefill_at_head_size_128() -> impl Strategy<Value = Drawn> {
+    (calls(), 9..150_usize, 1..150_usize).prop_map(|(drawn, queries, keys)| Drawn {
+        variant: VARIANTS[0],
+        lengths: (queries, keys),
+        head_sizes: (128, 128),
+        ..drawn
+    })
+}
+
+/// Llama's head size, for one row, with four heads for each key head and keys in f16.
+pub(crate) fn decoding_at_head_size_128() -> impl Strategy<Value = Drawn> {
+    (calls(), 1..600_usize).prop_map(|(drawn, keys)| Drawn {
+        variant: VARIANTS[2],
+        planes: (drawn.planes.0, drawn.planes.1, 4),
+        lengths: (1, keys),
+        head_sizes: (128, 128),
+        ..drawn
+    })
+}
+
 struct Builder<'a> {
     drawn: &'a Drawn,
     random: Rng,

@@ -4,7 +4,7 @@ use pollster::block_on;
 use proptest::prelude::*;
 use wgpu_attention::{Coverage, Element, Engine, Kernel, Outputs, Tensor, Tiling, reference};
 
-use crate::drawn::{Drawn, calls};
+use crate::drawn::{Drawn, calls, decoding_at_head_size_128, prefill_at_head_size_128};
 use crate::placed::Arena;
 use crate::support::{CRAMPED, ENGINE, PORTABLE, assert_close, seeded, tolerance};
 
@@ -63,8 +63,7 @@ proptest! {
     }
 
     #[test]
-    fn staged_with_weights(drawn in calls()) {
-        let tiling = if drawn.causal { Tiling::Cpu } else { Tiling::Gpu };
+    fn staged_with_weights(drawn in calls(), tiling in prop::sample::select(&[Tiling::Cpu, Tiling::Gpu][..])) {
         check(&ENGINE.with_tiling(tiling), &drawn, true);
     }
 
@@ -90,5 +89,21 @@ proptest! {
         prop_assert_eq!(coverage.pairs(), has_weight.iter().map(|&has| u64::from(has)).sum::<u64>());
         let (item, head) = (weights.dim().0 - 1, weights.dim().1 - 1);
         prop_assert_eq!(coverage.mask(item, head).unwrap(), has_weight.slice(ndarray::s![item, head, .., ..]));
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded(20))]
+
+    #[test]
+    fn prefill_at_head_size_128_in_both_tilings(drawn in prefill_at_head_size_128()) {
+        check(&ENGINE.with_tiling(Tiling::Cpu), &drawn, false);
+        check(&PORTABLE.with_tiling(Tiling::Gpu), &drawn, false);
+    }
+
+    #[test]
+    fn decoding_at_head_size_128_in_both_tilings(drawn in decoding_at_head_size_128()) {
+        check(&ENGINE.with_tiling(Tiling::Cpu), &drawn, false);
+        check(&PORTABLE.with_tiling(Tiling::Gpu), &drawn, false);
     }
 }

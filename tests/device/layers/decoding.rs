@@ -172,6 +172,27 @@ proptest! {
 }
 
 #[test]
+fn head_size_128_in_both_tilings() {
+    let flat = Stream {
+        scheme: Scheme::None,
+        element: F32,
+        sizes: (128, 128),
+        batch: 2,
+        pattern: Pattern::full(),
+        tokens: 150,
+        capacity: 160,
+        step: 8,
+        earlier: 0,
+        seed: 1,
+    };
+    let ring = Stream { pattern: Pattern::window(70, 0), capacity: 80, ..flat.clone() };
+    for engine in [ENGINE.with_tiling(Tiling::Cpu), PORTABLE.with_tiling(Tiling::Gpu)] {
+        check(&engine, &flat);
+        check(&engine, &ring);
+    }
+}
+
+#[test]
 fn a_cache_larger_than_a_binding() {
     for (capacity, tokens) in [(300, 300), (220, 500)] {
         let stream = Stream {
