@@ -6,6 +6,8 @@ mod drawn;
 mod extremes;
 mod inspection;
 mod layers;
+mod pipeline_cache;
 mod placed;
 mod properties;
+mod shuffles;
 mod support;

@@ -23,13 +23,18 @@ pub(crate) static CRAMPED: LazyLock<Engine> = LazyLock::new(|| {
     })
 });
 
-/// A new device, opened as an application would.
-pub(crate) fn open_with(required_limits: wgpu::Limits) -> Engine {
+/// The adapter that wgpu's variables choose, on an instance of its own.
+pub(crate) fn adapter() -> wgpu::Adapter {
     let mut descriptor = wgpu::InstanceDescriptor::new_without_display_handle();
     descriptor.flags = wgpu::InstanceFlags::empty();
     let instance = wgpu::Instance::new(descriptor.with_env());
     let adapter = block_on(wgpu::util::initialize_adapter_from_env_or_default(&instance, None));
-    let adapter = adapter.expect("the tests need a GPU or lavapipe");
+    adapter.expect("the tests need a GPU or lavapipe")
+}
+
+/// A new device, opened as an application would.
+pub(crate) fn open_with(required_limits: wgpu::Limits) -> Engine {
+    let adapter = adapter();
     let required_features = Engine::helpful_features(&adapter);
     let descriptor =
         wgpu::DeviceDescriptor { required_features, required_limits, ..Default::default() };
