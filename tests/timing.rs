@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use pollster::block_on;
 use wgpu_attention::ndarray::Array2;
-use wgpu_attention::{Arrays, Attention, Element, Engine, Layout, Outputs};
+use wgpu_attention::{Arrays, Attention, Element, Engine, Layout, Outputs, reference};
 
 /// A portable device has no timestamp queries, so the two take different clocks.
 fn engines() -> [Engine; 2] {
@@ -15,14 +15,18 @@ fn engines() -> [Engine; 2] {
 
 #[test]
 fn a_timed_recording_runs_whole_or_in_slices() {
-    let ones = Array2::<f32>::ones([200, 8]);
+    let mut random = fastrand::Rng::with_seed(1);
+    let [q, k, v] =
+        [(); 3].map(|()| Array2::from_shape_simple_fn([200, 8], || 4.0 * random.f32() - 2.0));
+    let arrays = Arrays::new(q, k, v);
+    let expected = reference::attend(&Attention::new(), &arrays).unwrap().output;
     for (engine, budget) in engines().iter().flat_map(|e| [(e, u64::MAX), (e, 100_000)]) {
         let slices = Arc::new(AtomicUsize::new(0));
         let counter = slices.clone();
         let engine = engine.with_slice_budget(budget).with_progress(move |_| {
             counter.fetch_add(1, Ordering::Relaxed);
         });
-        let inputs = engine.upload_all(&Arrays::new(&ones, &ones, &ones)).unwrap();
+        let inputs = engine.upload_all(&arrays).unwrap();
         let outputs = Outputs::new(engine.allocate(Layout::new(Element::F32, [200, 8])).unwrap());
         let plan = engine.plan(&Attention::new(), &inputs, &outputs).unwrap();
 
@@ -31,7 +35,10 @@ fn a_timed_recording_runs_whole_or_in_slices() {
         assert!(!time.is_zero() && time <= start.elapsed(), "{time:?}");
         assert_eq!(slices.load(Ordering::Relaxed) == 1, budget == u64::MAX);
         let output = block_on(engine.download(outputs.output())).unwrap();
-        assert!(output.iter().all(|value| (value - 1.0).abs() < 1e-5));
+        assert_eq!(output.len(), expected.len());
+        for (&found, expected) in output.iter().zip(&expected) {
+            assert!((f64::from(found) - expected).abs() < 1e-5, "{found}, not {expected}");
+        }
     }
 }
 
