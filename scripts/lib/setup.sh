@@ -150,3 +150,9 @@ build_unoptimised() { export CARGO_PROFILE_DEV_OPT_LEVEL=0 CARGO_PROFILE_DEV_DEB
 
 # Vectors that between them have each position scheme, each walk over keys and each element type.
 export SOME_CASES=t5_small_encoder,alibi_mpt,shaw_vits,xl_xlnet_causal,bigbird_textbook,longformer_dilated,half,cache,dense_nan,sinks
+
+# Tests that between them run each shader of the layers.
+some_layer_tests() {
+    cargo_test --test device -- layers::vectors::in_the layers::merge::into_half_precision \
+        layers::whole::half_precision layers::whole::prompts_of_different_lengths
+}
