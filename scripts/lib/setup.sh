@@ -127,8 +127,8 @@ need_npm_packages() {
         conda_prefix node-22 nodejs=22
         PATH=$TOOLS/node-22/bin:$PATH
     fi
-    [[ web-demo/node_modules/.package-lock.json -nt web-demo/package-lock.json ]] ||
-        npm ci --prefix web-demo --no-audit --no-fund >&2
+    [[ demos/web-demo/node_modules/.package-lock.json -nt demos/web-demo/package-lock.json ]] ||
+        npm ci --prefix demos/web-demo --no-audit --no-fund >&2
 }
 
 # python_environment NAME PACKAGE...: puts $TOOLS/NAME, with these packages, first on the path.

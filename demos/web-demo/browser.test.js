@@ -8,7 +8,7 @@ import { createInterface } from "node:readline";
 import { after, before, test } from "node:test";
 import { chromium } from "playwright-core";
 
-const ROOT = join(import.meta.dirname, "..");
+const ROOT = join(import.meta.dirname, "../..");
 const TARGET = process.env.CARGO_TARGET_DIR ?? join(ROOT, "target");
 const FLAGS = [
   "--enable-unsafe-webgpu",
@@ -25,7 +25,7 @@ const FLAGS = [
 /** @type {import("playwright-core").Browser | undefined} */
 let browser;
 let address = "";
-const server = spawn(join(ROOT, "web-demo/serve"), ["0"], { stdio: ["ignore", "pipe", "ignore"] });
+const server = spawn(join(import.meta.dirname, "serve"), ["0"], { stdio: ["ignore", "pipe", "ignore"] });
 
 before(async () => {
   for await (const line of createInterface(server.stdout)) {

@@ -14,7 +14,7 @@ struct Answer {
 #[test]
 #[ignore = "downloads t5-small; `.ci/run t5-example` runs it"]
 fn answers_are_those_of_transformers() {
-    let answers = include_str!("../../tests/vectors/t5_small_greedy.json");
+    let answers = include_str!("../../../tests/vectors/t5_small_greedy.json");
     let answers: Vec<Answer> = serde_json::from_str(answers).unwrap();
     assert!(!answers.is_empty());
     for Answer { prompt, ids, text } in answers {
