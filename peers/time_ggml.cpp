@@ -1,4 +1,5 @@
-// Times ggml's flash attention on its Vulkan back end. compare.py describes the arguments and files.
+// Times ggml's flash attention on its Vulkan back end. programs.py describes the arguments and files.
+// With TIME_GGML_F16_SUMS set, ggml may keep its sums in f16.
 
 #include <ggml-alloc.h>
 #include <ggml-backend.h>
@@ -6,6 +7,7 @@
 
 #include <chrono>
 #include <cmath>
+#include <cstdlib>
 #include <filesystem>
 #include <fstream>
 #include <iostream>
@@ -32,6 +34,14 @@ template <typename T> static std::vector<T> read_values(const char *file) {
 template <typename T> static void upload(ggml_tensor *tensor, const std::vector<T> &values) {
     require(values.size() * sizeof(T) == ggml_nbytes(tensor), "an input has the wrong size");
     ggml_backend_tensor_set(tensor, values.data(), 0, ggml_nbytes(tensor));
+}
+
+static void upload_floats(ggml_tensor *tensor, const char *file) {
+    const auto values = read_values<float>(file);
+    if (tensor->type == GGML_TYPE_F32) return upload(tensor, values);
+    std::vector<ggml_fp16_t> halves(values.size());
+    ggml_fp32_to_fp16_row(values.data(), halves.data(), values.size());
+    upload(tensor, halves);
 }
 
 // ggml takes biases and masks alike as one additive f16 tensor.
@@ -61,18 +71,20 @@ static void write_output(const ggml_tensor *output) {
 }
 
 int main(int count, char **arguments) {
-    require(count == 8, "expected seven numbers");
+    require(count == 9, "expected eight numbers");
     const auto number = [&](int index) { return std::stol(arguments[index]); };
     const long calls = number(1), heads = number(2), key_heads = number(3);
     const long queries = number(4), keys = number(5), size = number(6);
+    const ggml_type key_type = number(8) ? GGML_TYPE_F16 : GGML_TYPE_F32;
 
     ggml_backend_t device = ggml_backend_vk_init(0);
     require(device, "ggml found no Vulkan device");
     const size_t room = 8 * ggml_tensor_overhead() + ggml_graph_overhead();
     ggml_context *context = ggml_init({.mem_size = room, .mem_buffer = nullptr, .no_alloc = true});
 
+    // ggml takes queries only in f32.
     ggml_tensor *q = ggml_new_tensor_3d(context, GGML_TYPE_F32, size, queries, heads);
-    ggml_tensor *k = ggml_new_tensor_3d(context, GGML_TYPE_F32, size, keys, key_heads);
+    ggml_tensor *k = ggml_new_tensor_3d(context, key_type, size, keys, key_heads);
     ggml_tensor *v = ggml_dup_tensor(context, k);
     const auto terms = read_mask();
     ggml_tensor *mask = nullptr;
@@ -80,15 +92,15 @@ int main(int count, char **arguments) {
         mask = ggml_new_tensor_3d(context, GGML_TYPE_F16, keys, queries, terms.size() / (keys * queries));
     }
     ggml_tensor *output = ggml_flash_attn_ext(context, q, k, v, mask, 1.0 / std::sqrt(size), 0, 0);
-    ggml_flash_attn_ext_set_prec(output, GGML_PREC_F32);
+    if (!std::getenv("TIME_GGML_F16_SUMS")) ggml_flash_attn_ext_set_prec(output, GGML_PREC_F32);
     require(ggml_backend_supports_op(device, output), "ggml does not support this call");
     ggml_cgraph *graph = ggml_new_graph(context);
     ggml_build_forward_expand(graph, output);
 
     require(ggml_backend_alloc_ctx_tensors(context, device), "ggml could not allocate the tensors");
-    upload(q, read_values<float>("q.f32"));
-    upload(k, read_values<float>("k.f32"));
-    upload(v, read_values<float>("v.f32"));
+    upload_floats(q, "q.f32");
+    upload_floats(k, "k.f32");
+    upload_floats(v, "v.f32");
     if (mask) upload(mask, terms);
 
     for (long call = 0; call < calls; call++) {

@@ -1,7 +1,7 @@
 """The workloads: their inputs, in the forms that the programs read, and their answers."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -21,10 +21,11 @@ class Workload:
     causal: bool = False
     t5: bool = False
     window: int | None = None
+    half: bool = False
 
     def arguments(self) -> list[str]:
         sizes = [self.heads, self.key_heads, self.queries, self.keys, self.size]
-        return [str(number) for number in [*sizes, int(self.causal)]]
+        return [str(number) for number in [*sizes, int(self.causal), int(self.half)]]
 
     def description(self) -> str:
         fields: dict[str, object] = {"causal": self.causal}
@@ -41,8 +42,14 @@ class Workload:
     def write(self, folder: Path) -> NDArray[np.float64]:
         """Saves seeded inputs, and returns the output that float64 arithmetic gives."""
         random = np.random.default_rng(1)
-        q = random.standard_normal((self.heads, self.queries, self.size), np.float32)
-        k, v = random.standard_normal((2, self.key_heads, self.keys, self.size), np.float32)
+        element = np.float16 if self.half else np.float32
+
+        def noise(*shape: int) -> NDArray[np.float32]:
+            """Values that the workload's element type holds exactly."""
+            return random.standard_normal(shape, np.float32).astype(element).astype(np.float32)
+
+        q = noise(self.heads, self.queries, self.size)
+        k, v = noise(2, self.key_heads, self.keys, self.size)
         tensors = {"q": q, "k": k, "v": v}
         for name, tensor in tensors.items():
             tensor.tofile(folder / f"{name}.f32")
@@ -59,10 +66,11 @@ class Workload:
 
         bias = np.zeros((self.heads, 1, 1), np.float32)
         if self.t5:
-            tensors["t5_table"] = random.standard_normal((T5_BUCKETS, self.heads), np.float32)
+            tensors["t5_table"] = noise(T5_BUCKETS, self.heads)
             bias = np.moveaxis(tensors["t5_table"][t5_buckets(distances)], -1, 0)
             bias.tofile(folder / "bias.f32")
-        save_file(tensors, folder / "case.safetensors", {"attention": self.description()})
+        stored = {name: tensor.astype(element) for name, tensor in tensors.items()}
+        save_file(stored, folder / "case.safetensors", {"attention": self.description()})
 
         output = np.empty(q.shape)
         for head in range(self.heads):
@@ -90,3 +98,4 @@ WORKLOADS = {
     "window": Workload(4, 4, 4096, 4096, 64, window=256),
     "decode": Workload(32, 8, 1, 4096, 128),
 }
+WORKLOADS |= {f"{name}-f16": replace(workload, half=True) for name, workload in WORKLOADS.items()}
