@@ -215,3 +215,30 @@ fn bad_input_names_what_exists_and_changes_no_file() {
     assert_eq!(folder.read("case.png"), folder.read("case"));
     assert_eq!(folder.0.path().read_dir().unwrap().count(), 4);
 }
+
+#[test]
+fn a_png_has_its_text_and_no_gaps_between_cells() {
+    let arguments = "plot patterns --show full --tokens 127 --out";
+    let png = Pixmap::decode_png(&draw(&plain(), arguments, "out.png")).unwrap();
+    let rows: Vec<_> = png.pixels().chunks(png.width() as usize).collect();
+    let title_ink = rows[..70].concat().iter().filter(|pixel| pixel.red() < 60).count();
+    assert!(title_ink > 1000, "{title_ink} dark pixels in the title");
+
+    let middle: Vec<_> = rows.iter().map(|row| row[row.len() / 2]).collect();
+    let cell = middle[middle.len() / 2];
+    let longest_run = middle.split(|&pixel| pixel != cell).map(<[_]>::len).max().unwrap();
+    assert!(cell.blue() > cell.red() && longest_run > 300, "{longest_run} pixels of {cell:?}");
+}
+
+#[test]
+fn a_long_name_in_any_script_is_cut_to_fit() {
+    let folder = plain();
+    let name = format!("שלום 注意 é\u{301} {}", "W".repeat(200));
+    folder.write(&name, folder.read("case"));
+    for out in ["out.png", "out.svg"] {
+        finish(folder.command("plot patterns").args([&name, "--out", out]), 0);
+    }
+    let texts = texts(&folder.read("out.svg"));
+    let cut = texts.iter().find_map(|text| text.strip_suffix('…')).unwrap();
+    assert!(name.starts_with(cut) && cut.ends_with("WWWW"), "{cut}");
+}

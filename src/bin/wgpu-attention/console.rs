@@ -31,10 +31,3 @@ pub(crate) fn note(text: impl Display) {
 pub(crate) fn finite(error: f64) -> f64 {
     error.min(f64::MAX)
 }
-
-/// Names and values in two columns.
-pub(crate) fn fields(indent: usize, fields: &[(&str, String)]) -> String {
-    let width = fields.iter().map(|(name, _)| name.len()).max().unwrap_or(0);
-    let line = |(name, value): &(&str, String)| format!("{:indent$}{name:width$}  {value}", "");
-    fields.iter().map(line).collect::<Vec<_>>().join("\n")
-}

@@ -5,8 +5,8 @@ use indicatif::HumanBytes;
 use serde::Serialize;
 use wgpu_attention::{Engine, Error, wgpu};
 
-use crate::console;
 use crate::failure::Result;
+use crate::{console, table};
 
 #[derive(Args)]
 pub(crate) struct Devices {
@@ -90,6 +90,6 @@ impl Listing {
             ("workgroups on an axis", self.max_compute_workgroups_per_dimension.to_string()),
         ];
         let mark = if self.chosen { " [chosen]" } else { "" };
-        format!("{}{mark}\n{}", self.name, console::fields(2, &fields))
+        format!("{}{mark}\n{}", self.name, table::fields(2, &fields))
     }
 }

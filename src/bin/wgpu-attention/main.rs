@@ -10,6 +10,7 @@ mod plot;
 mod progress;
 mod run;
 mod sample;
+mod table;
 
 use std::process::ExitCode;
 

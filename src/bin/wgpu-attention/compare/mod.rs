@@ -76,7 +76,11 @@ impl Compare {
         let report = self.measure()?;
         match (self.json, self.csv) {
             (true, _) => console::print_json(&report)?,
-            (_, true) => console::print(report.csv())?,
+            (_, true) => console::print(
+                report
+                    .csv()
+                    .map_err(|error| Failure::Input(format!("cannot write CSV: {error}")))?,
+            )?,
             _ => console::print(report.table())?,
         }
         if let Some(picture) = picture {

@@ -1,13 +1,17 @@
 //! What `compare` found, as a table, as JSON and as CSV.
 
+use std::iter::once;
+
+use comfy_table::CellAlignment;
 use indicatif::{HumanBytes, HumanCount};
 use serde::Serialize;
+use serde_json::json;
 use wgpu_attention::{Engine, wgpu};
 
 use super::Method;
 use super::measure::Outcome;
 use super::workload::Workload;
-use crate::console;
+use crate::{console, table};
 
 #[derive(Serialize)]
 pub(crate) struct Report {
@@ -98,7 +102,7 @@ impl Report {
     }
 
     pub(super) fn table(&self) -> String {
-        let heading = console::fields(
+        let heading = table::fields(
             0,
             &[
                 ("adapter", format!("{} on {}", self.adapter, self.backend)),
@@ -109,10 +113,10 @@ impl Report {
             ],
         );
         let titles = "tokens,method,pairs,ms,vs staged,vs fused,GFLOP/s,of peak,memory,error";
-        let mut lines = vec![titles.split(',').map(String::from).collect()];
-        lines.extend(self.rows.iter().map(Row::cells));
+        let lines = once(titles.split(',').map(String::from).collect());
+        let lines = lines.chain(self.rows.iter().map(Row::cells));
 
-        let mut paragraphs = vec![heading, aligned(&lines)];
+        let mut paragraphs = vec![heading, table::columns(0, CellAlignment::Right, lines)];
         if self.rows.iter().any(Row::is_sampled) {
             paragraphs.push("* checked on a sample of the rows".into());
         }
@@ -122,22 +126,19 @@ impl Report {
         paragraphs.join("\n\n")
     }
 
-    /// A skipped row has only its length and method.
-    pub(super) fn csv(&self) -> String {
+    /// A skipped row has only its length, method and adapter.
+    pub(super) fn csv(&self) -> csv::Result<String> {
         const COLUMNS: &str = "tokens,method,pairs,time_ms,speedup_over_staged,speedup_over_fused,\
             gflops,share_of_peak,memory_bytes,scratch_bytes,checked_rows,error,matches";
-        let rows = self.rows.iter().map(|row| serde_json::json!(row));
-        let skipped = self.skipped.iter().map(|skipped| serde_json::json!(skipped));
-        let adapter = format!("\"{}\"", self.adapter.replace('"', "\"\""));
-        let lines = rows.chain(skipped).map(|record| {
-            let cells = COLUMNS.split(',').map(|column| match &record[column] {
-                serde_json::Value::Null => String::new(),
-                serde_json::Value::String(word) => word.clone(),
-                value => value.to_string(),
-            });
-            cells.chain([adapter.clone()]).collect::<Vec<_>>().join(",")
-        });
-        [format!("{COLUMNS},adapter")].into_iter().chain(lines).collect::<Vec<_>>().join("\n")
+        let mut csv = csv::WriterBuilder::new().has_headers(false).from_writer(Vec::new());
+        csv.write_record(COLUMNS.split(',').chain(["adapter"]))?;
+        let rows = self.rows.iter().map(|row| json!(row));
+        for record in rows.chain(self.skipped.iter().map(|skipped| json!(skipped))) {
+            let cells: Vec<_> = COLUMNS.split(',').map(|column| &record[column]).collect();
+            csv.serialize((cells, &self.adapter))?;
+        }
+        csv.flush()?;
+        Ok(String::from_utf8_lossy(csv.get_ref()).trim_end_matches('\n').into())
     }
 }
 
@@ -163,13 +164,4 @@ impl Row {
             format!("{verdict}{mark}{:.1e}", self.error),
         ]
     }
-}
-
-/// Lines of cells, with each column aligned to the right.
-fn aligned(lines: &[Vec<String>]) -> String {
-    let width = |column: usize| lines.iter().map(|line| line[column].len()).max().unwrap_or(0);
-    let pad = |(column, cell): (usize, &String)| format!("{cell:>0$}", width(column));
-    let line =
-        |cells: &Vec<String>| cells.iter().enumerate().map(pad).collect::<Vec<_>>().join("  ");
-    lines.iter().map(line).collect::<Vec<_>>().join("\n")
 }

@@ -8,7 +8,7 @@ use serde::Serialize;
 use wgpu_attention::case::Difference;
 
 use super::compute::Computed;
-use crate::console;
+use crate::{console, table};
 
 #[derive(Serialize)]
 pub(super) struct Report<'a> {
@@ -72,6 +72,6 @@ impl fmt::Display for Report<'_> {
             Some(difference) => ("expected", format!("differs: {difference}")),
             None => ("expected", "not in the file".into()),
         });
-        formatter.write_str(&console::fields(0, &fields))
+        formatter.write_str(&table::fields(0, &fields))
     }
 }

@@ -1,4 +1,7 @@
 //! Axes: where a value lies, and which values get a label.
+//!
+//! plotters draws them. Its own scales have no square root, and leave a log axis that lies between
+//! two powers of ten with no label.
 
 use std::ops::Range;
 

@@ -1,7 +1,5 @@
 //! A title over rows of panels.
 
-use plotters::prelude::DrawingBackend;
-
 use super::key::Key;
 use super::mosaic::Mosaic;
 use super::panel::{Frame, Panel};
@@ -70,7 +68,7 @@ impl Figure {
     }
 
     /// Draws all but the cells of heat maps and colour bars, which it returns.
-    pub(super) fn draw<B: DrawingBackend>(&self, page: &Area<B>) -> Drawn<B, Vec<Mosaic>> {
+    pub(super) fn draw(&self, page: &Area) -> Drawn<Vec<Mosaic>> {
         let centre = WIDTH / 2;
         let mut top =
             Style::TITLE.draw_centred(page, &self.title, (centre, MARGIN), INNER_WIDTH)?;

@@ -1,4 +1,5 @@
-//! Legends and colour bars. They stand below what they explain, so they never cover it.
+//! Legends and colour bars. They stand below what they explain, where plotters' own legend would
+//! cover a part of it.
 
 use plotters::prelude::*;
 use wgpu_attention::ndarray::Array2;
@@ -41,12 +42,7 @@ impl Key {
     }
 
     /// Draws the key about `centre`, within `width`.
-    pub(super) fn draw<B: DrawingBackend>(
-        &self,
-        area: &Area<B>,
-        place: (i32, i32),
-        width: i32,
-    ) -> Drawn<B, Option<Mosaic>> {
+    pub(super) fn draw(&self, area: &Area, place: (i32, i32), width: i32) -> Drawn<Option<Mosaic>> {
         match self {
             Self::Legend(entries) => draw_legend(area, entries, place, width).map(|()| None),
             Self::Bar(scale) => draw_bar(area, scale, place, width.min(WIDEST_BAR)).map(Some),
@@ -66,12 +62,7 @@ fn lines(entries: &[Entry], width: i32) -> Vec<&[Entry]> {
     fitting.unwrap_or(entries.chunks(1)).collect()
 }
 
-fn draw_legend<B: DrawingBackend>(
-    area: &Area<B>,
-    entries: &[Entry],
-    (centre, mut top): (i32, i32),
-    width: i32,
-) -> Drawn<B> {
+fn draw_legend(area: &Area, entries: &[Entry], (centre, mut top): (i32, i32), width: i32) -> Drawn {
     for line in lines(entries, width) {
         let mut left = centre - line_width(line) / 2;
         for (name, colour) in line {
@@ -88,12 +79,12 @@ fn draw_legend<B: DrawingBackend>(
     Ok(())
 }
 
-fn draw_bar<B: DrawingBackend>(
-    area: &Area<B>,
+fn draw_bar(
+    area: &Area,
     scale: &ColourScale,
     (centre, top): (i32, i32),
     width: i32,
-) -> Drawn<B, Mosaic> {
+) -> Drawn<Mosaic> {
     let area = area.clone().shrink((centre - width / 2, top), (width, BAR_HEIGHT + BAR_LABELS));
     let mut chart = ChartBuilder::on(&area)
         .x_label_area_size(BAR_LABELS)

@@ -1,4 +1,4 @@
-//! Lays figures out with plotters, and saves them as SVG or PNG.
+//! Lays figures out as SVG with plotters, and turns that into PNG with resvg.
 //!
 //! Lengths are pixels of the PNG. An SVG shows at half that size, which halves the error of
 //! plotters' whole-number coordinates.
@@ -6,6 +6,7 @@
 mod axis;
 mod colours;
 mod figure;
+mod font;
 mod key;
 mod mosaic;
 mod panel;
@@ -16,7 +17,7 @@ mod text;
 use std::path::Path;
 
 use plotters::coord::Shift;
-use plotters::prelude::{DrawingArea, DrawingAreaErrorKind, DrawingBackend};
+use plotters::prelude::{DrawingArea, DrawingAreaErrorKind, SVGBackend};
 
 use crate::destination::Destination;
 use crate::failure::{Failure, Result};
@@ -29,8 +30,8 @@ pub(super) use panel::{Panel, Series};
 /// The most cells along a side of a heat map. It keeps cells visible and SVG files small.
 pub(super) const MAX_CELLS: usize = 128;
 
-type Area<B> = DrawingArea<B, Shift>;
-type Drawn<B, T = ()> = Result<T, DrawingAreaErrorKind<<B as DrawingBackend>::ErrorType>>;
+type Area<'a> = DrawingArea<SVGBackend<'a>, Shift>;
+type Drawn<T = ()> = Result<T, DrawingAreaErrorKind<std::io::Error>>;
 
 /// A file that a figure can be saved to, in the format that its extension names.
 pub(crate) struct Picture {
@@ -41,8 +42,10 @@ pub(crate) struct Picture {
 impl Picture {
     /// Finds out before the work is done whether the picture can be saved.
     pub(crate) fn check(path: &Path) -> Result<Self> {
-        let render = match path.extension() {
-            Some(extension) if extension.eq_ignore_ascii_case("svg") => svg::render,
+        let render: fn(&Figure) -> _ = match path.extension() {
+            Some(extension) if extension.eq_ignore_ascii_case("svg") => {
+                |figure| svg::render(figure).map(String::into_bytes)
+            }
             Some(extension) if extension.eq_ignore_ascii_case("png") => png::render,
             _ => return Err(Failure::file("draw", path)("the name must end in .svg or .png")),
         };

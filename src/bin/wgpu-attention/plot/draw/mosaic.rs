@@ -1,6 +1,6 @@
-//! The cells of a heat map. Each format fills them in its own way, because plotters would write
-//! one SVG element for each.
+//! The cells of a heat map, as SVG. plotters would write one element for each cell.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use plotters::style::RGBColor;
@@ -14,31 +14,34 @@ pub(super) struct Mosaic {
     pub(super) span: [f64; 2],
 }
 
-/// Neighbours in a row that have one colour.
-pub(super) struct Run {
-    pub(super) colour: RGBColor,
-    pub(super) row: usize,
-    pub(super) columns: Range<usize>,
-}
-
 impl Mosaic {
-    /// The width and height of a cell.
-    pub(super) fn cell_size(&self) -> (f32, f32) {
-        let [columns, rows] = self.span;
-        (self.x.len() as f32 / columns as f32, self.y.len() as f32 / rows as f32)
+    pub(super) fn svg(&self) -> String {
+        let (left, top, width, height) = (self.x.start, self.y.start, self.x.len(), self.y.len());
+        let cell_width = width as f32 / self.span[0] as f32;
+        let cell_height = height as f32 / self.span[1] as f32;
+        // An `svg` element of their own cuts the last cells short.
+        format!(
+            "<svg x=\"{left}\" y=\"{top}\" width=\"{width}\" height=\"{height}\">\n\
+             <g transform=\"scale({cell_width} {cell_height}) translate(0 0.5)\" fill=\"none\" \
+             shape-rendering=\"crispEdges\">\n{}</g>\n</svg>\n",
+            self.paths(),
+        )
     }
 
-    pub(super) fn runs(&self) -> Vec<Run> {
-        let mut runs = Vec::<Run>::new();
-        for ((row, column), &cell) in self.cells.indexed_iter() {
-            let Some(colour) = cell else { continue };
-            match runs.last_mut() {
-                Some(run) if (run.colour, run.row, run.columns.end) == (colour, row, column) => {
-                    run.columns.end += 1;
+    /// One path for each colour, with a stroke as high as a cell along each run of that colour.
+    fn paths(&self) -> String {
+        let mut paths = BTreeMap::<_, String>::new();
+        for (row, cells) in self.cells.outer_iter().enumerate() {
+            let mut column = 0;
+            for run in cells.to_vec().chunk_by(PartialEq::eq) {
+                if let Some(RGBColor(red, green, blue)) = run[0] {
+                    let path = paths.entry(format!("#{red:02X}{green:02X}{blue:02X}")).or_default();
+                    path.push_str(&format!("M{column} {row}h{}", run.len()));
                 }
-                _ => runs.push(Run { colour, row, columns: column..column + 1 }),
+                column += run.len();
             }
         }
-        runs
+        let path = |(colour, strokes)| format!("<path stroke=\"{colour}\" d=\"{strokes}\"/>\n");
+        paths.into_iter().map(path).collect()
     }
 }

@@ -124,12 +124,12 @@ impl Panel {
     }
 
     /// Draws all but the cells of heat maps and colour bars, which it returns.
-    pub(super) fn draw<B: DrawingBackend>(
+    pub(super) fn draw(
         &self,
-        page: &Area<B>,
+        page: &Area,
         (left, top): (i32, i32),
         frame: Frame,
-    ) -> Drawn<B, Vec<Mosaic>> {
+    ) -> Drawn<Vec<Mosaic>> {
         let centre = left + frame.beside + frame.width / 2;
         let room = frame.width + frame.beside;
         let mut line = Style::HEADING.draw_centred(page, &self.heading, (centre, top), room)?;
@@ -144,11 +144,7 @@ impl Panel {
         Ok(cells.into_iter().chain(bar).collect())
     }
 
-    fn draw_plot<B: DrawingBackend>(
-        &self,
-        area: &Area<B>,
-        frame: Frame,
-    ) -> Drawn<B, Option<Mosaic>> {
+    fn draw_plot(&self, area: &Area, frame: Frame) -> Drawn<Option<Mosaic>> {
         let [x, y] = &self.axes;
         let mut chart = ChartBuilder::on(area)
             .x_label_area_size(BELOW)

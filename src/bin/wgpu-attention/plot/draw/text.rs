@@ -1,45 +1,13 @@
-//! The built-in font, and text that is safe to draw and fits its place.
+//! Text that is safe to draw and fits its place.
 
-use std::sync::LazyLock;
-
-use ab_glyph::{Font, FontRef, GlyphId};
 use plotters::prelude::*;
 use plotters::style::text_anchor::{HPos, Pos, VPos};
 
 use super::colours::Ink;
-use super::{Area, Drawn};
+use super::{Area, Drawn, font};
 
-/// A PNG has the first. An SVG viewer may lack it, and the others are narrower.
-const FAMILY: &str = "DejaVu Sans, Helvetica, Arial, sans-serif";
 /// plotters takes a font's size to be the height of its line.
-pub(super) const LINE_PER_EM: f64 = 1.24;
-
-static FONTS: LazyLock<[FontRef<'static>; 2]> = LazyLock::new(|| {
-    [dejavu::sans::regular(), dejavu::sans::bold()]
-        .map(|bytes| FontRef::try_from_slice(bytes).expect("the built-in fonts are valid"))
-});
-
-/// A line of text, in the units of its font.
-pub(super) struct Line {
-    pub(super) font: &'static FontRef<'static>,
-    /// Each glyph, and where it starts.
-    pub(super) glyphs: Vec<(GlyphId, f32)>,
-    pub(super) width: f32,
-    pub(super) em: f32,
-}
-
-impl Line {
-    pub(super) fn new(text: &str, is_bold: bool) -> Self {
-        let font = &FONTS[usize::from(is_bold)];
-        let (mut glyphs, mut width) = (Vec::new(), 0.0);
-        for glyph in text.chars().map(|character| font.glyph_id(character)) {
-            width += glyphs.last().map_or(0.0, |&(last, _)| font.kern_unscaled(last, glyph));
-            glyphs.push((glyph, width));
-            width += font.h_advance_unscaled(glyph);
-        }
-        Self { font, glyphs, width, em: font.units_per_em().unwrap_or(font.height_unscaled()) }
-    }
-}
+const LINE_PER_EM: f64 = 1.24;
 
 #[derive(Clone, Copy)]
 pub(super) struct Style {
@@ -59,34 +27,35 @@ impl Style {
         self.em * 3 / 2
     }
 
+    /// As resvg sets the text. plotters could only guess, since it has no font.
     pub(super) fn width(self, text: &str) -> i32 {
-        let line = Line::new(text, self.is_bold);
-        (line.width / line.em * self.em as f32).ceil() as i32
+        let mut svg = String::new();
+        let drawn =
+            self.draw(&SVGBackend::with_string(&mut svg, (1, 1)).into_drawing_area(), text, (0, 0));
+        // Text that cannot be set is reported when the figure itself is drawn.
+        let line = drawn.ok().and_then(|()| font::typeset(&svg).ok());
+        let bounds = line.and_then(|line| line.root().bounding_box());
+        bounds.map_or(0, |bounds| bounds.width().ceil() as i32)
     }
 
     pub(super) fn font(self) -> TextStyle<'static> {
         let weight = if self.is_bold { FontStyle::Bold } else { FontStyle::Normal };
-        (FAMILY, f64::from(self.em) * LINE_PER_EM, weight).into_font().color(&self.colour)
+        (font::FAMILY, f64::from(self.em) * LINE_PER_EM, weight).into_font().color(&self.colour)
     }
 
     /// Draws a line from its top left corner.
-    pub(super) fn draw<B: DrawingBackend>(
-        self,
-        area: &Area<B>,
-        text: &str,
-        corner: (i32, i32),
-    ) -> Drawn<B> {
+    pub(super) fn draw(self, area: &Area, text: &str, corner: (i32, i32)) -> Drawn {
         area.draw_text(text, &self.font(), corner)
     }
 
     /// Draws any text about `centre`, cut to `width`, and returns the top of the next line.
-    pub(super) fn draw_centred<B: DrawingBackend>(
+    pub(super) fn draw_centred(
         self,
-        area: &Area<B>,
+        area: &Area,
         text: &str,
         (centre, top): (i32, i32),
         width: i32,
-    ) -> Drawn<B, i32> {
+    ) -> Drawn<i32> {
         let font = self.font().pos(Pos::new(HPos::Center, VPos::Top));
         area.draw_text(&self.fitted(text, width), &font, (centre, top))?;
         Ok(top + self.line_height())
@@ -99,7 +68,9 @@ impl Style {
         if self.width(&text) <= width {
             return text;
         }
-        let cuts = text.char_indices().map(|(end, _)| format!("{}…", &text[..end]));
-        cuts.take_while(|cut| self.width(cut) <= width).last().unwrap_or_default()
+        let cut = |end: usize| format!("{}…", &text[..end]);
+        let ends: Vec<_> = text.char_indices().map(|(end, _)| end).collect();
+        let fitting = ends.partition_point(|&end| self.width(&cut(end)) <= width);
+        ends[..fitting].last().map(|&end| cut(end)).unwrap_or_default()
     }
 }
