@@ -260,3 +260,141 @@ fn compare_refuses_bad_flags_before_it_measures() {
         assert_fails(&mut command(&format!("compare {arguments}")), 2, cause);
     }
 }
+
+#[test]
+fn a_skipped_row_of_csv_has_every_column() {
+    let arguments = "compare --csv --lengths 20000 --methods staged --heads 1";
+    let (text, _) = finish(&mut command(arguments), 0);
+    let mut csv = csv::Reader::from_reader(text.as_bytes());
+    let rows: Vec<_> = csv.records().map(Result::unwrap).collect();
+    let cells: Vec<_> = rows.iter().flatten().collect();
+    assert_eq!(cells[..13], ["20000", "staged", "", "", "", "", "", "", "", "", "", "", ""]);
+    assert!(cells.len() == 14 && !cells[13].is_empty(), "{text}");
+}
+
+/// Files that the caller has opened, as a shell's redirections do.
+#[cfg(target_os = "linux")]
+mod open_files {
+    use std::os::unix::fs::symlink;
+
+    use super::*;
+
+    const RUN: &str = "run case --kernel reference --out";
+    const EARLIER: &[u8] = b"earlier\n";
+
+    /// A folder whose case gives both a report and a warning, and what `--out` saves for it.
+    fn folder_and_result() -> (Folder, Vec<u8>) {
+        let hidden = File::plain(4, 2).with("key_mask", Dtype::F32, &[4], &[0.0]);
+        let folder = Folder::with_case(&hidden);
+        finish(&mut folder.command(&format!("{RUN} plain")), 0);
+        for (target, link) in [("/dev/stdout", "link"), ("link", "link.svg"), ("/dev/fd", "fds")] {
+            symlink(target, folder.0.path().join(link)).unwrap();
+        }
+        let result = folder.read("plain");
+        (folder, result)
+    }
+
+    /// Runs the command through a shell, with `EARLIER` in the file `log`.
+    fn in_shell(folder: &Folder, arguments: &str) -> Command {
+        folder.write("log", EARLIER);
+        let mut shell = Command::new("sh");
+        shell.args(["-c", &format!("\"$0\" {arguments}"), env!("CARGO_BIN_EXE_wgpu-attention")]);
+        shell.current_dir(folder.0.path());
+        shell
+    }
+
+    #[test]
+    fn they_keep_what_they_held_and_get_the_result_alone() {
+        let (folder, result) = folder_and_result();
+        for (path, descriptor) in [
+            ("/dev/stdout", 1),
+            ("/dev/stderr", 2),
+            ("/dev/fd/1", 1),
+            ("/dev/fd/3", 3),
+            ("/proc/self/fd/2", 2),
+            ("/proc/self/fd/3", 3),
+            ("/proc/thread-self/fd/3", 3),
+            ("link.svg", 1),
+            ("fds/3", 3),
+            ("log", 1),
+        ] {
+            for (redirection, kept) in [(">>", EARLIER), ("<>", EARLIER), (">", &[])] {
+                let arguments = format!("{RUN} {path} {descriptor}{redirection} log");
+                let (stdout, stderr) = finish(&mut in_shell(&folder, &arguments), 0);
+                assert_eq!(folder.read("log"), [kept, &result].concat(), "{arguments}");
+                let text = stdout + &stderr;
+                assert!(text.contains("first run") && text.contains("warning"), "{arguments}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_pipe_gets_the_result_alone() {
+        let (folder, result) = folder_and_result();
+        let output = folder.command(&format!("{RUN} /dev/stdout --json")).output().unwrap();
+        assert!(output.status.success() && output.stdout == result);
+        assert!(output.stderr.starts_with(b"{\"adapter\""));
+        let output = folder.command(&format!("{RUN} /dev/stderr")).output().unwrap();
+        assert!(output.status.success() && output.stderr == result);
+    }
+
+    #[test]
+    fn one_file_for_both_streams_gets_report_result_and_warning_in_turn() {
+        let (folder, result) = folder_and_result();
+        for redirections in [">> log 2>&1", "> log 2>&1", "> log 2> log", "2>&1 | cat > log"] {
+            let arguments = format!("{RUN} /dev/stderr {redirections}; echo later >> log");
+            finish(&mut in_shell(&folder, &arguments), 0);
+            let log = folder.read("log");
+            let start = log.windows(result.len()).position(|part| part == result).unwrap();
+            let [before, after] =
+                [&log[..start], &log[start + result.len()..]].map(String::from_utf8_lossy);
+            let first = if redirections.starts_with(">>") { "earlier\nadapter" } else { "adapter" };
+            assert!(before.starts_with(first) && before.ends_with("not in the file\n"), "{before}");
+            assert!(after.starts_with("warning") && after.ends_with("bias\nlater\n"), "{after}");
+        }
+    }
+
+    #[test]
+    fn pictures_and_shaders_are_added_to_them_too() {
+        let (folder, _) = folder_and_result();
+        finish(&mut folder.command("run case --shaders shaders"), 0);
+        let shader = folder.0.path().join("shaders").read_dir().unwrap().next().unwrap().unwrap();
+        let source = std::fs::read(shader.path()).unwrap();
+        std::fs::remove_file(shader.path()).unwrap();
+        symlink("/dev/stdout", shader.path()).unwrap();
+        finish(&mut in_shell(&folder, "run case --shaders shaders >> log"), 0);
+        assert_eq!(folder.read("log"), [EARLIER, &source].concat());
+
+        for arguments in ["plot buckets --out", "compare --lengths 32 --methods sparse --plot"] {
+            finish(&mut in_shell(&folder, &format!("{arguments} link.svg >> log")), 0);
+            let log = folder.read("log");
+            let svg = str::from_utf8(log.strip_prefix(EARLIER).unwrap()).unwrap();
+            roxmltree::Document::parse(svg).unwrap();
+        }
+    }
+
+    #[test]
+    fn what_cannot_be_written_is_refused_and_left_alone() {
+        let (folder, _) = folder_and_result();
+        let case = folder.read("case");
+        symlink("loop", folder.0.path().join("loop")).unwrap();
+        for (arguments, cause) in [
+            ("/dev/stdin < log", "permission denied"),
+            ("/dev/fd/9 9>&-", "cannot write /dev/fd/9"),
+            ("/dev/stdout >> case", "overwrite"),
+            ("/dev/stderr --spec absent", "cannot read absent"),
+            ("loop", "symbolic links"),
+        ] {
+            assert_fails(&mut in_shell(&folder, &format!("{RUN} {arguments}")), 2, cause);
+            assert!(folder.read("log") == EARLIER && folder.read("case") == case, "{arguments}");
+        }
+    }
+
+    #[test]
+    fn a_discarded_report_stays_discarded() {
+        let folder = Folder::with_case(&File::plain(4, 2));
+        let (_, stderr) =
+            finish(&mut in_shell(&folder, &format!("{RUN} /dev/null > /dev/null")), 0);
+        assert_eq!(stderr, "");
+    }
+}

@@ -10,11 +10,15 @@ mod plot;
 mod progress;
 mod run;
 mod sample;
+mod stream;
 mod table;
 
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
+
+use failure::Failure;
+use stream::Stream;
 
 /// Dense and sparse transformer attention on any wgpu device. With no command, it runs `compare`.
 #[derive(Parser)]
@@ -55,6 +59,10 @@ fn main() -> ExitCode {
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
         Err(failure) => {
+            // After any other failure there is no finished file to keep the message out of.
+            if !matches!(failure, Failure::Differs(_)) {
+                console::take_back(Stream::Error);
+            }
             console::note(format_args!("error: {failure}"));
             failure.status()
         }
