@@ -8,7 +8,7 @@ use wgpu_attention::Engine;
 
 use crate::console;
 
-const STEPS: u64 = 1000;
+const BAR_LENGTH: u64 = 1000;
 /// How long a log stays silent between lines about one task.
 const LOG_INTERVAL: Duration = Duration::from_secs(2);
 
@@ -17,7 +17,7 @@ pub(crate) struct Progress(ProgressBar);
 impl Progress {
     pub(crate) fn new(task: &str) -> Self {
         let style = ProgressStyle::with_template("{msg:40} {wide_bar} {percent:>3}% {elapsed}");
-        let bar = ProgressBar::new(STEPS)
+        let bar = ProgressBar::new(BAR_LENGTH)
             .with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
             .with_finish(ProgressFinish::AndClear);
         Self(bar.with_message(task.to_owned()))
@@ -37,7 +37,7 @@ impl Progress {
         let (bar, last_line) = (self.0.downgrade(), Mutex::new(Instant::now()));
         engine.with_progress(move |done| {
             let Some(bar) = bar.upgrade() else { return };
-            bar.set_position((done * STEPS as f64) as u64);
+            bar.set_position((done * BAR_LENGTH as f64) as u64);
             if bar.is_hidden()
                 && done < 1.0
                 && let Ok(mut last_line) = last_line.lock()

@@ -113,8 +113,8 @@ impl Compare {
             let mut bench = Bench::new(&engine, &self.workload, tokens, self.repeat)?;
             let mut outcomes = Vec::new();
             for &method in &self.methods {
-                let step = format!("[{}/{}]", index + 1, self.lengths.len());
-                progress.begin(format!("{step} {tokens} tokens, {}", method.name()));
+                let count = format!("[{}/{}]", index + 1, self.lengths.len());
+                progress.begin(format!("{count} {tokens} tokens, {}", method.name()));
                 outcomes.push((method, bench.measure(method)?));
             }
             report.add(tokens, outcomes);

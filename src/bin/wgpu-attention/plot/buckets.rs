@@ -46,7 +46,7 @@ impl Buckets {
             ]
         };
         let lines = sides(reach)
-            .map(|(name, colour, side)| Series::new(name, colour, steps(&buckets, side)));
+            .map(|(name, colour, side)| Series::new(name, colour, staircase(&buckets, side)));
         // One-way, later keys share bucket 0 with the query's own, and their bar would dwarf all others.
         let counted = sides(most).into_iter().take(if self.one_way { 1 } else { 2 });
         let bars: Vec<_> = counted
@@ -74,7 +74,7 @@ impl Buckets {
 }
 
 /// The corners of the staircase from distance to bucket.
-pub(super) fn steps(buckets: &T5Buckets, distances: RangeInclusive<i64>) -> Vec<(f64, f64)> {
+pub(super) fn staircase(buckets: &T5Buckets, distances: RangeInclusive<i64>) -> Vec<(f64, f64)> {
     let tread = |(first, last): (i64, i64)| {
         [first as f64 - 0.5, last as f64 + 0.5].map(|x| (x, buckets.bucket(first) as f64))
     };
@@ -85,8 +85,8 @@ pub(super) fn steps(buckets: &T5Buckets, distances: RangeInclusive<i64>) -> Vec<
 fn runs(buckets: &T5Buckets, distances: RangeInclusive<i64>) -> Vec<(i64, i64)> {
     let (first, last) = distances.into_inner();
     let edges = buckets.first_distances().iter().flat_map(|&edge| [1 - edge as i64, edge as i64]);
-    let is_step = |&d: &i64| first < d && d <= last && buckets.bucket(d) != buckets.bucket(d - 1);
-    let mut starts: Vec<_> = edges.filter(is_step).chain([first, last + 1]).collect();
+    let is_start = |&d: &i64| first < d && d <= last && buckets.bucket(d) != buckets.bucket(d - 1);
+    let mut starts: Vec<_> = edges.filter(is_start).chain([first, last + 1]).collect();
     starts.sort_unstable();
     starts.dedup();
     starts.windows(2).map(|pair| (pair[0], pair[1] - 1)).collect()

@@ -3,7 +3,7 @@
 use clap::{Args, value_parser};
 use wgpu_attention::position::{T5Buckets, alibi_slopes};
 
-use super::buckets::{T5Flags, steps};
+use super::buckets::{T5Flags, staircase};
 use super::draw::{Axis, Figure, Ink, Panel, Series, shades};
 use crate::failure::Result;
 
@@ -40,14 +40,14 @@ impl Profiles {
         let rows = [-reach, -knee, knee, reach].map(|d| (d, d.clamp(-clip, clip) + clip));
         let shaw = Series::new(format!("clipped at {clip} each way"), Ink::BLUE, rows);
         let t5_name = format!("{count} buckets, max_distance {max_distance}");
-        let t5 = Series::new(t5_name, Ink::ORANGE, steps(&buckets, -far..=far));
+        let t5 = Series::new(t5_name, Ink::ORANGE, staircase(&buckets, -far..=far));
         let alibi = slopes().map(|(slope, colour)| {
             let penalties = [-reach, 0.0, reach].map(|d| (d, -slope * d.abs()));
             Series::new(slope_name(slope), colour, penalties)
         });
 
         let last_bucket = (buckets.first_distances().len() - 1).max(1) as f64;
-        let earlier = steps(&buckets, -far..=0).into_iter();
+        let earlier = staircase(&buckets, -far..=0).into_iter();
         let mut together: Vec<_> = slopes()
             .map(|(slope, colour)| {
                 // The points crowd towards 0, where the curve bends most.

@@ -122,7 +122,7 @@ impl Axis {
                 .filter(|ticks| ticks.len() <= count)
                 .unwrap_or_else(|| multiples(10.0, &[1.0])),
             _ => {
-                // plotters adds up steps, and may just miss 0.
+                // plotters adds up intervals, and may just miss 0.
                 let noise = (range.end - range.start) * 1e-9;
                 let ticks = RangedCoordf64::from(range).key_points(count.max(3)).into_iter();
                 ticks.map(|tick| if tick.abs() < noise { 0.0 } else { tick }).collect()
@@ -131,9 +131,9 @@ impl Axis {
         if matches!(self.scale, Scale::Whole | Scale::PowersOfTwo) {
             ticks.retain(|tick| (tick - tick.round()).abs() < 1e-3);
         }
-        let step = ticks.len().div_ceil(count.max(1)).max(1);
+        let stride = ticks.len().div_ceil(count.max(1)).max(1);
         // Thinned from the far end, so that a colour bar keeps its top value.
-        ticks.into_iter().rev().step_by(step).collect()
+        ticks.into_iter().rev().step_by(stride).collect()
     }
 }
 

@@ -5,7 +5,7 @@ use plotters::style::RGBColor;
 
 use super::axis::{Axis, extent};
 
-/// The steps of a colour scale: more than the eye tells apart, and odd so that one is central.
+/// The colours of a scale: more than the eye tells apart, and odd so that one is central.
 pub(super) const LEVELS: usize = 65;
 
 /// Fixed colours. The hues are Okabe and Ito's, which colour-blind readers tell apart.
@@ -23,8 +23,8 @@ impl Ink {
 
 /// Greens from dark to light, for lines that have an order.
 pub(crate) fn shades(count: usize) -> impl Iterator<Item = RGBColor> {
-    let steps = count.max(2) as f64 - 1.0;
-    (0..count).map(move |index| rgb(colorous::GREENS, 1.0 - 0.6 * index as f64 / steps))
+    let last = count.max(2) as f64 - 1.0;
+    (0..count).map(move |index| rgb(colorous::GREENS, 1.0 - 0.6 * index as f64 / last))
 }
 
 #[derive(Clone)]

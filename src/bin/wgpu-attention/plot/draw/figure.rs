@@ -78,11 +78,11 @@ impl Figure {
         let mut mosaics = Vec::new();
         for row in &self.rows {
             top += ROW_GAP;
-            let step = row.frame.beside + row.frame.width + PANEL_GAP;
-            let mut left = centre - row.panels.len() as i32 * step / 2;
+            let pitch = row.frame.beside + row.frame.width + PANEL_GAP;
+            let mut left = centre - row.panels.len() as i32 * pitch / 2;
             for panel in &row.panels {
                 mosaics.extend(panel.draw(page, (left, top), row.frame)?);
-                left += step;
+                left += pitch;
             }
             top += row.height();
         }
