@@ -8,14 +8,16 @@ pub use wgpu_30 as wgpu;
     feature = "wgpu-31",
     expect(clippy::duplicate_mod, reason = "one source serves each wgpu version")
 )]
-#[path = "gpu/mod.rs"]
-mod gpu;
-#[cfg_attr(
-    feature = "wgpu-31",
-    expect(clippy::duplicate_mod, reason = "one source serves each wgpu version")
-)]
-#[path = "layer/mod.rs"]
-mod layer;
+#[path = "runner/mod.rs"]
+mod runner;
 
-pub use gpu::*;
-pub use layer::*;
+pub use runner::*;
+
+/// Waits for all submitted work. This version has no way to do so that does not panic if the device
+/// has been lost meanwhile.
+#[cfg(not(target_family = "wasm"))]
+fn wait(device: &wgpu::Device) -> Result<(), String> {
+    let poll = std::panic::AssertUnwindSafe(|| device.poll(wgpu::PollType::wait_indefinitely()));
+    let outcome = std::panic::catch_unwind(poll).map_err(|_| "waiting for it failed")?;
+    outcome.map(drop).map_err(|error| error.to_string())
+}

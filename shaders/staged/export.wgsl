@@ -1,26 +1,18 @@
 // Writes one number for each pair: its content score, its position score or its weight.
 
-{% include "common/band.wgsl" %}
-{% include "common/softmax.wgsl" %}
-{% include "common/totals.wgsl" %}
-{% include "common/matrix.wgsl" %}
-{% if has_terms %}
-{% include "common/terms.wgsl" %}
-{% endif %}
+{% include "band/rows.wgsl" %}
+{% include "band/totals.wgsl" %}
+{% include "staged/pairs.wgsl" %}
 
 fn exported(row: Row, slot: u32) -> f32 {
-{% if quantity == "weights" %}
+{% if pass == "weights" %}
     let factor = load_totals(row).factor;
     return select(scores[pair_at(row, slot)] * factor, 0.0, factor == 0.0);
-{% elif quantity == "content" %}
+{% elif pass == "content" %}
     return params.scale * scores[pair_at(row, slot)];
 {% else %}
-    let distance = bitcast<i32>(key_position(staged_row(row), slot) - row.position);
-  {% if has_terms %}
-    return {{ "" if scheme == "t5" else "params.scale * " }}term_of(table_of(row), distance);
-  {% else %}
-    return lead(slope_of(row), Score(0.0, distance), Score(0.0, 0));
-  {% endif %}
+    let score = score_of(pair_of(row, Key(slot, position_of(key_map_of(row), slot), 0.0)), 0.0);
+    return lead(slope_of(row), score, Score(0.0, 0));
 {% endif %}
 }
 

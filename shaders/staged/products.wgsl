@@ -1,14 +1,11 @@
 // Stage 1: the tiled product QKᵀ.
 
-{% include "common/strips.wgsl" %}
-{% include "common/matrix.wgsl" %}
-{% if scheme == "xl" %}
-{% include "common/terms.wgsl" %}
-{% endif %}
-{% include "common/query.wgsl" %}
+{% include "band/rows.wgsl" %}
+{% include "band/strips.wgsl" %}
+{% include "staged/pairs.wgsl" %}
 
 fn product_size() -> ProductSize {
-    return ProductSize(params.slots, params.head_size);
+    return ProductSize(params.end_slot - params.first_slot, params.head_size);
 }
 
 fn left_quad(row: Row, quad: u32) -> vec4f {
@@ -16,11 +13,12 @@ fn left_quad(row: Row, quad: u32) -> vec4f {
 }
 
 fn right_quad(block: Block, column: u32, quad: u32) -> vec4f {
-    return k_quad(k_at(vec4u(block.key_head.xy, column, 0u)), quad, params.head_size);
+    return key_quad(source_of(block.map, params.first_slot + column, true), quad);
 }
 
 fn store_sums(row: Row, column_quad: u32, sums: vec4f) {
-    for (var n = 0u; n < min(4u, params.slots - 4u * column_quad); n++) {
-        scores[pair_at(row, params.first_slot + 4u * column_quad + n)] = sums[n];
+    let first = params.first_slot + 4u * column_quad;
+    for (var n = 0u; n < min(4u, params.end_slot - first); n++) {
+        scores[pair_at(row, first + n)] = sums[n];
     }
 }

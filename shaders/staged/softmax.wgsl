@@ -1,29 +1,36 @@
 // Stage 3: the softmax of a row, in which hidden keys get weight 0 and a row may have no key at all.
 // The division by the sum is left to the shaders that write outputs.
 
-{% include "common/band.wgsl" %}
-{% include "common/softmax.wgsl" %}
-{% include "common/matrix.wgsl" %}
-{% from "common/reduce.wgsl" import reduction %}
+{% include "band/rows.wgsl" %}
+{% include "band/softmax.wgsl" %}
+{% include "staged/pairs.wgsl" %}
+{% from "staged/reduce.wgsl" import reduction %}
 {{ reduction("row_max", "f32", "max(a, b)") }}
 {{ reduction("row_sums", "vec3f", "a + b") }}
 
+const BATCH = 128u * THREADS;
+
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index) thread: u32) {
-    let row = row_of_record(dispatch.first_workgroup + workgroup.x);
-    let staged = staged_row(row);
+    let row = row_of_record(params.first_workgroup + workgroup.x);
+    let map = key_map_of(row);
     var peak = NO_PEAK;
     for (var slot = thread; slot < params.keys; slot += THREADS) {
         peak = max(peak, scores[pair_at(row, slot)]);
     }
     peak = row_max(thread, 0.0, peak);
 
+    // Batches are summed apart. Added one by one, faint weights would vanish from a long sum.
     var sums = vec3f();
-    for (var slot = thread; slot < params.keys; slot += THREADS) {
-        let score = scores[pair_at(row, slot)];
-        let weight = select(exp(score - peak), 0.0, score < NO_PEAK);
-        scores[pair_at(row, slot)] = weight;
-        sums += sums_of(weight, Score(score, bitcast<i32>(key_position(staged, slot) - row.position)));
+    for (var first = thread; first < params.keys; first += BATCH) {
+        var recent = vec3f();
+        for (var slot = first; slot < min(first + BATCH, params.keys); slot += THREADS) {
+            let score = scores[pair_at(row, slot)];
+            let weight = select(exp(score - peak), 0.0, score < NO_PEAK);
+            scores[pair_at(row, slot)] = weight;
+            recent += sums_of(weight, Score(score, distance_of(row, position_of(map, slot))));
+        }
+        sums += recent;
     }
     sums = row_sums(thread, 0.0, sums);
 

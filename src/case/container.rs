@@ -6,7 +6,7 @@ use safetensors::{SafeTensorError, SafeTensors};
 
 use super::names::tensor_name;
 use super::tensor::StoredTensor;
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 /// The first bytes of files that get mistaken for safetensors.
 const OTHER_FORMATS: [(&[u8], &str); 7] = [

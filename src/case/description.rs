@@ -8,10 +8,8 @@ use ndarray::{Array, Array1, Array2, Array3, Array4, ArrayD, Dimension};
 use super::container::Container;
 use super::json::Json;
 use super::tensor::{StoredTensor, with_axes};
-use crate::pattern::Part;
-use crate::position::Scheme;
-use crate::shape::check_stored;
-use crate::{Attention, Error, Pattern, Position, Result};
+use crate::error::{Error, Result};
+use crate::spec::{Attention, Part, Pattern, Position, Scheme, check_stored};
 
 const FIELDS: [&str; 6] = ["scale", "query_offset", "causal", "softcap", "position", "pattern"];
 
@@ -42,6 +40,9 @@ pub(super) struct HostTables {
 }
 
 impl HostTables {
+    pub(super) const NAMES: [&str; 5] =
+        ["alibi_slopes", "mask", "global_mask", "block_mask", "segment_ids"];
+
     pub(super) fn read(container: &Container) -> Result<Self> {
         if let Some(mask) = container.tensor("mask") {
             check_stored("mask", mask.shape())?;

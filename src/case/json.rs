@@ -11,7 +11,7 @@ use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::names::{excerpt, recognise};
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 pub(super) struct Json<'a> {
     path: String,

@@ -5,7 +5,7 @@
 //! ```no_run
 //! use wgpu_attention::{case::Case, reference};
 //!
-//! let case = Case::from_bytes(&std::fs::read("t5.safetensors")?)?;
+//! let case = Case::from_bytes(&std::fs::read("case.safetensors")?)?;
 //! let attended = reference::attend(case.attention(), case.arrays())?;
 //! if let Some(difference) = case.difference(attended.output.view()) {
 //!     assert!(difference.matches(), "{difference}");
@@ -23,13 +23,13 @@ mod text;
 
 use ndarray::{Array4, ArrayView4};
 
-use crate::shape::{Extent, check_shape};
-use crate::{Arrays, Attention, Element, Error, Input, Pattern, Position, Result, Shape};
+use crate::error::{Error, Result};
+use crate::spec::{Arrays, Attention, Input, Pattern, Position, Shape};
+use crate::tensor::{Element, Extent, check_shape};
 use container::Container;
 use description::HostTables;
 pub use difference::Difference;
 use json::Json;
-use names::INPUTS;
 
 /// An attention problem whose description and tensors fit together.
 #[derive(Clone, Debug)]
@@ -114,7 +114,7 @@ pub fn parse_pattern(json: &str) -> Result<Pattern> {
     description::pattern(&Json::parse("pattern", json)?, &HostTables::default())
 }
 
-/// Reads the `position` of a description, such as `{"type": "alibi"}`.
+/// Reads the `position` of a description, such as `{"type": "none"}`.
 pub fn parse_position(json: &str) -> Result<Position> {
     description::position(&Json::parse("position", json)?, &HostTables::default())
 }
@@ -141,7 +141,7 @@ fn read_arrays(container: &Container) -> Result<Arrays<'static>> {
         None => Err(Error::presence(input, "this tensor in every case file", "none")),
     };
     let mut arrays = Arrays::new(required(Input::Q)?, required(Input::K)?, required(Input::V)?);
-    for input in INPUTS {
+    for input in Input::ALL {
         if let Some(tensor) = container.tensor(input.name()).filter(|_| !arrays.has(input)) {
             let values = if input.is_mask() { tensor.flags()?.into() } else { tensor.numbers()? };
             arrays = arrays.with(input, values);

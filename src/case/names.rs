@@ -1,36 +1,17 @@
 //! The names of a case file's tensors, and what to say about a name that is not known.
 
-use crate::{Error, Input, Result};
+use super::description::HostTables;
+use crate::error::{Error, Result};
+use crate::spec::Input;
 
-/// The tensors that become [inputs](crate::Inputs).
-pub(super) const INPUTS: [Input; 16] = [
-    Input::Q,
-    Input::K,
-    Input::V,
-    Input::Bias,
-    Input::KeyMask,
-    Input::QueryMask,
-    Input::Sinks,
-    Input::T5Table,
-    Input::ShawKeys,
-    Input::ShawValues,
-    Input::XlKeys,
-    Input::XlContentBias,
-    Input::XlPositionBias,
-    Input::QGlobal,
-    Input::KGlobal,
-    Input::VGlobal,
-];
-
-const OTHER_TENSORS: [&str; 7] =
-    ["alibi_slopes", "mask", "global_mask", "block_mask", "segment_ids", "key_lengths", "expected"];
+const OTHER_TENSORS: [&str; 5] = ["key_lengths", "expected", "query", "key", "value"];
 
 /// Below this likeness, from 0 to 1, a name is more likely another word than a misspelling.
 const MISSPELT: f64 = 0.6;
 
 /// The usual name of a tensor that a file calls `name`.
 pub(super) fn tensor_name(name: &str) -> Result<&'static str> {
-    let known = [&INPUTS.map(Input::name)[..], &OTHER_TENSORS, &["query", "key", "value"]].concat();
+    let known = [&Input::ALL.map(Input::name)[..], &HostTables::NAMES, &OTHER_TENSORS].concat();
     Ok(match recognise(name, &known, "tensor")? {
         "query" => "q",
         "key" => "k",

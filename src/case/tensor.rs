@@ -5,8 +5,8 @@ use ndarray::{Array, Array1, ArrayD, Axis, Dimension};
 use safetensors::Dtype;
 use safetensors::tensor::TensorView;
 
-use crate::allocate::collect_array;
-use crate::{Error, HostTensor, Result};
+use crate::error::{Error, Result};
+use crate::tensor::{Element, HostTensor, collect_array, stored_floats};
 
 pub(super) struct StoredTensor<'a> {
     name: &'static str,
@@ -31,24 +31,23 @@ impl<'a> StoredTensor<'a> {
 
     /// Floats that keep their type on the device. F64 becomes F32.
     pub(super) fn numbers(&self) -> Result<HostTensor<'static>> {
-        match self.view.dtype() {
-            Dtype::F16 => self.decode(f16::from_le_bytes).map(Into::into),
-            Dtype::BF16 => self.decode(bf16::from_le_bytes).map(Into::into),
-            _ => self.floats().map(Into::into),
-        }
+        let (values, element) = self.widened()?;
+        Ok(HostTensor::new(values, element))
     }
 
     pub(super) fn floats(&self) -> Result<ArrayD<f32>> {
-        match self.view.dtype() {
-            Dtype::F64 => self.decode(|bytes| f64::from_le_bytes(bytes) as f32),
-            Dtype::F32 => self.decode(f32::from_le_bytes),
-            Dtype::F16 => self.decode(|bytes| f16::from_le_bytes(bytes).to_f32()),
-            Dtype::BF16 => self.decode(|bytes| bf16::from_le_bytes(bytes).to_f32()),
-            Dtype::BOOL if self.name == "bias" => {
-                Err(self.wrong_type("floats (a boolean mask belongs in mask, with a mask part)"))
-            }
-            _ => Err(self.wrong_type("F32, F16, BF16 or F64")),
+        Ok(self.widened()?.0)
+    }
+
+    fn widened(&self) -> Result<(ArrayD<f32>, Element)> {
+        if self.view.dtype() == Dtype::BOOL && self.name == "bias" {
+            return Err(
+                self.wrong_type("floats (a boolean mask belongs in mask, with a mask part)")
+            );
         }
+        let (element, bytes) = stored_floats(self.name, &self.view)?;
+        let values = bytes.chunks_exact(element.size()).map(|bytes| element.read(bytes));
+        Ok((collect_array(self.name, self.shape(), values)?, element))
     }
 
     /// A mask. Negative entries are refused, since they mark an additive one, where 0 is visible.
@@ -122,10 +121,6 @@ impl<'a> StoredTensor<'a> {
             Dtype::F64 => read_as!(Float, f64),
             _ => return Err(self.wrong_type("BOOL, an integer type, F32, F16, BF16 or F64")),
         })
-    }
-
-    fn decode<T, const SIZE: usize>(&self, read: impl Fn([u8; SIZE]) -> T) -> Result<ArrayD<T>> {
-        collect_array(self.name, self.shape(), self.elements(read))
     }
 
     fn elements<T, const SIZE: usize>(

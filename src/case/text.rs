@@ -1,6 +1,6 @@
 //! Text as editors and shells save it.
 
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
 /// Decodes UTF-8 or UTF-16, and drops a byte-order mark.
 pub(super) fn decode(bytes: &[u8]) -> Result<String> {

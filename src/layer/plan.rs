@@ -1,101 +1,64 @@
 //! A layer with its weights and its compiled shaders.
 
-use super::blocks::check_floats;
-use super::call::{CacheUse, Operands};
-use super::gpu::{Engine, Plan, Recording, ScratchKind, Tensor, check_buffers};
-use super::pointwise::check_in_place;
-use super::steps::Steps;
-use super::{KvCache, LayerCall, LayerWeights, Linear, Rotation, wgpu};
-use crate::{Error, GlobalForm, Input, Layer, Layout, Projection, Result};
+use std::sync::Arc;
 
-/// A [`Layer`] that is ready to be recorded, whole or step by step.
-///
-/// As with a [`Plan`], lengths, batch sizes and buffers may change from call to call, and never
-/// compile. Queries, keys and values lie in the engine's scratch memory, which all layers share.
+use super::call::Operands;
+use super::projections::Projections;
+use super::{CacheUse, GlobalForm, Layer, LayerCall, LayerWeights};
+use crate::error::{Error, Result};
+use crate::ops::{Context, KvCache, Plan, Reuse};
+use crate::runtime::{Commands, Scratch, View, check_buffers, check_in_place};
+use crate::spec::Input;
+use crate::tensor::{Layout, check_floats};
+
 #[derive(Debug)]
-pub struct LayerPlan {
-    steps: Steps,
-    attention: Plan,
-}
-
-impl Engine {
-    /// Checks a layer against its weights and a call, and compiles what it may need. `T` is
-    /// [`Layout`] or [`Tensor`]. A cache is left as it is.
-    ///
-    /// Plan with the longest input that is usual: that plan also serves single tokens. A call that
-    /// only reads a cache can name a memory here, to plan for its layout in [`LayerPlan::append`].
-    pub fn plan_layer<T: AsRef<Layout>>(
-        &self,
-        layer: &Layer,
-        weights: &LayerWeights,
-        call: &LayerCall<'_, T>,
-    ) -> Result<LayerPlan> {
-        layer.check()?;
-        let weights = weights.checked(layer)?;
-        // Planning looks only at layouts, so these need no memory.
-        let unbound = |layout: Layout| Tensor::scratch(ScratchKind::State, layout);
-        let mut operands = call.operands.map(|tensor| unbound(*tensor.as_ref()));
-        if let (CacheUse::Read(cache), None) = (&call.cache, &operands.memory) {
-            let input = operands.input.layout();
-            let shape = [input.dims()[1], cache.capacity(), layer.memory_width];
-            operands.memory = Some(unbound(Layout::new(input.element(), shape)));
-        }
-        check_shapes(layer, &operands, call.cache.get())?;
-        let steps = Steps::compile(self, layer, weights, &operands)?;
-        let (mut inputs, outputs) = steps.attention_operands(&operands, call.cache.get())?;
-        if let Some(cache) = call.cache.get() {
-            // What a ring holds now need not suit the planned number of queries.
-            inputs = inputs.key_lengths(cache.lengths().iter().map(|_| 0));
-        }
-        Ok(LayerPlan { attention: self.plan(&layer.attention, &inputs, &outputs)?, steps })
-    }
+pub(crate) struct LayerPlan {
+    pub(crate) projections: Projections,
+    pub(crate) attention: Arc<Plan>,
 }
 
 impl LayerPlan {
-    /// Adds the whole layer to the application's encoder. It does not submit, wait or compile. On an
-    /// error it has recorded nothing, and a cache is as it was.
-    pub fn encode(
-        &self,
-        encoder: &mut wgpu::CommandEncoder,
-        call: LayerCall<'_, Tensor>,
-    ) -> Result<()> {
-        self.record_then(call, |recording| recording.encode(encoder))
+    pub(crate) fn new<T: AsRef<Layout>>(
+        context: &Context,
+        layer: &Layer,
+        weights: &LayerWeights,
+        call: &LayerCall<'_, T>,
+    ) -> Result<Self> {
+        layer.check()?;
+        let weights = weights.checked(layer)?;
+        // Planning looks only at layouts, so these need no memory.
+        let unbound = |layout: Layout| View::scratch(Scratch::WORK, layout);
+        let mut operands = call.operands.map(|tensor| unbound(*tensor.as_ref()));
+        if let (CacheUse::Read(cache), None) = (&call.cache, &operands.memory) {
+            let input = operands.input.layout();
+            let shape = [input.dims()[1], cache.shape.capacity, layer.memory_width];
+            operands.memory = Some(unbound(Layout::new(input.element(), shape)));
+        }
+        check_shapes(layer, &operands, call.cache.get())?;
+        // A layer with a cache serves prompts and single tokens, whichever it was planned for.
+        let most_rows = call.cache.get().map_or(0, |cache| cache.shape.capacity);
+        let projections = Projections::compile(context, layer, weights, &operands, most_rows)?;
+        let (mut inputs, outputs) = projections.attention_operands(&operands, call.cache.get())?;
+        if let Some(cache) = call.cache.get() {
+            // What a ring holds now need not suit the planned number of queries.
+            inputs = inputs.key_lengths(cache.lengths.iter().map(|_| 0));
+        }
+        let attention = Plan::new(context, &layer.attention, &inputs, &outputs, Reuse::OnCaches)?;
+        Ok(Self { attention: Arc::new(attention), projections })
     }
 
-    /// The whole layer as a recording, which can be joined to others or submitted in slices.
-    pub fn recording(&self, call: LayerCall<'_, Tensor>) -> Result<Recording> {
-        self.record_then(call, Ok)
-    }
-
-    /// Projects keys and values from `memory`, `[B, Lk, memory_width]`, rotates the keys if the
-    /// layer does, and appends both to a cache, which later calls can [read](LayerCall::reading).
-    pub fn append(&self, memory: &Tensor, cache: &mut KvCache) -> Result<Recording> {
-        let layer = &self.steps.layer;
+    pub(crate) fn append(&self, memory: &View, cache: &mut KvCache) -> Result<Commands> {
+        let layer = &self.projections.layer;
         check_tokens("memory", memory.layout(), cache.shape.batch, layer.memory_width)?;
         check_cache(layer, cache, cache.shape.batch)?;
-        self.steps.append(memory, cache, None)
+        self.projections.append(memory, cache, None)
     }
 
-    /// One projection, as a step by itself. Its heads are f32 `[B, L, heads × size]`, which
-    /// [`Layout::split_heads`] views as the other steps take them.
-    pub fn projection(&self, projection: Projection) -> Option<&Linear> {
-        self.steps.linears.get(projection as usize)
-    }
-
-    /// The rotation of queries and keys, as a step by itself.
-    pub fn rotation(&self) -> Option<&Rotation> {
-        self.steps.rotation.as_ref()
-    }
-
-    /// Attention, as a step by itself.
-    pub fn attention(&self) -> &Plan {
-        &self.attention
-    }
-
-    fn record_then<R>(
+    /// Hands the commands to `finish`. If either fails, a cache is as it was.
+    pub(crate) fn record_then<R>(
         &self,
-        mut call: LayerCall<'_, Tensor>,
-        finish: impl FnOnce(Recording) -> Result<R>,
+        mut call: LayerCall<'_, View>,
+        finish: impl FnOnce(Commands) -> Result<R>,
     ) -> Result<R> {
         let before = call.cache.get().map(|cache| cache.lengths.clone());
         let outcome = self.record(&call.operands, &mut call.cache).and_then(finish);
@@ -105,8 +68,8 @@ impl LayerPlan {
         outcome
     }
 
-    fn record(&self, operands: &Operands<Tensor>, cache: &mut CacheUse<'_>) -> Result<Recording> {
-        let Self { steps, attention } = self;
+    fn record(&self, operands: &Operands<View>, cache: &mut CacheUse<'_>) -> Result<Commands> {
+        let Self { projections, attention } = self;
         let (input, (_, source)) = (&operands.input, operands.source());
         match (&*cache, &operands.memory) {
             (CacheUse::Read(_), Some(_)) => {
@@ -116,46 +79,48 @@ impl LayerPlan {
                     "one",
                 ));
             }
-            (CacheUse::Read(cache), None) => check_queries(&steps.layer, operands, Some(cache))?,
-            _ => check_shapes(&steps.layer, operands, cache.get())?,
+            (CacheUse::Read(cache), None) => {
+                check_queries(&projections.layer, operands, Some(cache))?
+            }
+            _ => check_shapes(&projections.layer, operands, cache.get())?,
         }
         self.check_buffers(operands, cache.get())?;
         let keys = match cache {
-            CacheUse::None => steps.keys_and_values(source, &[0])?,
-            CacheUse::Read(_) => Recording::new(&steps.engine),
-            CacheUse::Append(cache, counts) => steps.append(source, cache, *counts)?,
+            CacheUse::None => projections.keys_and_values(source, &[0])?,
+            CacheUse::Read(_) => Commands::new(&projections.runtime),
+            CacheUse::Append(cache, counts) => projections.append(source, cache, *counts)?,
         };
         let [uncached, queries] = [source, input].map(|tokens| tokens.layout().dims()[2] as u64);
-        let positions: Vec<_> = match (steps.layer.attention.query_offset, cache.get()) {
+        let positions: Vec<_> = match (projections.layer.attention.query_offset, cache.get()) {
             (Some(offset), _) => vec![offset],
-            (None, Some(cache)) => Steps::last_positions(cache.lengths(), queries),
-            (None, None) => Steps::last_positions(&[uncached], queries),
+            (None, Some(cache)) => Projections::last_positions(&cache.lengths, queries),
+            (None, None) => Projections::last_positions(&[uncached], queries),
         };
-        let (inputs, outputs) = steps.attention_operands(operands, cache.get())?;
+        let (inputs, outputs) = projections.attention_operands(operands, cache.get())?;
         Ok(keys
-            .then(steps.queries(input, &positions)?)
-            .then(attention.recording(&inputs, &outputs)?)
-            .then(steps.project_out(input, &operands.output)?))
+            .then(projections.queries(input, &positions)?)
+            .then(attention.commands(&inputs, &outputs)?)
+            .then(projections.project_out(input, &operands.output)?))
     }
 
-    /// Each step checks its own tensors. This finds outputs that overlap what another step uses.
-    fn check_buffers(&self, operands: &Operands<Tensor>, cache: Option<&KvCache>) -> Result<()> {
+    /// Each operation checks its own tensors. This finds outputs that overlap what another uses.
+    fn check_buffers(&self, operands: &Operands<View>, cache: Option<&KvCache>) -> Result<()> {
         let mut outputs = vec![("output", &operands.output)];
         outputs.extend(operands.weights.iter().map(|weights| ("weights", weights)));
         check_in_place(&[("input", &operands.input), operands.source()], &outputs)?;
         let mut kept: Vec<_> =
             operands.extras.iter().map(|(input, tensor)| (input.name(), tensor)).collect();
-        kept.extend(self.steps.linears.iter().flat_map(|linear| linear.weights.named()));
+        kept.extend(self.projections.linears.iter().flat_map(|linear| linear.weights.named()));
         kept.extend(
             cache
                 .iter()
-                .flat_map(|cache| [("the cache", cache.keys()), ("the cache", cache.values())]),
+                .flat_map(|cache| [("the cache", &cache.keys), ("the cache", &cache.values)]),
         );
         check_buffers(&kept, &outputs)
     }
 }
 
-fn check_shapes(layer: &Layer, operands: &Operands<Tensor>, cache: Option<&KvCache>) -> Result<()> {
+fn check_shapes(layer: &Layer, operands: &Operands<View>, cache: Option<&KvCache>) -> Result<()> {
     check_queries(layer, operands, cache)?;
     let (name, source) = operands.source();
     if operands.memory.is_none() && layer.memory_width != layer.width {
@@ -169,11 +134,7 @@ fn check_shapes(layer: &Layer, operands: &Operands<Tensor>, cache: Option<&KvCac
 }
 
 /// Checks all but the source of keys and values.
-fn check_queries(
-    layer: &Layer,
-    operands: &Operands<Tensor>,
-    cache: Option<&KvCache>,
-) -> Result<()> {
+fn check_queries(layer: &Layer, operands: &Operands<View>, cache: Option<&KvCache>) -> Result<()> {
     let input = operands.input.layout();
     let batch = input.dims()[1];
     check_tokens("input", input, batch, layer.width)?;
@@ -195,7 +156,7 @@ fn check_cache(layer: &Layer, cache: &KvCache, batch: usize) -> Result<()> {
         let expected = "none, since separate global projections need keys and values of their own";
         return Err(Error::presence("the cache", expected, "one"));
     }
-    let [keys, values] = layer.cache_shape(batch.max(1), cache.capacity()).layouts()?;
-    check_floats("the cache's keys", cache.keys().layout(), keys.shape())?;
-    check_floats("the cache's values", cache.values().layout(), values.shape())
+    let [keys, values] = layer.cache_shape(batch.max(1), cache.shape.capacity).layouts()?;
+    check_floats("the cache's keys", cache.keys.layout(), keys.shape())?;
+    check_floats("the cache's values", cache.values.layout(), values.shape())
 }

@@ -2,12 +2,12 @@
 
 use ndarray::{ArrayView1, ArrayView2, ArrayViewMut1};
 
-use super::operand::{Operand, dot};
+use super::operand::Operand;
 use super::pattern::Query;
-use super::position::{Buckets, default_slope, table_row};
+use super::position::Positions;
 use super::stream::Key;
-use crate::position::Scheme;
-use crate::{Arrays, Attention, Input, Inputs, Result, Shape};
+use crate::error::Result;
+use crate::spec::{Arrays, Attention, Input, Inputs, Shape};
 
 /// A bias at or below this hides its key.
 const HIDING_BIAS: f32 = -1e30;
@@ -18,7 +18,7 @@ pub(super) struct Formula<'a> {
     attention: &'a Attention,
     operands: Inputs<Operand<'a>>,
     shape: &'a Shape,
-    buckets: Buckets,
+    positions: Positions<'a>,
 }
 
 pub(super) struct Softmax {
@@ -34,7 +34,8 @@ impl<'a> Formula<'a> {
         shape: &'a Shape,
     ) -> Result<Self> {
         let operands = arrays.try_map(Operand::new)?;
-        Ok(Self { attention, operands, shape, buckets: Buckets::default() })
+        let positions = Positions::new(attention, arrays, shape)?;
+        Ok(Self { attention, operands, shape, positions })
     }
 
     pub(super) fn softmax(&mut self, query: &Query, head: usize) -> Softmax {
@@ -57,7 +58,7 @@ impl<'a> Formula<'a> {
         Softmax { weights, lse: largest + denominator.ln() }
     }
 
-    /// `output += sum of p[j] * (v[j] + shaw_values[t])`.
+    /// `output += sum of p[j] * v[j]`, with the position scheme's value vector added to `v[j]`.
     pub(super) fn add_values(
         &self,
         query: &Query,
@@ -66,14 +67,13 @@ impl<'a> Formula<'a> {
         mut output: ArrayViewMut1<f64>,
     ) {
         let v = self.projection(query, [Input::V, Input::VGlobal], head / self.shape.group());
-        let shaw_values = self.operand(Input::ShawValues).map(|table| table.matrix(0, head));
         let mut add = |weight: f64, vector: ArrayView1<f32>| {
             output.zip_mut_with(&vector, |sum, &value| *sum += weight * f64::from(value));
         };
         for &(key, weight) in &softmax.weights {
             add(weight, v.row(key.slot));
-            if let (Some(table), &Scheme::Shaw { left, right }) = (shaw_values, self.scheme()) {
-                add(weight, table.row(table_row(key.position - query.position, left, right)));
+            if let Some(vector) = self.positions.value_vector(head, key.position - query.position) {
+                add(weight, vector);
             }
         }
     }
@@ -104,56 +104,18 @@ impl<'a> Formula<'a> {
                 continue;
             }
             let distance = key.position - query.position;
-            let mut score = scale * self.product(q.row(row), k.row(key.slot), head, distance);
+            let mut score =
+                scale * self.positions.product(q.row(row), k.row(key.slot), head, distance);
             if let Some(cap) = self.attention.softcap.map(f64::from) {
                 score = cap * (score / cap).tanh();
             }
-            score += self.distance_term(head, distance) + f64::from(bias);
+            score += self.positions.bias(head, distance) + f64::from(bias);
             if copies > 1 {
                 score += f64::from(copies).ln();
             }
             scores.push((key, score));
         }
         scores
-    }
-
-    /// `q·k`, with the position vectors of Shaw and Transformer-XL.
-    fn product(&self, q: ArrayView1<f32>, k: ArrayView1<f32>, head: usize, distance: i64) -> f64 {
-        match *self.scheme() {
-            Scheme::Shaw { left, right } => {
-                let table = self.required(Input::ShawKeys).matrix(0, head);
-                dot(q, k) + dot(q, table.row(table_row(distance, left, right)))
-            }
-            Scheme::Xl { left, right } => {
-                let table = self.required(Input::XlKeys).matrix(0, head);
-                let encoding = table.row(table_row(distance, left, right));
-                let content_bias = self.required(Input::XlContentBias).matrix(0, 0);
-                let position_bias = self.required(Input::XlPositionBias).matrix(0, 0);
-                let content = dot(q, k) + dot(content_bias.row(head), k);
-                content + dot(q, encoding) + dot(position_bias.row(head), encoding)
-            }
-            Scheme::None | Scheme::T5 { .. } | Scheme::Alibi { .. } => dot(q, k),
-        }
-    }
-
-    /// What T5 and ALiBi add to a score.
-    fn distance_term(&mut self, head: usize, distance: i64) -> f64 {
-        match self.scheme() {
-            &Scheme::T5 { two_way, max_distance } => {
-                let table = self.required(Input::T5Table);
-                let buckets = table.matrix(0, 0).nrows();
-                let bucket = self.buckets.find(distance, two_way, buckets, max_distance);
-                table.at([0, 0, bucket, head]).into()
-            }
-            Scheme::Alibi { slopes } => {
-                let slope = match slopes {
-                    Some(slopes) => slopes[head].into(),
-                    None => default_slope(head, self.shape.heads),
-                };
-                -slope * distance.abs() as f64
-            }
-            Scheme::None | Scheme::Shaw { .. } | Scheme::Xl { .. } => 0.0,
-        }
     }
 
     /// One head of `q`, `k` or `v`, or of its global counterpart where the row has one.
@@ -165,10 +127,6 @@ impl<'a> Formula<'a> {
     ) -> ArrayView2<'a, f32> {
         let global = self.operand(global).filter(|_| query.is_global);
         global.unwrap_or_else(|| self.required(plain)).matrix(query.item, head)
-    }
-
-    fn scheme(&self) -> &'a Scheme {
-        &self.attention.position.0
     }
 
     fn operand(&self, input: Input) -> Option<Operand<'a>> {

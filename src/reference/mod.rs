@@ -24,8 +24,9 @@ use std::iter::repeat;
 
 use ndarray::Axis;
 
-use crate::allocate::collect_array;
-use crate::{Arrays, Attended, Attention, Error, Result, Shape};
+use crate::error::{Error, Result};
+use crate::spec::{Arrays, Attended, Attention, Shape};
+use crate::tensor::collect_array;
 use formula::Formula;
 use pattern::Query;
 use stream::Stream;

@@ -2,7 +2,9 @@
 
 use ndarray::{ArrayView1, ArrayView2, ArrayView4, Axis};
 
-use crate::{Error, HostTensor, Input, Result};
+use crate::error::{Error, Result};
+use crate::spec::Input;
+use crate::tensor::HostTensor;
 
 /// An input, seen with four axes.
 #[derive(Clone, Copy)]
@@ -11,10 +13,6 @@ pub(super) struct Operand<'a>(ArrayView4<'a, f32>);
 impl<'a> Operand<'a> {
     pub(super) fn new(input: Input, tensor: &'a HostTensor) -> Result<Self> {
         let mut values = tensor.values();
-        if input == Input::T5Table && values.ndim() == 1 {
-            // A vector of buckets is one column, for all heads.
-            values.insert_axis_inplace(Axis(1));
-        }
         while values.ndim() < 4 {
             values.insert_axis_inplace(Axis(0));
         }

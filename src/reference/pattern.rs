@@ -3,8 +3,8 @@
 use super::operand::broadcast;
 use super::random::Drawn;
 use super::stream::{Key, Stream};
-use crate::pattern::Part;
-use crate::{Attention, Error, Result};
+use crate::error::{Error, Result};
+use crate::spec::{Attention, Part};
 
 /// One row of one batch item.
 pub(super) struct Query<'a> {
@@ -65,7 +65,7 @@ impl<'a> Query<'a> {
             Part::Full => true,
             &Part::Window { left, right, dilation } => {
                 let (d, dilation) = (j - i, signed(dilation));
-                let reach = |steps| signed(steps).saturating_mul(dilation);
+                let reach = |strides| signed(strides).saturating_mul(dilation);
                 (-reach(left)..=reach(right)).contains(&d) && d % dilation == 0
             }
             &Part::BlockWindow { size, each_side } => {
@@ -91,14 +91,14 @@ impl<'a> Query<'a> {
         let end = if self.attention.causal { oldest.min(self.position + 1) } else { oldest };
         self.attention.pattern.parts.iter().find_map(|part| {
             // A stream may be far too long to try from end to end.
-            let (left, right, step) = match part {
+            let (left, right, stride) = match part {
                 &Part::Window { left, right, dilation } => (left, right, dilation),
                 &Part::BlockWindow { size, each_side } => (each_side, each_side, size),
                 Part::Global(tokens) if tokens.is_empty() => return None,
                 Part::LeadingGlobal(0) => return None,
                 _ => return (0..end).find(|&key| self.copies_in(part, 0, key) > 0),
             };
-            let reach = |steps: usize| signed(steps.saturating_add(1).saturating_mul(step));
+            let reach = |strides: usize| signed(strides.saturating_add(1).saturating_mul(stride));
             let mut near =
                 (self.position - reach(left)).max(0)..(self.position + reach(right)).min(end);
             near.find(|&key| self.copies_in(part, 0, key) > 0)

@@ -3,9 +3,7 @@
 use std::ops::RangeInclusive;
 
 use super::pattern::{is_global, signed};
-use crate::Attention;
-use crate::pattern::Part;
-use crate::pattern::random::draw_ranks;
+use crate::spec::{Attention, Part, draw_ranks};
 
 /// For each random part, its block size and the blocks that it drew for one position, in order.
 pub(super) struct Drawn(Vec<(i64, Vec<i64>)>);
@@ -49,8 +47,8 @@ fn excludes(part: &Part, positions: &RangeInclusive<i64>, keys: &RangeInclusive<
     match *part {
         Part::Window { left, right, dilation } => {
             let ((least, greatest), dilation) = (distances(1), signed(dilation));
-            let last_step = greatest.div_euclid(dilation).min(signed(right));
-            last_step >= -signed(left) && last_step * dilation >= least
+            let last_multiple = greatest.div_euclid(dilation).min(signed(right));
+            last_multiple >= -signed(left) && last_multiple * dilation >= least
         }
         Part::BlockWindow { size, each_side } => {
             let (least, greatest) = distances(signed(size));

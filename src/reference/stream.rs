@@ -2,9 +2,8 @@
 
 use std::ops::Range;
 
-use crate::inputs::Filled;
-use crate::pattern::Part;
-use crate::{Attention, Error, MAX_LENGTH, Result, Shape};
+use crate::error::{Error, Result};
+use crate::spec::{Attention, Filled, MAX_LENGTH, Part, Shape};
 
 /// The keys that each batch item has had. A ring has lost all but the last `Lk` of them.
 pub(super) struct Stream<'a> {

@@ -16,6 +16,8 @@ use crate::progress::Progress;
 pub(super) struct Computed {
     pub(super) adapter: String,
     pub(super) kernel: &'static str,
+    /// The families of the kernels that ran.
+    pub(super) tiles: Vec<&'static str>,
     /// Rounded to the element type of `q`.
     pub(super) output: Array4<f32>,
     pub(super) lse: ArrayD<f32>,
@@ -37,6 +39,7 @@ pub(super) fn on_host(case: &Case, with_weights: bool, repeat: u32) -> Result<Co
     Ok(Computed {
         adapter: "none (CPU)".into(),
         kernel: "reference",
+        tiles: Vec::new(),
         output: four_axes(output.values().to_owned()),
         lse: attended.lse.mapv(|value| value as f32).into_dyn(),
         weights: attended.weights.map(|weights| weights.mapv(|value| value as f32).into_dyn()),
@@ -78,6 +81,7 @@ pub(super) fn on_device(
     Ok(Computed {
         adapter: engine.device().adapter_info().name,
         kernel: if plan.kernel() == Kernel::Staged { "staged" } else { "fused" },
+        tiles: plan.tiles(),
         output: four_axes(download(outputs.output())?),
         lse: outputs.lse().map(download).transpose()?.unwrap_or_default(),
         weights: outputs.weights().map(download).transpose()?,

@@ -14,6 +14,7 @@ use crate::{console, table};
 pub(super) struct Report<'a> {
     adapter: &'a str,
     kernel: &'a str,
+    tiles: &'a [&'static str],
     pairs: u64,
     scratch_bytes: u64,
     first_ms: f64,
@@ -38,6 +39,7 @@ impl<'a> Report<'a> {
         Self {
             adapter: &computed.adapter,
             kernel: computed.kernel,
+            tiles: &computed.tiles,
             pairs,
             scratch_bytes: computed.scratch_bytes,
             first_ms: milliseconds(computed.first),

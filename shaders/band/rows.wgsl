@@ -1,0 +1,66 @@
+// The rows of a band, and its schedule. The host's side is in `src/schedule/words.rs`.
+//
+// Items, heads, rows and slots are those of the whole call, however it was split. Tensors are bound
+// so that those indices find them.
+
+{% include "runtime/tensors.wgsl" %}
+{{ param("head_size: u32") }}
+{{ param("value_size: u32") }}
+// The heads that read one key head.
+{{ param("group: u32") }}
+// The band's part of the call.
+{{ param("first_item: u32") }}
+{{ param("first_head: u32") }}
+{{ param("heads: u32") }}
+{{ param("entries: u32") }}
+{{ param("records: u32") }}
+{{ param("head_repeats: u32") }}
+
+@group(0) @binding({{ binding.schedule }}) var<storage, read> schedule: array<Quad>;
+
+fn schedule_quad(at: u32) -> vec4u {
+    return words_of(schedule[at]);
+}
+
+fn schedule_word(at: u32) -> u32 {
+{% if has_long_words %}
+    return u32(schedule[at / 4u][at / 2u % 2u] >> (at % 2u * 32u));
+{% else %}
+    return schedule[at / 4u][at % 4u];
+{% endif %}
+}
+
+struct Row {
+    item: u32,
+    head: u32,
+    index: u32,
+    // The low bits. Differences of such positions are exact.
+    position: u32,
+    record: u32,
+}
+
+// Items and key heads that see the same keys share entries.
+fn row_of(entry: u32, repeat: u32) -> Row {
+    let stored = schedule_quad(entry);
+    let item = repeat / params.head_repeats;
+    let head = (repeat - item * params.head_repeats) * params.group;
+    return Row(stored.x + item, stored.y + head, stored.z, stored.w, repeat * params.entries + entry);
+}
+
+fn row_of_record(record: u32) -> Row {
+    let repeat = record / params.entries;
+    return row_of(record - repeat * params.entries, repeat);
+}
+
+// The index of a row's first element in tensors shaped like `q`.
+fn row_index(row: Row) -> vec4u {
+    return vec4u(row.item, row.head, row.index, 0u);
+}
+
+fn distance_of(row: Row, key_position: u32) -> i32 {
+    return bitcast<i32>(key_position - row.position);
+}
+
+{% include "band/key_map.wgsl" %}
+{% include "band/score.wgsl" %}
+{% include "terms/shared/hooks.wgsl" %}

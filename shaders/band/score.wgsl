@@ -1,0 +1,90 @@
+// From a query and a key to a score. Every kernel scores its pairs here, through the terms' hooks.
+
+{{ param("scale: f32") }}
+
+// WGSL has no infinities. A hidden score is far below the peak of a row that has seen no key,
+// which is far below any visible score.
+const HIDDEN = -2e38f;
+const NO_PEAK = -1e38f;
+
+struct Key {
+    slot: u32,
+    position: u32,
+    // The log of the number of times that the pattern names the key.
+    log_count: f32,
+}
+
+struct Pair {
+    row: Row,
+    key: Key,
+    // What the row's table by distance has for this pair.
+    looked_up: f32,
+}
+
+// A slope is left out of `value`, and applied to differences between scores. That subtracts
+// distances as integers, so that a row whose visible keys are all far away loses no precision.
+struct Score {
+    value: f32,
+    distance: i32,
+}
+
+fn query_quad(row: Row, quad: u32) -> vec4f {
+    var query = q_quad(q_at(row_index(row)), quad, params.head_size);
+{% for term in query_hooks %}
+    query = {{ term }}_query(row, quad, query);
+{% endfor %}
+    return query;
+}
+
+fn look_up(row: Row, distance: i32) -> f32 {
+{% for term in table_hooks %}
+    return table_number(params.distance_tables + distance_cell({{ term }}_table(row), distance));
+{% else %}
+    return 0.0;
+{% endfor %}
+}
+
+fn pair_of(row: Row, key: Key) -> Pair {
+    return Pair(row, key, look_up(row, distance_of(row, key.position)));
+}
+
+fn score_of(pair: Pair, product: f32) -> Score {
+    var value = product;
+{% for term in product_hooks %}
+    value = {{ term }}_product(pair, value);
+{% endfor %}
+    value *= params.scale;
+{% for term in score_hooks %}
+    value = {{ term }}_score(pair, value);
+{% endfor %}
+    return Score(value + pair.key.log_count, distance_of(pair.row, pair.key.position));
+}
+
+fn hidden_unless(score: Score, is_visible: bool) -> Score {
+    return Score(select(HIDDEN, score.value, is_visible), score.distance);
+}
+
+// Call it once for each pair, with the final score.
+fn keep_score(row: Row, score: Score) {
+{% for term in keep_hooks %}
+    {{ term }}_keep(row, score);
+{% endfor %}
+}
+
+// A bit for each slot from this one to the next multiple of 32, set where there is a key.
+fn present_keys(item: u32, slot: u32) -> u32 {
+    return 0xffffffffu{% for term in keys_hooks %} & {{ term }}_keys(item, slot){% endfor %};
+}
+
+fn is_present(item: u32, slot: u32) -> bool {
+    return (present_keys(item, slot) & 1u) != 0u;
+}
+
+// Likewise for rows. `x` has the bits, and `y` says how many they are.
+fn present_rows(item: u32, index: u32) -> vec2u {
+{% for term in rows_hooks %}
+    return {{ term }}_rows(item, index);
+{% else %}
+    return vec2u(1u);
+{% endfor %}
+}

@@ -1,0 +1,159 @@
+// The fused kernel for a few rows on a GPU. A workgroup takes one task.
+//
+// A team of `LANES` threads spreads a head over its lanes, and takes four keys of each step for all
+// the rows. So each key and value is read once, by neighbouring threads at neighbouring addresses.
+// Each team has a softmax of its own, and those are merged at the end.
+
+{% include "band/task.wgsl" %}
+{% include "runtime/multiply.wgsl" %}
+{% set rows, keys = range(tile_rows), range(4) %}
+
+const LANES = {{ lanes }}u;
+const TEAMS = {{ threads // lanes }}u;
+
+// Each thread's share of its team's products, and at the end its outputs.
+var<workgroup> shares: array<array<array<vec4f, LANES>, TEAMS>, TILE_ROWS>;
+var<workgroup> softmaxes: array<array<Softmax, TEAMS>, TILE_ROWS>;
+{% if has_subgroups %}
+var<workgroup> agreed_lanes: u32;
+
+// How many neighbouring threads can sum by shuffles. Nothing says which threads form a subgroup,
+// and drivers misreport its size, so each shuffle is tried first.
+fn shuffling_lanes(thread: u32, subgroup_size: u32) -> u32 {
+    let lanes = min(LANES, subgroup_size);
+    var is_right = true;
+    for (var apart = 1u; apart < lanes; apart *= 2u) {
+        is_right &= subgroupShuffleXor(f32(thread), apart) == f32(thread ^ apart);
+    }
+    if thread == 0u {
+        agreed_lanes = lanes;
+    }
+    workgroupBarrier();
+    if !is_right {
+        agreed_lanes = 1u;
+    }
+    return workgroupUniformLoad(&agreed_lanes);
+}
+{% endif %}
+
+@compute @workgroup_size(TEAMS * LANES)
+fn main(
+    @builtin(workgroup_id) workgroup: vec3u,
+    @builtin(local_invocation_index) thread: u32,
+{% if has_subgroups %}
+    @builtin(subgroup_size) subgroup_size: u32,
+{% endif %}
+) {
+    let shuffled = {{ "shuffling_lanes(thread, subgroup_size)" if has_subgroups else "1u" }};
+    let task = task_of(params.first_workgroup + workgroup.x);
+    let lane = thread % LANES;
+    let team = thread / LANES;
+{% for r in rows %}
+    let row{{ r }} = task_row(task, {{ r }}u);
+    let slope{{ r }} = slope_of(row{{ r }});
+    var softmax{{ r }} = empty_softmax();
+  {% for d in range(head_quads) %}
+    let q{{ r }}_{{ d }} = query_quad(row{{ r }}, {{ d }}u * LANES + lane);
+  {% endfor %}
+  {% for d in range(value_quads) %}
+    var output{{ r }}_{{ d }} = vec4f();
+  {% endfor %}
+{% endfor %}
+
+    var cursor = task.start;
+    loop {
+        let step = next_step(task, &cursor);
+        if is_idle(step, thread) { break; }
+{% for c in keys %}
+        let key{{ c }} = key_of(task, step, 4u * team + {{ c }}u);
+        var source{{ c }} = source_in(task, key{{ c }});
+        // Past the step's end, there is nothing to weigh.
+        source{{ c }}.is_present &= 4u * team + {{ c }}u < step.keys;
+{% endfor %}
+
+{% for r in rows %}
+        var products{{ r }} = vec4f();
+{% endfor %}
+{% for d in range(head_quads) %}
+        let keys{{ d }} = transpose(mat4x4f({% for c in keys %}key_quad(source{{ c }}, {{ d }}u * LANES + lane), {% endfor %}));
+  {% for r in rows %}
+        products{{ r }} = add_lines(products{{ r }}, q{{ r }}_{{ d }}, keys{{ d }});
+  {% endfor %}
+{% endfor %}
+{% for apart in [1, 2, 4, 8, 16, 32] if has_subgroups and apart < lanes %}
+        if {{ apart }}u < shuffled {
+  {% for r in rows %}
+            products{{ r }} += subgroupShuffleXor(products{{ r }}, {{ apart }}u);
+  {% endfor %}
+        }
+{% endfor %}
+        if shuffled < LANES {
+            workgroupBarrier();
+{% for r in rows %}
+            shares[{{ r }}][team][lane] = products{{ r }};
+            products{{ r }} = vec4f();
+{% endfor %}
+            workgroupBarrier();
+            for (var other = 0u; other < LANES; other += shuffled) {
+{% for r in rows %}
+                products{{ r }} += shares[{{ r }}][team][other];
+{% endfor %}
+            }
+        }
+
+{% for r in rows %}
+        let visible{{ r }} = mask_from(step, {{ r }}u, team);
+  {% for c in keys %}
+        let is_visible{{ r }}_{{ c }} = is_set(visible{{ r }}, {{ c }}u) & source{{ c }}.is_present;
+        let score{{ r }}_{{ c }} = hidden_unless(score_of(pair_of(row{{ r }}, key{{ c }}), products{{ r }}[{{ c }}]), is_visible{{ r }}_{{ c }});
+    {% if keep_hooks %}
+        if lane == 0u { keep_score(row{{ r }}, score{{ r }}_{{ c }}); }
+    {% endif %}
+  {% endfor %}
+        let peak{{ r }} = higher(slope{{ r }}, highest(slope{{ r }}, {% for c in keys %}score{{ r }}_{{ c }}, {% endfor %}), softmax{{ r }}.peak);
+        let decay{{ r }} = exp(lead(slope{{ r }}, softmax{{ r }}.peak, peak{{ r }}));
+        let weights{{ r }} = exp(vec4f({% for c in keys %}lead(slope{{ r }}, score{{ r }}_{{ c }}, peak{{ r }}), {% endfor %}));
+        let added{{ r }} = {% for c in keys %}{{ " + " if c else "" }}sums_of(weights{{ r }}[{{ c }}], score{{ r }}_{{ c }}){% endfor %};
+        softmax{{ r }} = Softmax(peak{{ r }}, fma(softmax{{ r }}.sums, vec3f(decay{{ r }}), added{{ r }}));
+{% endfor %}
+
+{% for d in range(value_quads) %}
+        let values{{ d }} = mat4x4f({% for c in keys %}value_quad(source{{ c }}, {{ d }}u * LANES + lane), {% endfor %});
+  {% for r in rows %}
+        output{{ r }}_{{ d }} = fma(output{{ r }}_{{ d }}, vec4f(decay{{ r }}), weigh_lines(weights{{ r }}, values{{ d }}));
+  {% endfor %}
+{% endfor %}
+    }
+
+    if lane == 0u {
+{% for r in rows %}
+        softmaxes[{{ r }}][team] = softmax{{ r }};
+{% endfor %}
+    }
+{% for d in range(value_quads) %}
+    workgroupBarrier();
+  {% for r in rows %}
+    shares[{{ r }}][team][lane] = output{{ r }}_{{ d }};
+  {% endfor %}
+    workgroupBarrier();
+    merge_teams(task, team, lane, {{ d }}u * LANES + lane);
+{% endfor %}
+}
+
+// Stores one quad of the outputs in `shares`. The teams divide the rows.
+fn merge_teams(task: Task, team: u32, lane: u32, quad: u32) {
+    for (var index = team; index < task.rows; index += TEAMS) {
+        let row = task_row(task, index);
+        var softmax = empty_softmax();
+        var values = vec4f();
+        for (var other = 0u; other < TEAMS; other++) {
+            let merged = merge(slope_of(row), softmax, softmaxes[index][other]);
+            softmax = merged.softmax;
+            values = values * merged.decay + shares[index][other][lane] * merged.weight;
+        }
+        store_result(task.part, row, quad, values, totals_of(row, softmax).factor);
+        if quad == 0u {
+            store_softmax(partial_at(task.part, row.record), softmax);
+        }
+    }
+}

@@ -1,0 +1,188 @@
+// The fused kernel for many rows on any GPU. A workgroup takes one task.
+//
+// Thread (x, y) has the rows from `y * THREAD_ROWS`. Of each step it scores the four keys from
+// `4 * x`, and of the outputs it sums the quads x, `x + KEY_THREADS`, and so on. Both products read
+// their factors from workgroup memory, where those are staged eight quads of the inner axis at a time.
+// The arrays are nested, since wgpu clamps every index that is not a constant.
+
+{% include "band/task.wgsl" %}
+{% include "runtime/multiply.wgsl" %}
+{% set rows, keys, slices = range(thread_rows), range(4), range(value_slices) %}
+{% set rows_at_once = key_threads // 8 %}
+{% set query_loads = range(thread_rows // rows_at_once) %}
+
+const THREAD_ROWS = {{ thread_rows }}u;
+const KEY_THREADS = {{ key_threads }}u;
+// A line's spare quad puts the next line in other banks. In `left`, it holds the row's peak.
+const SPARE = KEY_THREADS;
+
+// A line for each row: queries, then each thread's peak, then weights. At the end, each thread's sums.
+var<workgroup> left: array<array<array<vec4u, KEY_THREADS + 1u>, 8>, THREAD_ROWS>;
+// By element of the inner quad, inner quad, and x: transposed keys, then values.
+var<workgroup> right: array<array<array<vec4f, KEY_THREADS + 1u>, 8>, 4>;
+
+{# Adds to `<sums><row>` the product of the staged quads `0..quads`, and `left`'s from `first`. #}
+{% macro multiply(sums, first, quads) %}
+            for (var quad = 0u; quad < min({{ quads }}, 8u); quad++) {
+                let lines = mat4x4f({% for c in keys %}right[{{ c }}][quad][x], {% endfor %});
+  {% for r in rows %}
+                {{ sums }}{{ r }} = add_lines({{ sums }}{{ r }}, bitcast<vec4f>(left[{{ r }}][y][{{ first }} + quad]), lines);
+  {% endfor %}
+            }
+{%- endmacro %}
+
+fn peak_bits(peak: Score, decay: f32) -> vec4u {
+    return vec4u(bitcast<u32>(peak.value), bitcast<u32>(decay), bitcast<u32>(peak.distance), 0u);
+}
+
+fn peak_in(bits: vec4u) -> Score {
+    return Score(bitcast<f32>(bits.x), bitcast<i32>(bits.z));
+}
+
+// For the one thread that owns a row: joins the peaks of all the row's threads with that so far.
+fn raise_peak(row: u32, slope: f32, so_far: Score) -> Score {
+    let line = &left[row / 8u][row % 8u];
+    var peak = so_far;
+{% for n in range(key_threads) %}
+    peak = higher(slope, peak_in((*line)[{{ n }}]), peak);
+{% endfor %}
+    (*line)[SPARE] = peak_bits(peak, exp(lead(slope, so_far, peak)));
+    return peak;
+}
+
+@compute @workgroup_size(8u * KEY_THREADS)
+fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index) thread: u32) {
+    let task = task_of(params.first_workgroup + workgroup.x);
+    let x = thread % KEY_THREADS;
+    let y = thread / KEY_THREADS;
+{% for n in query_loads %}
+    let staged_row{{ n }} = task_row(task, y * THREAD_ROWS + {{ n * rows_at_once }}u + x / 8u);
+{% endfor %}
+{% for r in rows %}
+    let row{{ r }} = task_row(task, y * THREAD_ROWS + {{ r }}u);
+    let slope{{ r }} = slope_of(row{{ r }});
+    var sums{{ r }} = vec3f();
+  {% for s in slices %}
+    var output{{ r }}_{{ s }} = vec4f();
+  {% endfor %}
+{% endfor %}
+    // Each of the first threads also owns a line of `left`, and keeps the peak of its row.
+    let owned = thread % 8u * THREAD_ROWS + thread / 8u % THREAD_ROWS;
+    let owned_slope = slope_of(task_row(task, owned));
+    var owned_peak = empty_softmax().peak;
+
+    var cursor = task.start;
+    loop {
+        let step = next_step(task, &cursor);
+        if is_idle(step, thread) { break; }
+
+        // When staging queries and keys, eight neighbouring threads read eight neighbouring quads.
+{% for c in keys %}
+        let staged{{ c }} = source_in(task, key_of(task, step, thread / 8u * 4u + {{ c }}u));
+{% endfor %}
+{% for r in rows %}
+        var products{{ r }} = vec4f();
+{% endfor %}
+        for (var first = 0u; first < quads_of(params.head_size); first += 8u) {
+            let own_quad = first + thread % 8u;
+            let transposed = transpose(mat4x4f({% for c in keys %}key_quad(staged{{ c }}, own_quad), {% endfor %}));
+            workgroupBarrier();
+{% for n in query_loads %}
+            left[{{ n * rows_at_once }}u + x / 8u][y][thread % 8u] = bitcast<vec4u>(query_quad(staged_row{{ n }}, own_quad));
+{% endfor %}
+{% for c in keys %}
+            right[{{ c }}][thread % 8u][thread / 8u] = transposed[{{ c }}];
+{% endfor %}
+            workgroupBarrier();
+{{ multiply("products", "0u", "quads_of(params.head_size) - first") }}
+        }
+
+        var visible = mask_from(step, y * THREAD_ROWS, x);
+{% for c in keys %}
+        let key{{ c }} = key_of(task, step, 4u * x + {{ c }}u);
+        visible &= ~select(0x11111111u << {{ c }}u, 0u, is_present(task.map.item, key{{ c }}.slot));
+  {% for r in rows %}
+        var score{{ r }}_{{ c }} = score_of(pair_of(row{{ r }}, key{{ c }}), products{{ r }}[{{ c }}]);
+  {% endfor %}
+{% endfor %}
+        if visible != ALL_VISIBLE {
+{% for r in rows %}
+  {% for c in keys %}
+            score{{ r }}_{{ c }} = hidden_unless(score{{ r }}_{{ c }}, is_set(visible, {{ 4 * r + c }}u));
+  {% endfor %}
+{% endfor %}
+        }
+        workgroupBarrier();
+{% for r in rows %}
+  {% for c in keys if keep_hooks %}
+        keep_score(row{{ r }}, score{{ r }}_{{ c }});
+  {% endfor %}
+        let own_peak{{ r }} = highest(slope{{ r }}, {% for c in keys %}score{{ r }}_{{ c }}, {% endfor %});
+  {% if slope_hooks %}
+        left[{{ r }}][y][x] = peak_bits(own_peak{{ r }}, 0.0);
+  {% else %}
+        left[{{ r }}][y][x].x = bitcast<u32>(own_peak{{ r }}.value);
+  {% endif %}
+{% endfor %}
+        workgroupBarrier();
+        if thread < TILE_ROWS {
+            owned_peak = raise_peak(thread, owned_slope, owned_peak);
+        }
+        workgroupBarrier();
+{% for r in rows %}
+        let peak{{ r }} = left[{{ r }}][y][SPARE];
+        let decay{{ r }} = bitcast<f32>(peak{{ r }}.y);
+        let weights{{ r }} = exp(vec4f({% for c in keys %}lead(slope{{ r }}, score{{ r }}_{{ c }}, peak_in(peak{{ r }})), {% endfor %}));
+        sums{{ r }} = fma(sums{{ r }}, vec3f(decay{{ r }}), {% for c in keys %}{{ " + " if c else "" }}sums_of(weights{{ r }}[{{ c }}], score{{ r }}_{{ c }}){% endfor %});
+        left[{{ r }}][y][x] = bitcast<vec4u>(weights{{ r }});
+{% endfor %}
+
+        // A step's values are summed apart. Added one by one, faint ones would vanish from the output.
+{% for s in slices %}
+  {% for r in rows %}
+        var recent{{ s }}_{{ r }} = vec4f();
+  {% endfor %}
+        for (var first = 0u; first < STEP_KEYS / 4u; first += 8u) {
+  {% for c in keys %}
+            let value{{ c }} = value_quad(source_in(task, key_of(task, step, 4u * (first + y) + {{ c }}u)), {{ s }}u * KEY_THREADS + x);
+  {% endfor %}
+            workgroupBarrier();
+  {% for c in keys %}
+            right[{{ c }}][y][x] = value{{ c }};
+  {% endfor %}
+            workgroupBarrier();
+{{ multiply("recent" ~ s ~ "_", "first", "max(quads_of(step.keys), first) - first") }}
+        }
+  {% for r in rows %}
+        output{{ r }}_{{ s }} = fma(output{{ r }}_{{ s }}, vec4f(decay{{ r }}), recent{{ s }}_{{ r }});
+  {% endfor %}
+{% endfor %}
+    }
+
+    workgroupBarrier();
+{% for r in rows %}
+    left[{{ r }}][y][x] = bitcast<vec4u>(vec4f(sums{{ r }}, 0.0));
+{% endfor %}
+    workgroupBarrier();
+    if (thread < TILE_ROWS) & (owned < task.rows) {
+        let line = &left[thread / 8u][thread % 8u];
+        var softmax = Softmax(owned_peak, vec3f());
+        for (var other = 0u; other < KEY_THREADS; other++) {
+            softmax.sums += bitcast<vec4f>((*line)[other]).xyz;
+        }
+        let row = task_row(task, owned);
+        store_softmax(partial_at(task.part, row.record), softmax);
+        (*line)[SPARE].x = bitcast<u32>(totals_of(row, softmax).factor);
+    }
+    workgroupBarrier();
+{% for r in rows %}
+    if y * THREAD_ROWS + {{ r }}u < task.rows {
+        // Found again, so that it takes no registers during the steps.
+        let row = task_row(task, y * THREAD_ROWS + {{ r }}u);
+        let factor = bitcast<f32>(left[{{ r }}][y][SPARE].x);
+  {% for s in slices %}
+        store_result(task.part, row, {{ s }}u * KEY_THREADS + x, output{{ r }}_{{ s }}, factor);
+  {% endfor %}
+    }
+{% endfor %}
+}

@@ -1,0 +1,67 @@
+// A linear layer on a few rows, whose cost is that of reading the weights.
+//
+// A workgroup takes a few columns, so that even a small layer fills a GPU. Its threads divide the
+// inner axis: neighbours read neighbouring quads, and each weight is read once for all `ROWS` rows.
+{% set rows, column_quads = block_rows, columns // 4 %}
+{% set each_row, each_quad = range(rows), range(column_quads) %}
+
+{% include "ops/linear.wgsl" %}
+
+const LANES = {{ lanes }}u;
+const ROWS = {{ rows }}u;
+const COLUMN_QUADS = {{ column_quads }}u;
+// One more than the lanes, so that neighbouring sums lie in different banks.
+const PITCH = LANES + 1u;
+
+var<workgroup> shares: array<vec4f, ROWS * COLUMN_QUADS * PITCH>;
+
+@compute @workgroup_size(LANES)
+fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index) lane: u32) {
+    let column_blocks = (quads_of(params.shape.w) + COLUMN_QUADS - 1u) / COLUMN_QUADS;
+    let tile = params.first_workgroup + workgroup.x;
+    let first_row = tile / column_blocks * ROWS;
+    let first_quad = tile % column_blocks * COLUMN_QUADS;
+{% for c in range(4 * column_quads) %}
+    let column{{ c }} = weight_at(vec4u(0u, 0u, min(4u * first_quad + {{ c }}u, params.shape.w - 1u), 0u));
+{% endfor %}
+{% for r in each_row %}
+    let row{{ r }} = row_of(min(first_row + {{ r }}u, params.rows - 1u));
+  {% for n in each_quad %}
+    var sums{{ r }}_{{ n }} = vec4f();
+  {% endfor %}
+{% endfor %}
+
+    for (var quad = lane; quad < quads_of(params.inner); quad += LANES) {
+{% for r in each_row %}
+        let left{{ r }} = left_quad(row{{ r }}, quad);
+{% endfor %}
+{% for n in each_quad %}
+        let right{{ n }} = mat4x4f(
+  {% for c in range(4 * n, 4 * n + 4) %}
+            weight_quad(column{{ c }}, quad, params.inner),
+  {% endfor %}
+        );
+  {% for r in each_row %}
+        sums{{ r }}_{{ n }} += left{{ r }} * right{{ n }};
+  {% endfor %}
+{% endfor %}
+    }
+
+{% for r in each_row %}
+  {% for n in each_quad %}
+    shares[{{ r * column_quads + n }}u * PITCH + lane] = sums{{ r }}_{{ n }};
+  {% endfor %}
+{% endfor %}
+    workgroupBarrier();
+    for (var sum = lane; sum < ROWS * COLUMN_QUADS; sum += LANES) {
+        var total = vec4f();
+        for (var share = 0u; share < LANES; share++) {
+            total += shares[sum * PITCH + share];
+        }
+        let row = first_row + sum / COLUMN_QUADS;
+        let column_quad = first_quad + sum % COLUMN_QUADS;
+        if (row < params.rows) & (4u * column_quad < params.shape.w) {
+            store_sums(row_of(row), column_quad, total);
+        }
+    }
+}

@@ -1,0 +1,7 @@
+// The staged kernel's matrix: a line for each record, with products, then scores, then weights.
+
+@group(0) @binding({{ binding.scores }}) var<storage, read_write> scores: array<f32>;
+
+fn pair_at(row: Row, slot: u32) -> u32 {
+    return row.record * params.keys + slot;
+}

@@ -1,0 +1,6 @@
+// The caller's own number for each pair. At or below -1e30, it hides the pair.
+
+fn bias_score(pair: Pair, score: f32) -> f32 {
+    let added = bias_scalar(bias_at(vec4u(row_index(pair.row).xyz, pair.key.slot)));
+    return select(score + added, HIDDEN, added <= -1e30f);
+}

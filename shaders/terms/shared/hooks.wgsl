@@ -1,0 +1,19 @@
+// Brings in a shader's terms. A term declares which of these hooks it has, each as `<term>_<hook>`:
+//
+//   fn query(row: Row, quad: u32, query: vec4f) -> vec4f
+//   fn table(row: Row) -> u32                     which of the tables by distance is the row's
+//   fn product(pair: Pair, product: f32) -> f32
+//   fn score(pair: Pair, score: f32) -> f32       `HIDDEN` hides the pair
+//   fn slope(row: Row) -> f32                     what a score loses for each unit of distance
+//   fn keep(row: Row, score: Score)
+//   fn tally(score: Score) -> vec2<bool>          which of two further sums the weight joins
+//   fn keys(item: u32, slot: u32) -> u32          as `present_keys`
+//   fn rows(item: u32, index: u32) -> vec2u       as `present_rows`
+//   fn sink(row: Row) -> f32
+
+{% if "tables" in binding %}
+{% include "terms/shared/tables.wgsl" %}
+{% endif %}
+{% for term in terms %}
+{% include "terms/" ~ term ~ ".wgsl" %}
+{% endfor %}

@@ -1,0 +1,40 @@
+// The one binding in which all terms keep their tables, and copies of their small inputs.
+
+{% if writes_words %}
+// Threads may not write to different components of one vector.
+@group(0) @binding({{ binding.tables }}) var<storage, read_write> tables: array<u32>;
+
+fn table_word(at: u32) -> u32 {
+    return tables[at];
+}
+{% else %}
+@group(0) @binding({{ binding.tables }})
+var<storage, {{ "read_write" if writable.tables else "read" }}> tables: array<vec4u>;
+
+fn table_word(at: u32) -> u32 {
+    return tables[at / 4u][at % 4u];
+}
+{% endif %}
+
+fn table_number(at: u32) -> f32 {
+    return bitcast<f32>(table_word(at));
+}
+
+// The first word of a head's line in the copy of a small input.
+fn small_line(area: u32, head: u32, columns: u32) -> u32 {
+    return area + (head - params.first_head) * 4u * quads_of(columns);
+}
+
+// Tables by distance have a cell for each of these distances, and stay constant beyond them.
+{{ param("lowest: i32") }}
+{{ param("highest: i32") }}
+{{ param("distance_tables: u32") }}
+{{ param("table_stride: u32") }}
+
+fn table_width() -> u32 {
+    return u32(params.highest - params.lowest) + 1u;
+}
+
+fn distance_cell(table: u32, distance: i32) -> u32 {
+    return table * params.table_stride + u32(clamp(distance, params.lowest, params.highest) - params.lowest);
+}

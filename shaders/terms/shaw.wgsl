@@ -1,0 +1,65 @@
+// Shaw: the key is `k + shaw_keys[t]`, and the value is `v + shaw_values[t]`.
+
+// Like the tables by distance, with each pair's score. Cleared memory reads as `HIDDEN`.
+{{ param("kept_scores: u32") }}
+
+fn shaw_table(row: Row) -> u32 {
+    return row.record;
+}
+
+fn shaw_product(pair: Pair, product: f32) -> f32 {
+    return product + pair.looked_up;
+}
+
+fn shaw_keep(row: Row, score: Score) {
+    if (score.distance > params.lowest) & (score.distance < params.highest) & (score.value != HIDDEN) {
+        let bits = bitcast<u32>(score.value) ^ bitcast<u32>(HIDDEN);
+        tables[params.kept_scores + distance_cell(row.record, score.distance)] = bits;
+    }
+}
+
+// Many keys share each of the two clipped ends, so those have sums and no kept score.
+fn shaw_tally(score: Score) -> vec2<bool> {
+    let is_lowest = score.distance <= params.lowest;
+    return vec2(is_lowest, (score.distance >= params.highest) & !is_lowest);
+}
+{% if pass == "keys" %}
+
+{% include "terms/shared/vectors.wgsl" %}
+{% elif pass == "values" %}
+
+// This pass adds the value vectors to each record, each weighted by the keys at its distance.
+
+{% include "terms/shared/vector_piece.wgsl" %}
+{% include "band/softmax.wgsl" %}
+
+fn product_size() -> ProductSize {
+    return ProductSize(params.value_size, params.columns);
+}
+
+fn left_quad(row: Row, quad: u32) -> vec4f {
+    let softmax = load_softmax(partial_at(params.merged_part, row.record));
+    let first = 4u * min(quad, quads_of(params.columns) - 1u);
+    let kept = tables[(params.kept_scores + first_cell(row) + first) / 4u];
+    let scores = bitcast<vec4f>(kept ^ vec4u(bitcast<u32>(HIDDEN)));
+    let columns = params.first_column + first + vec4u(0u, 1u, 2u, 3u);
+    let weights = exp(scores - softmax.peak.value)
+        + select(vec4f(), vec4f(softmax.sums.y), columns == vec4u())
+        + select(vec4f(), vec4f(softmax.sums.z), columns == vec4u(table_width() - 1u));
+    return select(vec4f(), weights, 4u * quad < params.columns);
+}
+
+fn vector_element(block: Block, column: u32, distance: u32) -> f32 {
+    let index = vec4u(vector_index(block, min(distance, params.columns - 1u)).xyz, column);
+    return select(0.0, vectors_scalar(vectors_at(index)), distance < params.columns);
+}
+
+fn right_quad(block: Block, column: u32, quad: u32) -> vec4f {
+    return vec4f({% for n in range(4) %}vector_element(block, column, 4u * quad + {{ n }}u), {% endfor %});
+}
+
+fn store_sums(row: Row, column_quad: u32, sums: vec4f) {
+    let partial = partial_at(params.merged_part, row.record);
+    store_values(partial, column_quad, load_values(partial, column_quad) + sums);
+}
+{% endif %}

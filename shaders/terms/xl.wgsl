@@ -1,0 +1,26 @@
+// Transformer-XL: the product is `(q + xl_content_bias)·k + (q + xl_position_bias)·xl_keys[t]`.
+
+{{ param("xl_content_bias: u32") }}
+
+fn xl_query(row: Row, quad: u32, query: vec4f) -> vec4f {
+    let is_inside = 4u * quad < params.head_size;
+    let line = small_line(params.xl_content_bias, row.head, params.head_size);
+    return query + select(vec4f(), bitcast<vec4f>(tables[line / 4u + select(0u, quad, is_inside)]), is_inside);
+}
+
+fn xl_table(row: Row) -> u32 {
+    return row.record;
+}
+
+fn xl_product(pair: Pair, product: f32) -> f32 {
+    return product + pair.looked_up;
+}
+{% if pass == "keys" %}
+
+{% set shifts_rows = true %}
+{% include "terms/shared/vectors.wgsl" %}
+
+fn row_shift(block: Block, quad: u32) -> vec4f {
+    return xl_position_bias_quad(xl_position_bias_at(vec4u(0u, 0u, block.first.head, 0u)), quad, params.head_size);
+}
+{% endif %}

@@ -1,0 +1,122 @@
+//! A call's tensors by name, and how shaders and dispatches get hold of them.
+
+mod binder;
+mod recorder;
+
+use std::ops::Range;
+
+pub(crate) use binder::Binder;
+pub(crate) use recorder::{Job, Pipelines, Recorder, TABLES};
+
+use crate::error::{Error, Result};
+use crate::schedule::{Axes, Axis};
+use crate::spec::{Filled, Input, Shape};
+use crate::tensor::{Element, Extent, Layout, check_shape};
+
+pub(crate) const OUTPUT: &str = "output";
+pub(crate) const LSE: &str = "lse";
+pub(crate) const WEIGHTS: &str = "weights";
+/// The scores that an inspection reads.
+pub(crate) const CONTENT: &str = "content";
+pub(crate) const POSITION: &str = "position";
+
+/// What a schedule depends on, beside the description.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Call {
+    pub(crate) shape: Shape,
+    pub(crate) filled: Filled,
+    /// The rows to compute. Tensors with a row axis hold only these.
+    pub(crate) rows: Range<usize>,
+    pub(crate) operands: Vec<Operand>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Operand {
+    pub(crate) name: &'static str,
+    pub(crate) layout: Layout,
+    pub(crate) axes: Axes,
+}
+
+impl Call {
+    pub(crate) fn add_output(&mut self, name: &'static str, layout: &Layout) -> Result<()> {
+        use Axis::{Head, Item, Row, Whole};
+        let shape = self.computed_shape();
+        let (expected, axes): (&[_], _) = match name {
+            OUTPUT => (&shape.output().map(Extent::Exactly), [Item, Head, Row, Whole]),
+            LSE => (&shape.lse().map(Extent::Exactly), [Whole, Item, Head, Row]),
+            _ => (&shape.weights()?.map(Extent::Exactly), [Item, Head, Row, Whole]),
+        };
+        check_shape(name, layout.shape(), expected)?;
+        match (name, layout.element()) {
+            (_, Element::F32) | (OUTPUT, Element::F16 | Element::BF16) => {}
+            (OUTPUT, other) => return Err(Error::element(name, "f32, f16 or bf16", other)),
+            (_, other) => return Err(Error::element(name, "f32", other)),
+        }
+        self.operands.push(Operand { name, layout: *layout, axes });
+        Ok(())
+    }
+
+    /// The shape with only the rows that are computed.
+    pub(crate) fn computed_shape(&self) -> Shape {
+        Shape { queries: self.rows.len(), ..self.shape }
+    }
+
+    pub(crate) fn operand(&self, name: &str) -> Option<&Operand> {
+        self.operands.iter().find(|operand| operand.name == name)
+    }
+
+    pub(crate) fn layout(&self, name: &str) -> Option<&Layout> {
+        self.operand(name).map(|operand| &operand.layout)
+    }
+
+    pub(crate) fn has(&self, input: Input) -> bool {
+        self.operand(input.name()).is_some()
+    }
+
+    /// The call apart from its offsets, which a schedule leaves room for.
+    pub(crate) fn without_offsets(&self) -> Self {
+        let mut call = self.clone();
+        call.operands.iter_mut().for_each(|operand| operand.layout = operand.layout.with_offset(0));
+        call
+    }
+
+    /// Checks that the shaders of `planned` can run this call. Dispatches check their own tensors.
+    pub(crate) fn check_against(&self, planned: &Self) -> Result<()> {
+        let absent_from = |call: &Self, other: &Self| {
+            other
+                .operands
+                .iter()
+                .map(|operand| operand.name)
+                .find(|name| call.operand(name).is_none())
+        };
+        if let Some(name) = absent_from(self, planned) {
+            return Err(Error::presence(name, "this tensor, as planned", "none"));
+        }
+        if let Some(name) = absent_from(planned, self) {
+            return Err(Error::presence(name, "no such tensor, as planned", "one"));
+        }
+        let sizes = |shape: &Shape| [(Input::Q, shape.head_size), (Input::V, shape.value_size)];
+        for ((input, size), (_, wanted)) in
+            sizes(&self.shape).into_iter().zip(sizes(&planned.shape))
+        {
+            if size != wanted {
+                return Err(Error::shape(
+                    input,
+                    format!("a head size of {wanted}, as planned"),
+                    size,
+                ));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The input that takes a role in a band of global rows, if the call has separate ones for them.
+fn global_name(name: &'static str) -> &'static str {
+    match name {
+        "q" => Input::QGlobal.name(),
+        "k" => Input::KGlobal.name(),
+        "v" => Input::VGlobal.name(),
+        other => other,
+    }
+}

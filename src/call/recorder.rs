@@ -1,0 +1,153 @@
+//! Adds the dispatches of one band to a call's commands.
+
+use std::ops::Range;
+
+use super::{Call, OUTPUT, Operand, global_name};
+use crate::error::Result;
+use crate::runtime::{
+    Buffer, Commands, Grid, Param, Params, Pipeline, Resource, Runtime, Scratch, View,
+};
+use crate::schedule::Band;
+use crate::spec::Input;
+use crate::tensor::{Layout, Window};
+
+/// The binding that all terms share for their tables and their small inputs.
+pub(crate) const TABLES: &str = "tables";
+const TABLES_SCRATCH: Scratch = Scratch(TABLES);
+const SCORES_SCRATCH: Scratch = Scratch("scores");
+
+/// A plan's pipelines by their job: each one for most rows, and one for global rows.
+#[derive(Debug, Default)]
+pub(crate) struct Pipelines(pub(crate) Vec<(&'static str, [Pipeline; 2])>);
+
+pub(crate) struct Recorder<'a> {
+    pub(crate) runtime: &'a Runtime,
+    pub(crate) call: &'a Call,
+    /// In the order of the call's operands.
+    pub(crate) views: &'a [&'a View],
+    pub(crate) pipelines: &'a Pipelines,
+    pub(crate) band: &'a Band,
+    pub(crate) schedule: (&'a Buffer, Range<u64>),
+    /// Those that all the band's dispatches share.
+    pub(crate) params: &'a Params,
+    pub(crate) commands: &'a mut Commands,
+}
+
+/// One dispatch. Its shader gets the region's part of each tensor, and indexes it as the whole.
+#[derive(Clone)]
+#[must_use]
+pub(crate) struct Job {
+    name: &'static str,
+    params: Params,
+    slots: Option<Range<usize>>,
+    /// A binding, the operand that it gets, and where that is narrower than the region's part.
+    part: Option<(&'static str, &'static str, Window)>,
+    writes_output: bool,
+}
+
+impl Job {
+    pub(crate) fn new(name: &'static str) -> Self {
+        Self { name, params: Params::default(), slots: None, part: None, writes_output: false }
+    }
+
+    pub(crate) fn with(self, name: &'static str, value: impl Into<Param>) -> Self {
+        Self { params: self.params.with(name, value), ..self }
+    }
+
+    /// Binds only these slots of the tensors that go by key.
+    pub(crate) fn on_slots(self, slots: Range<usize>) -> Self {
+        Self { slots: Some(slots), ..self }
+    }
+
+    /// Gives a binding an operand of another name, or less of it.
+    pub(crate) fn binding(
+        self,
+        binding: &'static str,
+        operand: &'static str,
+        window: Window,
+    ) -> Self {
+        Self { part: Some((binding, operand, window)), ..self }
+    }
+
+    pub(crate) fn writing_output(self, writes_output: bool) -> Self {
+        Self { writes_output, ..self }
+    }
+}
+
+impl<'a> Recorder<'a> {
+    /// The pipeline of a job, unless the call has no use for the job.
+    fn pipeline(&self, job: &Job) -> Option<&'a Pipeline> {
+        let found = self.pipelines.0.iter().find(|(name, _)| *name == job.name);
+        found.map(|(_, pipelines)| &pipelines[usize::from(self.band.is_global)])
+    }
+
+    /// The region's part of an operand, if the call has it.
+    pub(crate) fn part(&self, name: &str) -> Option<Layout> {
+        let Operand { layout, axes, .. } = self.call.operand(name)?;
+        Some(layout.window(self.band.region.window(*axes, &(0..self.call.shape.keys))))
+    }
+
+    /// Whether the output has a buffer to itself. A dispatch cannot both read a buffer and write it.
+    pub(crate) fn is_output_apart(&self) -> bool {
+        let operands = || self.call.operands.iter().zip(self.views);
+        operands().filter(|(operand, _)| operand.name == OUTPUT).all(|(_, output)| {
+            operands().filter(|(_, view)| view.shares_buffer(output)).count() == 1
+        })
+    }
+
+    pub(crate) fn clear_state(&mut self) -> Result<()> {
+        self.commands.clear(self.runtime, Scratch::WORK, 0..self.band.needs.state)
+    }
+
+    /// `words` are whole quads.
+    pub(crate) fn clear_tables(&mut self, words: Range<u64>) -> Result<()> {
+        self.commands.clear(self.runtime, TABLES_SCRATCH, 4 * words.start..4 * words.end)
+    }
+
+    /// Runs a shader that includes `band/strips.wgsl`, for so many columns and so long an inner axis.
+    pub(crate) fn run_product(&mut self, job: Job, columns: usize, inner: usize) -> Result<()> {
+        let Some(pipeline) = self.pipeline(&job) else { return Ok(()) };
+        let [block_rows, block_columns] =
+            ["block_rows", "columns"].map(|name| pipeline.shader.number(name));
+        let (quad, strips) = self.band.strips;
+        let workgroups = strips * self.band.repeats() * columns.div_ceil(block_columns);
+        let grid = Grid { workgroups, work: (block_rows * block_columns) as u64 * inner as u64 };
+        self.run(job.with("strips", quad).with("strip_count", strips), grid)
+    }
+
+    /// Dispatches a job, if the call has it.
+    pub(crate) fn run(&mut self, job: Job, grid: Grid) -> Result<()> {
+        let Some(pipeline) = self.pipeline(&job) else { return Ok(()) };
+        let Self { band, call, views, .. } = *self;
+        let slots = job.slots.clone().unwrap_or(0..call.shape.keys);
+        let tensor = |name: &'static str, narrower: &Window| {
+            let name =
+                if band.is_global && call.has(Input::QGlobal) { global_name(name) } else { name };
+            let index = call.operands.iter().position(|operand| operand.name == name);
+            let index = index.expect("a plan's shaders bind only tensors that its calls have");
+            let Operand { layout, axes, .. } = call.operands[index];
+            let of_region = band.region.window(axes, &slots);
+            let window: Window =
+                std::array::from_fn(|axis| narrower[axis].clone().or(of_region[axis].clone()));
+            let origin =
+                window.each_ref().map(|range| range.as_ref().map_or(0, |range| range.start));
+            Resource::Tensor { name, view: views[index].with_layout(layout.window(window)), origin }
+        };
+        let params = self.params.clone().and(&job.params);
+        let params = params
+            .with("first_slot", slots.start)
+            .with("end_slot", slots.end)
+            .with("writes_output", job.writes_output);
+        let schedule = &self.schedule;
+        self.commands.dispatch(pipeline, &params, grid, |name| match (name, &job.part) {
+            (_, Some((binding, operand, window))) if name == *binding => tensor(operand, window),
+            ("schedule", _) => Resource::Buffer(schedule.0, schedule.1.clone()),
+            ("state", _) => Resource::Scratch(Scratch::WORK, 0..band.needs.state),
+            (TABLES, _) => Resource::Scratch(TABLES_SCRATCH, 0..band.needs.tables.max(16)),
+            ("scores", _) => Resource::Scratch(SCORES_SCRATCH, 0..band.needs.scores),
+            // A shader that could write the output, but this time does not, still needs a buffer.
+            (OUTPUT, _) if !job.writes_output => Resource::Scratch(SCORES_SCRATCH, 0..16),
+            _ => tensor(name, &Window::default()),
+        })
+    }
+}

@@ -1,0 +1,56 @@
+//! Chooses the kernels of a plan.
+
+use super::form::Method;
+use super::{FEW_ROWS, Family, Hardware, Request, decoding, portable, software};
+use crate::error::{Error, Result};
+use crate::spec::Shape;
+
+/// The first that serves a request gets it.
+const FAMILIES: [Family; 3] = [software::FAMILY, decoding::FAMILY, portable::FAMILY];
+
+/// What a plan must be good at.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Workload {
+    pub(crate) shape: Shape,
+    pub(crate) is_staged: bool,
+    /// Whether later calls may decode, however many queries this one has.
+    pub(crate) has_cache: bool,
+    /// Whether later calls may bring a prompt, however few queries this one has.
+    pub(crate) expects_prompts: bool,
+    pub(crate) has_global_rows: bool,
+}
+
+/// The methods to compile: the staged kernel, or a fused one for many rows, for few, or for both.
+pub(crate) fn choose(hardware: &Hardware, workload: &Workload) -> Result<Vec<Method>> {
+    let Shape { batch, heads, queries, keys, head_size, value_size, .. } = workload.shape;
+    let group = workload.shape.group();
+    let most_queries = if workload.expects_prompts { queries.max(keys) } else { queries };
+    // Tiles for larger heads take longer to compile.
+    let is_small =
+        hardware.is_small(&[batch, heads, most_queries, keys], 256 * (head_size + value_size));
+    if workload.is_staged {
+        return Ok(vec![Method { tile: None, has_few_rows: is_small || most_queries <= FEW_ROWS }]);
+    }
+    let few_rows = match queries.saturating_mul(group) {
+        _ if is_small => Some(1),
+        rows @ ..=FEW_ROWS => Some(rows.max(1)),
+        _ if workload.has_cache => Some(group.min(FEW_ROWS)),
+        _ => workload.has_global_rows.then_some(group.clamp(2, FEW_ROWS)),
+    };
+    let has_many_rows = !is_small && most_queries.saturating_mul(group) > FEW_ROWS;
+    let wanted = has_many_rows.then_some(None).into_iter().chain(few_rows.map(Some));
+    let method = |few_rows: Option<usize>| {
+        let request = Request { head_size, value_size, few_rows };
+        let first_tile = |family: &Family| {
+            Some((family.name, (family.tiles)(hardware, &request).into_iter().next()?))
+        };
+        let tile = FAMILIES.iter().find_map(first_tile).ok_or_else(|| {
+            Error::limit("the device's workgroups", "64 threads and 16 KiB, as in WebGPU", "less")
+        })?;
+        Ok(Method {
+            tile: Some(tile),
+            has_few_rows: few_rows.is_some() || most_queries <= FEW_ROWS,
+        })
+    };
+    wanted.map(method).collect()
+}

@@ -1,0 +1,113 @@
+//! What all fused kernels share: their bindings, the rows' listed keys, and merging their parts.
+
+use super::{Form, Tile};
+use crate::call::{Binder, Job, OUTPUT, Recorder};
+use crate::error::Result;
+use crate::runtime::{Grid, Shader, pieces};
+use crate::schedule::{FusedWalk, merge_rounds};
+use crate::spec::Pattern;
+use crate::terms::{Hook, Terms};
+
+pub(super) const TILES: &str = "tiles";
+const LISTED: &str = "listed";
+const COMBINE: &str = "combine";
+
+/// One less than WebGPU's default limit, which leaves room for a new input.
+const MOST_BINDINGS: usize = 7;
+/// The most listed keys that a thread takes at once.
+const LISTED_AT_ONCE: usize = 4;
+
+pub(super) fn shaders(
+    tile: &Tile,
+    is_software: bool,
+    pattern: &Pattern,
+    terms: &Terms,
+    binder: &Binder<'_>,
+) -> Vec<(&'static str, Shader)> {
+    let attending = |shader: Shader, more_hooks: &[Hook]| {
+        let shader = shader.buffer("schedule", false).buffer("state", true);
+        let shader = ["q", "k", "v"]
+            .into_iter()
+            .fold(shader, |shader, name| shader.reads(name, binder.quads(name)));
+        terms.hook(shader, binder, &[&[Hook::Query], Hook::SCORING, more_hooks].concat())
+    };
+    let listed = pattern.listed_keys().min(LISTED_AT_ONCE);
+    let tiles = attending(tile.shader.clone(), Hook::FINISHING)
+        .define("tile_rows", tile.shape.rows)
+        .define("step_keys", tile.shape.step_keys)
+        .define("adds_lists", listed > 0 && tile.shape.longest_list > 0);
+    let has_room = tiles.bindings.len() < MOST_BINDINGS && !terms.adds_values();
+    let output = binder.quads(OUTPUT).filter(|output| output.in_quads && has_room);
+
+    let combine = Binder::on_band("kernels/combine").buffer("state", true).writes(OUTPUT, output);
+    let combine = terms
+        .hook(combine, binder, &[Hook::MERGING, Hook::FINISHING].concat())
+        .define("thread_quads", combined_quads(is_software))
+        // A GPU waits long for each load, and can wait for several at once.
+        .define("parts_at_once", if is_software { 1 } else { 4 });
+    let mut shaders = vec![(TILES, tiles.writes(OUTPUT, output)), (COMBINE, combine)];
+    if listed > 0 {
+        shaders.push((
+            LISTED,
+            attending(Shader::new("kernels/listed"), &[]).define("keys_at_once", listed),
+        ));
+    }
+    shaders
+}
+
+/// Neighbouring threads should take neighbouring quads on a GPU, and load little on a CPU.
+fn combined_quads(is_software: bool) -> usize {
+    if is_software { 4 } else { 1 }
+}
+
+/// Returns whether that has written the output, which saves a dispatch.
+pub(super) fn record(form: &Form, recorder: &mut Recorder<'_>, walk: &FusedWalk) -> Result<bool> {
+    let (band, shape, tile) = (recorder.band, recorder.call.shape, walk.tile);
+    let pair_work = shape.head_size + shape.value_size;
+    let listed_in_tiles = if walk.tasks_take_lists { walk.longest_list } else { 0 };
+    let tiles_end_it = walk.parts == 1 && !walk.has_gaps && listed_in_tiles == walk.longest_list;
+    let tiles_write = form.binds_output && tiles_end_it && recorder.is_output_apart();
+    let on_lists = |job, keys: std::ops::Range<usize>| {
+        Job::new(job)
+            .with("key_lists", walk.key_lists)
+            .with("first_listed", keys.start)
+            .with("end_listed", keys.end)
+    };
+
+    if walk.has_gaps {
+        recorder.clear_state()?;
+    }
+    for list in &walk.task_lists {
+        let is_continued = walk.tasks_take_lists && list.chunk + 1 < band.region.chunks();
+        let job = on_lists(TILES, 0..listed_in_tiles)
+            .on_slots(band.region.chunk(list.chunk))
+            .with("series", list.series.0)
+            .with("series_count", list.series.1)
+            .with("tasks", list.tasks)
+            .writing_output(tiles_write && !is_continued);
+        let pairs =
+            tile.workgroup_tasks * tile.rows * (tile.step_keys * list.most_steps + listed_in_tiles);
+        let workgroups = (list.tasks * band.repeats()).div_ceil(tile.workgroup_tasks);
+        recorder.run(job, Grid { workgroups, work: pairs as u64 * pair_work as u64 })?;
+    }
+    for (part, keys) in pieces(listed_in_tiles..walk.longest_list, tile.list_piece).enumerate() {
+        for chunk in 0..band.region.chunks() {
+            let job = on_lists(LISTED, keys.clone())
+                .on_slots(band.region.chunk(chunk))
+                .with("part", part);
+            recorder.run(job, Grid::plain(band.records(), keys.len() * pair_work))?;
+        }
+    }
+    for round in merge_rounds(walk.parts) {
+        let (quads, merged) =
+            (combined_quads(form.is_software), round.parts.div_ceil(round.groups));
+        let job = Job::new(COMBINE)
+            .with("first_part", round.first)
+            .with("parts", round.parts)
+            .with("merged_parts", merged)
+            .writing_output(form.binds_output && round.groups == 1);
+        let threads = round.groups * band.records() * shape.value_size.div_ceil(4 * quads);
+        recorder.run(job, Grid::plain(threads, 4 * quads * merged))?;
+    }
+    Ok(tiles_write || (form.binds_output && walk.parts > 1))
+}

@@ -1,0 +1,74 @@
+//! What kernels are chosen for: a device, and the application's wishes.
+
+use crate::error::Result;
+use crate::runtime::{Capabilities, Pipeline, Processor, Runtime, Shader, Vendor};
+
+/// Which implementation runs a call.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Kernel {
+    /// Fused, unless weights are asked for.
+    #[default]
+    Auto,
+    /// A block-sparse kernel with an online softmax. It stores no scores, and visits only the
+    /// blocks that the pattern names.
+    Fused,
+    /// Four passes over a stored score matrix. It visits every pair, and can return the weights.
+    Staged,
+}
+
+/// The kind of processor that tiles are shaped for. Either gives right results on any device.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Tiling {
+    /// By the adapter's type. Small problems get small tiles, which compile quickly.
+    #[default]
+    Auto,
+    /// Full-size tiles for GPUs.
+    Gpu,
+    /// Full-size tiles for software drivers such as lavapipe.
+    Cpu,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Hardware {
+    pub(crate) runtime: Runtime,
+    pub(crate) tiling: Tiling,
+    /// Whether a workgroup of eight threads has been seen to shuffle as one subgroup.
+    pub(crate) shuffles_in_eights: bool,
+}
+
+impl Hardware {
+    /// Whether tiles are shaped for a software driver. There, every load is slow and spills are
+    /// cheap. On a GPU, registers are scarce and workgroup memory is fast.
+    pub(crate) fn is_software(&self) -> bool {
+        match self.tiling {
+            Tiling::Auto => self.runtime.capabilities().processor == Processor::Cpu,
+            tiling => tiling == Tiling::Cpu,
+        }
+    }
+
+    /// Whether the work, a product of `lengths`, is too little to repay compiling large tiles.
+    pub(super) fn is_small(&self, lengths: &[usize], most: usize) -> bool {
+        self.tiling == Tiling::Auto
+            && lengths.iter().copied().fold(1, usize::saturating_mul) <= most
+    }
+
+    /// Whether the device can run a workgroup of so many threads and so much memory.
+    pub(super) fn holds(&self, threads: usize, bytes: usize) -> bool {
+        let limits = self.runtime.limits();
+        threads <= limits.workgroup_threads && bytes <= limits.workgroup_bytes
+    }
+
+    /// Whether a thread can have 256 registers. Other vendors' have 128, or may have.
+    pub(super) fn has_many_registers(&self) -> bool {
+        let Capabilities { vendor, processor, .. } = *self.runtime.capabilities();
+        matches!(vendor, Vendor::Amd | Vendor::Nvidia) || processor == Processor::Cpu
+    }
+
+    pub(crate) fn pipeline(&self, shader: Shader) -> Result<Pipeline> {
+        // Only software drivers gain from loading 64 bits at a time.
+        let has_long_words = self.runtime.capabilities().has_long_words && self.is_software();
+        self.runtime.pipeline(shader.define("has_long_words", has_long_words))
+    }
+}

@@ -1,0 +1,63 @@
+//! Chooses and compiles the kernels of a linear layer.
+
+use super::product::Product;
+use super::{FEW_ROWS, Hardware};
+use crate::error::Result;
+use crate::runtime::{Grid, Pipeline, Shader};
+use crate::tensor::Layout;
+
+#[derive(Clone, Debug)]
+pub(crate) struct LinearKernels {
+    few_rows: Pipeline,
+    /// Absent where the planned input is too small to repay its compilation.
+    tiled: Option<Pipeline>,
+}
+
+impl LinearKernels {
+    /// `bound` makes a shader from a template's name, with the layer's tensors. Later inputs may have
+    /// `most_rows` rows for each item, if that is more than this one has.
+    pub(crate) fn compile(
+        hardware: &Hardware,
+        input: &Layout,
+        most_rows: usize,
+        columns: usize,
+        bound: impl Fn(&'static str) -> Shader,
+    ) -> Result<Self> {
+        let [outer, batch, length, inner] = input.dims();
+        let items = outer.saturating_mul(batch);
+        let rows = items.saturating_mul(length.max(most_rows));
+        let is_tiled = rows > FEW_ROWS && !hardware.is_small(&[rows, inner, columns], 1 << 22);
+        // What is planned for a prompt then serves one token for each item.
+        let few = if is_tiled { items } else { rows }.clamp(1, FEW_ROWS).next_power_of_two();
+        // In software, more columns spread the cost of loading the input.
+        let (lanes, column_quads): (usize, usize) =
+            if hardware.is_software() { (8, 4) } else { (64, 1) };
+        let few_rows = bound("ops/linear_few_rows")
+            .define("lanes", lanes)
+            .define("block_rows", few)
+            .define("columns", 4 * column_quads);
+        let tiled = is_tiled.then(|| {
+            let columns = if hardware.is_software() { columns.min(64) } else { columns };
+            hardware
+                .pipeline(Product::new(hardware, false).define(bound("ops/linear_tiled"), columns))
+        });
+        Ok(Self { few_rows: hardware.pipeline(few_rows)?, tiled: tiled.transpose()? })
+    }
+
+    /// The faster kernel for so many rows, and its grid. Either gives right results.
+    pub(crate) fn for_block(&self, rows: usize, columns: usize, inner: usize) -> (&Pipeline, Grid) {
+        /// Below so many rows, reading a weight takes longer than using it.
+        const MEMORY_BOUND_ROWS: usize = 32;
+        let block =
+            |kernel: &Pipeline| ["block_rows", "columns"].map(|name| kernel.shader.number(name));
+        let kernel = self
+            .tiled
+            .as_ref()
+            .filter(|_| rows > 2 * block(&self.few_rows)[0])
+            .unwrap_or(&self.few_rows);
+        let [block_rows, block_columns] = block(kernel);
+        let workgroups = rows.div_ceil(block_rows) * columns.div_ceil(block_columns);
+        let work = (block_rows.max(MEMORY_BOUND_ROWS) * block_columns) as u64 * inner as u64;
+        (kernel, Grid { workgroups, work })
+    }
+}

@@ -1,0 +1,87 @@
+//! The kernels, and the choice among them. They call the terms' hooks, and name no term.
+//!
+//! Each fused kernel is a module with a [`Family`]: what it needs of a device, which calls it
+//! serves, and a table of its configurations.
+
+mod choice;
+mod decoding;
+mod form;
+mod fused;
+mod hardware;
+mod linear;
+mod portable;
+mod product;
+mod results;
+mod software;
+mod staged;
+
+pub(crate) use choice::{Workload, choose};
+pub(crate) use form::Form;
+pub(crate) use hardware::Hardware;
+pub use hardware::{Kernel, Tiling};
+pub(crate) use linear::LinearKernels;
+pub(crate) use product::MOST_INNER;
+pub(crate) use staged::check as check_staged;
+
+use crate::runtime::{LOOP_BUDGET, Shader};
+use crate::schedule::{MOST_ADDITIONS, TileShape};
+
+/// The most rows on a key head that count as few, as in decoding.
+const FEW_ROWS: usize = 8;
+/// Bounds the run time of one workgroup, which no slicing can cut.
+const MOST_KEYS_A_TASK: usize = 16_384;
+
+/// A fused kernel.
+struct Family {
+    name: &'static str,
+    /// Its configurations that the device can run and that serve the request, best first.
+    tiles: fn(&Hardware, &Request) -> Vec<Tile>,
+}
+
+/// What a tile is wanted for.
+#[derive(Clone, Copy, Debug)]
+struct Request {
+    head_size: usize,
+    value_size: usize,
+    /// The rows on each key head, if they are few.
+    few_rows: Option<usize>,
+}
+
+/// A fused kernel in one configuration, for one request.
+#[derive(Clone, Debug)]
+struct Tile {
+    shape: TileShape,
+    /// With the configuration's variables, and nothing bound yet.
+    shader: Shader,
+}
+
+impl Request {
+    /// The quads of a key and of a value, rounded up to one of few sizes, so that shaders are shared.
+    fn quads(&self) -> [usize; 2] {
+        [self.head_size, self.value_size]
+            .map(|size| size.next_multiple_of(if size <= 128 { 16 } else { 64 }) / 4)
+    }
+
+    /// A shape for one task a workgroup, on a kernel whose loops take `iterations` for each step.
+    fn shape(&self, rows: usize, step_keys: usize, iterations: usize) -> TileShape {
+        // Passing hidden keys can take an iteration for each.
+        let most_steps = (LOOP_BUDGET / (iterations + step_keys)).min(MOST_KEYS_A_TASK / step_keys);
+        let list_steps = LOOP_BUDGET / ((self.head_size + self.value_size) / 4 + 5);
+        TileShape {
+            rows,
+            step_keys,
+            most_rows: self.few_rows.map_or(usize::MAX, |_| (2 * rows).min(FEW_ROWS)),
+            workgroup_tasks: 1,
+            wanted_tasks: 1024,
+            least_steps: 2,
+            most_steps: most_steps.min(MOST_ADDITIONS),
+            longest_list: 0,
+            list_piece: list_steps.min(MOST_ADDITIONS),
+        }
+    }
+}
+
+/// The largest power of two, from 1 to `most`, of things of size `each` that fit `room`.
+fn fitting(room: usize, each: usize, most: usize) -> usize {
+    1 << (room / each).clamp(1, most).ilog2()
+}

@@ -1,0 +1,50 @@
+//! The fused kernel for many rows on any GPU. It needs no feature.
+
+use super::{Family, Hardware, Request, Tile, fitting};
+use crate::runtime::Shader;
+
+pub(super) const FAMILY: Family = Family { name: "portable", tiles };
+
+/// The threads that divide a tile's rows.
+const ROW_THREADS: usize = 8;
+
+struct Configuration {
+    /// The threads that divide a step's keys, four to each, and then the values' columns.
+    key_threads: usize,
+    /// The most rows of one thread. With more, a multiply-add needs less workgroup memory.
+    thread_rows: usize,
+    /// The most quads of outputs in a thread's registers. Wide values leave it fewer rows.
+    output_quads: usize,
+}
+
+const CONFIGURATIONS: [Configuration; 4] = [
+    Configuration { key_threads: 16, thread_rows: 8, output_quads: 16 },
+    Configuration { key_threads: 8, thread_rows: 8, output_quads: 16 },
+    Configuration { key_threads: 16, thread_rows: 4, output_quads: 8 },
+    Configuration { key_threads: 8, thread_rows: 4, output_quads: 8 },
+];
+
+fn tiles(hardware: &Hardware, request: &Request) -> Vec<Tile> {
+    let [head_quads, value_quads] = request.quads();
+    let tile = |&Configuration { key_threads, thread_rows, output_quads }| {
+        let slices = value_quads.div_ceil(key_threads);
+        let is_unsuited = [
+            thread_rows > 4 && !hardware.has_many_registers(),
+            // Threads would have no column, or the shader would be long.
+            value_quads < key_threads.min(12) - 4 || slices > 4 && key_threads < 16,
+        ];
+        let thread_rows = fitting(output_quads, slices, thread_rows).max(key_threads / 8);
+        let (rows, step_keys) = (ROW_THREADS * thread_rows, 4 * key_threads);
+        let iterations = 2 + 9 * (head_quads.div_ceil(8) + slices * step_keys / 32) + key_threads;
+        let shader = Shader::new("kernels/portable")
+            .define("key_threads", key_threads)
+            .define("thread_rows", thread_rows)
+            .define("value_slices", slices);
+        let tile = Tile { shape: request.shape(rows, step_keys, iterations), shader };
+        let bytes = 16 * (rows + 32) * (key_threads + 1) + 16;
+        hardware.holds(ROW_THREADS * key_threads, bytes).then_some((is_unsuited, tile))
+    };
+    let mut tiles: Vec<_> = CONFIGURATIONS.iter().filter_map(tile).collect();
+    tiles.sort_by_key(|&(is_unsuited, _)| is_unsuited);
+    tiles.into_iter().map(|(_, tile)| tile).collect()
+}

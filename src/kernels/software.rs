@@ -1,0 +1,55 @@
+//! The fused kernel for software drivers, where a workgroup is the eight lanes of a SIMD register.
+
+use super::{FEW_ROWS, Family, Hardware, Request, Tile, fitting};
+use crate::runtime::Shader;
+use crate::schedule::TileShape;
+
+pub(super) const FAMILY: Family = Family { name: "software", tiles };
+
+pub(super) const LANES: usize = 8;
+/// The compile time grows steeply with a thread's variables. This many quads is still quick.
+const MOST_QUADS: usize = 512;
+
+struct Configuration {
+    /// The lanes that divide one task's rows. The others have tasks of their own.
+    row_threads: usize,
+    step_keys: usize,
+    /// The most quads of a key and a value, unless the lanes share their loads.
+    most_unshared_quads: usize,
+}
+
+const CONFIGURATIONS: [Configuration; 3] = [
+    Configuration { row_threads: LANES, step_keys: 4, most_unshared_quads: 64 },
+    Configuration { row_threads: LANES, step_keys: 1, most_unshared_quads: usize::MAX },
+    Configuration { row_threads: 1, step_keys: 1, most_unshared_quads: usize::MAX },
+];
+
+fn tiles(hardware: &Hardware, request: &Request) -> Vec<Tile> {
+    let [head_quads, value_quads] = request.quads();
+    let quads = head_quads + value_quads;
+    let tile = |&Configuration { row_threads, step_keys, most_unshared_quads }| {
+        let shares_loads = hardware.shuffles_in_eights && row_threads > 1;
+        let serves = request.few_rows.is_some() == (row_threads == 1)
+            && (shares_loads || quads <= most_unshared_quads);
+        let thread_rows =
+            request.few_rows.unwrap_or(FEW_ROWS).min(fitting(MOST_QUADS, quads, FEW_ROWS));
+        let thread_rows = thread_rows.next_power_of_two();
+        let (rows, workgroup_tasks) = (row_threads * thread_rows, LANES / row_threads);
+        let shape = TileShape {
+            workgroup_tasks,
+            wanted_tasks: 16 * workgroup_tasks,
+            least_steps: 8 * rows.max(4) / step_keys,
+            // Adding them in the tile saves a dispatch of slow loads, but takes long to compile.
+            longest_list: if row_threads > 1 && quads <= 32 { 64 } else { 0 },
+            ..request.shape(rows, step_keys, 3 + 2 * thread_rows)
+        };
+        let shader = Shader::new("kernels/software")
+            .define("row_threads", row_threads)
+            .define("thread_rows", thread_rows)
+            .define("head_quads", head_quads)
+            .define("value_quads", value_quads)
+            .define("shares_loads", shares_loads);
+        (hardware.is_software() && serves).then_some(Tile { shape, shader })
+    };
+    CONFIGURATIONS.iter().filter_map(tile).collect()
+}

@@ -1,0 +1,88 @@
+//! The staged kernel: four passes over a stored score matrix. It is the simple one, and the only
+//! one that can show its scores and weights.
+
+use crate::call::{Binder, CONTENT, Call, Job, POSITION, Recorder, WEIGHTS};
+use crate::error::{Error, Result};
+use crate::runtime::{Grid, LOOP_BUDGET, PLAIN_THREADS, Shader, pieces};
+use crate::schedule::MOST_ADDITIONS;
+use crate::tensor::Window;
+use crate::terms::{Hook, Terms};
+
+const PRODUCTS: &str = "products";
+const SCORES: &str = "scores";
+const SOFTMAX: &str = "softmax";
+const VALUES: &str = "values";
+
+/// A thread passes twice over its share of a row.
+const MOST_KEYS: usize = LOOP_BUDGET / 2 * PLAIN_THREADS;
+/// The dispatches whose values are summed apart, before they join the rest.
+const PIECES_APART: usize = 64;
+
+pub(crate) fn check(call: &Call) -> Result<()> {
+    call.computed_shape().weights()?;
+    if call.shape.keys > MOST_KEYS {
+        let expected = format!("at most {MOST_KEYS} for the staged kernel");
+        return Err(Error::limit("keys", expected, call.shape.keys));
+    }
+    Ok(())
+}
+
+pub(super) fn shaders(terms: &Terms, binder: &Binder<'_>) -> Vec<(&'static str, Shader)> {
+    let on_matrix = |template| Binder::on_band(template).buffer("scores", true);
+    let hooked =
+        |template, hooks| terms.hook(on_matrix(template).buffer("state", true), binder, hooks);
+    let products = terms.hook(on_matrix("staged/products"), binder, &[Hook::Query]);
+    let products = products.reads("q", binder.quads("q")).reads("k", binder.quads("k"));
+    let values = hooked("staged/values", &[Hook::Keys]).reads("v", binder.scalars("v"));
+    let mut shaders = vec![
+        (PRODUCTS, (binder.product)(products, 64)),
+        (SCORES, hooked("staged/scores", Hook::SCORING)),
+        (SOFTMAX, hooked("staged/softmax", Hook::MERGING)),
+        (VALUES, (binder.product)(values, binder.call.shape.value_size.min(64))),
+    ];
+    let exports = [CONTENT, POSITION, WEIGHTS].into_iter().filter_map(|name| {
+        let shader = on_matrix("staged/export").buffer("state", true).define("pass", name);
+        let shader = match name {
+            POSITION => terms.hook_position(shader, binder, Hook::SCORING),
+            WEIGHTS => terms.hook(shader, binder, Hook::FINISHING),
+            _ => shader,
+        };
+        Some((name, shader.writes("pairs", binder.scalars(name)?)))
+    });
+    shaders.extend(exports);
+    shaders
+}
+
+pub(super) fn record(recorder: &mut Recorder<'_>, patterns: u32) -> Result<()> {
+    let (shape, band) = (recorder.call.shape, recorder.band);
+    let chunks = || (0..band.region.chunks()).map(|chunk| band.region.chunk(chunk));
+    recorder.clear_state()?;
+    if shape.keys == 0 {
+        return Ok(());
+    }
+    for slots in chunks() {
+        recorder.run_product(
+            Job::new(PRODUCTS).on_slots(slots.clone()),
+            slots.len(),
+            shape.head_size,
+        )?;
+    }
+    export(recorder, CONTENT)?;
+    export(recorder, POSITION)?;
+    let work = Grid::plain(PLAIN_THREADS, 3 * shape.keys.div_ceil(PLAIN_THREADS)).work;
+    let by_row = Grid { workgroups: band.records(), work };
+    recorder.run(Job::new(SCORES).with("patterns", patterns), by_row)?;
+    recorder.run(Job::new(SOFTMAX), by_row)?;
+    for (index, slots) in chunks().flat_map(|slots| pieces(slots, MOST_ADDITIONS)).enumerate() {
+        let joins = (index + 1) % PIECES_APART == 0 || slots.end == shape.keys;
+        let job = Job::new(VALUES).on_slots(slots.clone()).with("joins", joins);
+        recorder.run_product(job, shape.value_size, slots.len())?;
+    }
+    Ok(())
+}
+
+/// Writes the output of this name, if the call has it.
+pub(super) fn export(recorder: &mut Recorder<'_>, name: &'static str) -> Result<()> {
+    let pairs = recorder.band.records().saturating_mul(recorder.call.shape.keys);
+    recorder.run(Job::new(name).binding("pairs", name, Window::default()), Grid::plain(pairs, 2))
+}

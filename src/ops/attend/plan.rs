@@ -1,0 +1,179 @@
+//! Plans: a description with its compiled shaders and its latest schedule.
+
+use std::ops::Range;
+use std::sync::{Arc, Mutex};
+
+use super::scheduled::Scheduled;
+use crate::call::{Call, WEIGHTS};
+use crate::error::{Error, Result};
+use crate::kernels::{Form, Kernel, Workload, check_staged, choose};
+use crate::ops::Context;
+use crate::runtime::{Commands, Runtime, View, check_buffers, lock};
+use crate::schedule::Visibility;
+use crate::spec::{Attention, Filled, Inputs, Layouts, Outputs, Shape};
+use crate::tensor::Layout;
+use crate::terms::{Terms, operand};
+
+#[derive(Debug)]
+pub(crate) struct Plan {
+    pub(crate) runtime: Runtime,
+    attention: Attention,
+    planned: Call,
+    forms: Vec<Form>,
+    latest: Mutex<Arc<Scheduled>>,
+}
+
+/// What a plan may be recorded for, beside the call that it was made for.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Reuse {
+    Never,
+    /// Where the keys have lengths, for any number of queries from a prompt to a single token.
+    OnCaches,
+}
+
+/// A call that has been checked, with the layouts that its terms are made from.
+pub(super) struct Checked {
+    pub(super) call: Call,
+    pub(super) layouts: Layouts,
+}
+
+impl Checked {
+    pub(super) fn new<T: AsRef<Layout>>(
+        attention: &Attention,
+        inputs: &Inputs<T>,
+        outputs: &Outputs<T>,
+    ) -> Result<Self> {
+        let shape = attention.shape(inputs)?;
+        let mut checked =
+            Self::of_rows(shape, inputs.map(|_, tensor| *tensor.as_ref()), 0..shape.queries);
+        outputs
+            .named()
+            .try_for_each(|(name, output)| checked.call.add_output(name, output.as_ref()))?;
+        Ok(checked)
+    }
+
+    /// For inputs that have been checked, with no output yet.
+    pub(super) fn of_rows(shape: Shape, layouts: Layouts, rows: Range<usize>) -> Self {
+        let operands = layouts.iter().map(|(input, layout)| operand(input, *layout)).collect();
+        Self { call: Call { shape, filled: layouts.filled.clone(), rows, operands }, layouts }
+    }
+}
+
+impl Plan {
+    pub(crate) fn new<T: AsRef<Layout>>(
+        context: &Context,
+        attention: &Attention,
+        inputs: &Inputs<T>,
+        outputs: &Outputs<T>,
+        reuse: Reuse,
+    ) -> Result<Self> {
+        Self::of_checked(context, attention, &Checked::new(attention, inputs, outputs)?, reuse)
+    }
+
+    pub(super) fn of_checked(
+        context: &Context,
+        attention: &Attention,
+        checked: &Checked,
+        reuse: Reuse,
+    ) -> Result<Self> {
+        let (call, runtime) = (&checked.call, &context.runtime);
+        let is_staged = match (context.kernel, call.operand(WEIGHTS)) {
+            (Kernel::Fused, Some(_)) => {
+                let expected = "the staged kernel, since the fused one stores no weights";
+                return Err(Error::presence(WEIGHTS, expected, "the fused kernel"));
+            }
+            (kernel, weights) => kernel == Kernel::Staged || weights.is_some(),
+        };
+        if is_staged {
+            check_staged(call)?;
+        }
+        // Sizes that no buffer can have would be scheduled for ever.
+        for operand in call.operands.iter().rev() {
+            runtime.check_buffer_size(operand.name, operand.layout.buffer_size())?;
+        }
+        let visibility = Visibility::new(attention, call.shape, &call.filled)?;
+        let has_cache = call.filled != Filled::All;
+        let workload = Workload {
+            shape: call.computed_shape(),
+            is_staged,
+            has_cache,
+            expects_prompts: has_cache && reuse == Reuse::OnCaches,
+            has_global_rows: attention.pattern.has_global_part(),
+        };
+        let (hardware, terms) = (context.hardware()?, Terms::new(attention, &checked.layouts));
+        let methods = choose(&hardware, &workload)?.into_iter();
+        let forms = methods.map(|method| Form::compile(&hardware, method, attention, call, &terms));
+        let forms: Vec<_> = forms.collect::<Result<_>>()?;
+        let latest =
+            Mutex::new(Scheduled::new(runtime, attention, &forms, call, visibility, terms)?);
+        Ok(Self {
+            runtime: runtime.clone(),
+            attention: attention.clone(),
+            planned: call.clone(),
+            forms,
+            latest,
+        })
+    }
+
+    pub(crate) fn commands(
+        &self,
+        inputs: &Inputs<View>,
+        outputs: &Outputs<View>,
+    ) -> Result<Commands> {
+        let checked = Checked::new(&self.attention, inputs, outputs)?;
+        checked.call.check_against(&self.planned)?;
+        let inputs: Vec<_> = inputs.iter().map(|(input, view)| (input.name(), view)).collect();
+        let outputs: Vec<_> = outputs.named().collect();
+        check_buffers(&inputs, &outputs)?;
+        let views: Vec<_> = inputs.iter().chain(&outputs).map(|&(_, view)| view).collect();
+        self.record(&checked, &views)
+    }
+
+    /// `views` has a checked view for each of the call's operands.
+    pub(super) fn record(
+        &self,
+        Checked { call, layouts }: &Checked,
+        views: &[&View],
+    ) -> Result<Commands> {
+        let Self { runtime, attention, forms, .. } = self;
+        let mut latest = lock(&self.latest).clone();
+        if latest.call != call.without_offsets() {
+            if self.kernel() == Kernel::Staged {
+                check_staged(call)?;
+            }
+            let visibility = Visibility::new(attention, call.shape, &call.filled)?;
+            latest = Scheduled::new(
+                runtime,
+                attention,
+                forms,
+                call,
+                visibility,
+                Terms::new(attention, layouts),
+            )?;
+            *lock(&self.latest) = latest.clone();
+        }
+        latest.record(runtime, forms, call, views)
+    }
+
+    pub(crate) fn kernel(&self) -> Kernel {
+        if self.forms.iter().any(|form| form.geometry.tile.is_none()) {
+            Kernel::Staged
+        } else {
+            Kernel::Fused
+        }
+    }
+
+    /// The families of the kernels that run at the latest lengths.
+    pub(crate) fn families(&self) -> Vec<&'static str> {
+        let latest = lock(&self.latest);
+        let running = self.forms.iter().enumerate().filter(|&(form, _)| latest.uses(form));
+        let mut families: Vec<_> = running.map(|(_, form)| form.family).collect();
+        families.dedup();
+        families
+    }
+
+    /// At the latest lengths.
+    pub(crate) fn scratch_bytes(&self) -> u64 {
+        lock(&self.latest).scratch_bytes()
+    }
+}

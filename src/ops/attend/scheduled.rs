@@ -1,0 +1,120 @@
+//! A call's bands, with their schedules on the device.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use crate::call::{Call, Operand, Recorder};
+use crate::error::Result;
+use crate::kernels::Form;
+use crate::runtime::{Buffer, Commands, Params, Runtime, Usage, View};
+use crate::schedule::{Axis, Band, Needs, Problem, Visibility, Words, schedule};
+use crate::spec::Attention;
+use crate::terms::{Tables, Terms};
+
+/// Bands share buffers of about this size, since there may be thousands of them.
+const BUFFER_BYTES: u64 = 16 << 20;
+
+#[derive(Debug)]
+pub(super) struct Scheduled {
+    /// Without its offsets, which a schedule leaves room for.
+    pub(super) call: Call,
+    terms: Terms,
+    bands: Vec<ScheduledBand>,
+    buffers: Vec<Buffer>,
+}
+
+#[derive(Debug)]
+struct ScheduledBand {
+    band: Band,
+    tables: Tables,
+    params: Params,
+    /// Which buffer has its schedule, and where.
+    schedule: (usize, Range<u64>),
+}
+
+impl Scheduled {
+    pub(super) fn new(
+        runtime: &Runtime,
+        attention: &Attention,
+        forms: &[Form],
+        call: &Call,
+        visibility: Visibility,
+        terms: Terms,
+    ) -> Result<Arc<Self>> {
+        let is_staged = forms.iter().any(|form| form.geometry.tile.is_none());
+        let tensors =
+            call.operands.iter().map(|&Operand { layout, axes: [a, b, c, last], .. }| {
+                // The staged kernel scores whole rows.
+                (layout, [a, b, c, if is_staged && last == Axis::Key { Axis::Whole } else { last }])
+            });
+        let limits = runtime.limits();
+        let problem = Problem {
+            visibility,
+            first_row: call.rows.start,
+            rows: call.rows.len(),
+            tensors: tensors.collect(),
+            forms: forms.iter().map(|form| form.geometry).collect(),
+            limits,
+        };
+        let upload = |bytes: &[u8]| runtime.filled_buffer("schedule", Usage::Storage, bytes);
+        let (mut bands, mut buffers, mut bytes) = (Vec::new(), Vec::new(), Vec::new());
+        let lay_out = |band: &Band, words: &mut Words| {
+            terms.lay_out(call, band, words).map(|tables| (tables.bytes(), tables))
+        };
+        schedule(&problem, lay_out, |band, tables, words| {
+            let mut start = (bytes.len() as u64).next_multiple_of(limits.alignment);
+            if start > 0 && start + words.len() as u64 > BUFFER_BYTES.min(limits.buffer_bytes) {
+                buffers.push(upload(&bytes)?);
+                start = 0;
+            }
+            bytes.resize(start as usize, 0);
+            bytes.extend_from_slice(words);
+            let params = Form::params(attention, &call.shape, &band).and(&tables.params);
+            bands.push(ScheduledBand {
+                band,
+                tables,
+                params,
+                schedule: (buffers.len(), start..bytes.len() as u64),
+            });
+            Ok(())
+        })?;
+        if !bytes.is_empty() {
+            buffers.push(upload(&bytes)?);
+        }
+        Ok(Arc::new(Self { call: call.without_offsets(), terms, bands, buffers }))
+    }
+
+    pub(super) fn record(
+        &self,
+        runtime: &Runtime,
+        forms: &[Form],
+        call: &Call,
+        views: &[&View],
+    ) -> Result<Commands> {
+        let mut commands = Commands::new(runtime);
+        for ScheduledBand { band, tables, params, schedule: (buffer, bytes) } in &self.bands {
+            let (form, schedule) = (&forms[band.form], (&self.buffers[*buffer], bytes.clone()));
+            let (pipelines, commands) = (&form.pipelines, &mut commands);
+            let mut recorder =
+                Recorder { runtime, call, views, pipelines, band, schedule, params, commands };
+            form.record(&mut recorder, &self.terms, tables)?;
+        }
+        Ok(commands)
+    }
+
+    pub(super) fn uses(&self, form: usize) -> bool {
+        self.bands.iter().any(|own| own.band.form == form)
+    }
+
+    /// The largest need of each scratch buffer, and all the schedules.
+    pub(super) fn scratch_bytes(&self) -> u64 {
+        let most = |need: fn(&Needs) -> u64| {
+            self.bands.iter().map(|own| need(&own.band.needs)).max().unwrap_or(0)
+        };
+        let schedules: u64 = self.buffers.iter().map(Buffer::size).sum();
+        most(|needs| needs.state)
+            + most(|needs| needs.tables)
+            + most(|needs| needs.scores)
+            + schedules
+    }
+}

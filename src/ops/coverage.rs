@@ -1,0 +1,144 @@
+//! Questions about a pattern, answered on the host.
+
+use ndarray::Array2;
+
+use crate::error::{Error, Result};
+use crate::schedule::{RowReader, Visibility};
+use crate::spec::{Attention, Filled, Inputs, Part, Shape, check_stored};
+use crate::tensor::Layout;
+
+/// The pairs that a pattern and `causal` allow at given lengths. It needs no device.
+///
+/// Padding masks, key lengths, segments and `bias` may hide some of these pairs in a call.
+///
+/// ```
+/// use wgpu_attention::{Attention, Coverage, Pattern};
+///
+/// let attention = Attention::new().pattern(Pattern::window(2, 2) | Pattern::global([0, 1]));
+/// let coverage = Coverage::new(&attention, 32, 32)?;
+/// assert_eq!(coverage.pairs(), 268);
+/// assert_eq!(coverage.keys_of_row(0, 0, 10)?, [0, 1, 8, 9, 10, 11, 12]);
+/// # Ok::<(), wgpu_attention::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Coverage {
+    visibility: Visibility,
+}
+
+impl Coverage {
+    /// For `queries × keys`, with as many batch items and heads as the pattern's masks have.
+    pub fn new(attention: &Attention, queries: usize, keys: usize) -> Result<Self> {
+        let attention = Attention { segment_ids: None, ..attention.clone() };
+        let sizes = attention.pattern.parts.iter().map(|part| match part {
+            Part::GlobalMask(mask) => (mask.nrows(), 1),
+            Part::Blocks { counts, .. } => (1, counts.dim().0),
+            Part::Mask(mask) => (mask.dim().0, mask.dim().1),
+            _ => (1, 1),
+        });
+        let (batch, heads) =
+            sizes.fold((1, 1), |most, size| (size.0.max(most.0), size.1.max(most.1)));
+        let shape =
+            Shape { batch, heads, key_heads: 1, queries, keys, head_size: 1, value_size: 1 };
+        attention.check_settings(&shape)?;
+        Ok(Self { visibility: Visibility::new(&attention, shape, &Filled::All)? })
+    }
+
+    /// For a call with these inputs.
+    pub fn of<T: AsRef<Layout>>(attention: &Attention, inputs: &Inputs<T>) -> Result<Self> {
+        let shape = attention.shape(inputs)?;
+        Ok(Self { visibility: Visibility::new(attention, shape, &inputs.filled)? })
+    }
+
+    /// The number of pairs, each counted once, over all batch items and heads.
+    pub fn pairs(&self) -> u64 {
+        let Shape { batch, heads, queries, .. } = self.visibility.shape;
+        let split = |varies, all: usize| if varies { (all, 1) } else { (all.min(1), all as u64) };
+        let (items, alike_items) = split(self.visibility.varies_by_item, batch);
+        let (heads, alike_heads) = split(self.visibility.varies_by_head(), heads);
+        let mut reader = RowReader::new(&self.visibility);
+        let rows = ndarray::indices([items, heads, queries]).into_iter();
+        let lengths = rows.map(|(item, head, row)| reader.named(item, head, row).len() as u64);
+        lengths.fold(0, u64::saturating_add).saturating_mul(alike_items * alike_heads)
+    }
+
+    /// The share of all pairs that is left out, from 0 to 1.
+    pub fn sparsity(&self) -> f64 {
+        let Shape { batch, heads, queries, .. } = self.visibility.shape;
+        let all = batch as f64 * heads as f64 * queries as f64 * self.visibility.key_map.end as f64;
+        if all == 0.0 { 0.0 } else { 1.0 - self.pairs() as f64 / all }
+    }
+
+    /// The keys of one query row, ascending.
+    pub fn keys_of_row(&self, item: usize, head: usize, row: usize) -> Result<Vec<usize>> {
+        self.check_plane(item, head)?;
+        check_index("row", row, self.visibility.shape.queries)?;
+        let mut reader = RowReader::new(&self.visibility);
+        let named = reader.named(item, head, row);
+        check_stored("the keys of a row", &[usize::try_from(named.len()).unwrap_or(usize::MAX)])?;
+        let mut keys: Vec<_> = named.spans().flat_map(|s| s.keys()).map(|k| k as usize).collect();
+        keys.sort_unstable();
+        Ok(keys)
+    }
+
+    /// The `[Lq, Lk]` mask of one batch item and head, up to [`MAX_STORED_PAIRS`](crate::MAX_STORED_PAIRS).
+    pub fn mask(&self, item: usize, head: usize) -> Result<Array2<bool>> {
+        self.by_blocks(item, head, 1, |cell, _| *cell = true)
+    }
+
+    /// The share of pairs that is allowed in each block of `size × size`, for drawing long patterns.
+    pub fn block_density(&self, item: usize, head: usize, size: usize) -> Result<Array2<f64>> {
+        let mut density = self.by_blocks(item, head, size, |cell, pairs| *cell += pairs as f64)?;
+        let side = |block: usize, length: usize| (length - block * size).min(size) as f64;
+        for ((rows, keys), cell) in density.indexed_iter_mut() {
+            *cell /= side(rows, self.visibility.shape.queries) * side(keys, self.keys());
+        }
+        Ok(density)
+    }
+
+    /// Calls `add` with a block's cell and a number of pairs in it, until all pairs are told.
+    fn by_blocks<T: Clone + Default>(
+        &self,
+        item: usize,
+        head: usize,
+        size: usize,
+        add: impl Fn(&mut T, i64),
+    ) -> Result<Array2<T>> {
+        self.check_plane(item, head)?;
+        if size == 0 {
+            return Err(Error::value("block size", "at least 1", 0));
+        }
+        let queries = self.visibility.shape.queries;
+        let shape = [queries, self.keys()].map(|length| length.div_ceil(size));
+        check_stored("the mask", &shape)?;
+        let mut cells = Array2::default(shape);
+        let mut reader = RowReader::new(&self.visibility);
+        let width = size.min(self.keys()) as i64;
+        for row in 0..queries {
+            for span in reader.named(item, head, row).spans() {
+                for block in span.start / width..=span.last() / width {
+                    let pairs = span.len_below((block + 1) * width) - span.len_below(block * width);
+                    if pairs > 0 {
+                        add(&mut cells[[row / size, block as usize]], pairs);
+                    }
+                }
+            }
+        }
+        Ok(cells)
+    }
+
+    fn keys(&self) -> usize {
+        usize::try_from(self.visibility.key_map.end).unwrap_or(usize::MAX)
+    }
+
+    fn check_plane(&self, item: usize, head: usize) -> Result<()> {
+        check_index("batch item", item, self.visibility.shape.batch)?;
+        check_index("head", head, self.visibility.shape.heads)
+    }
+}
+
+fn check_index(name: &str, index: usize, length: usize) -> Result<()> {
+    if index >= length {
+        return Err(Error::value(name, format!("one of 0..{length}"), index));
+    }
+    Ok(())
+}

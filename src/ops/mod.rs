@@ -1,0 +1,23 @@
+//! Operations on tensors: attention, linear maps, rotation, merging and caches. Each is compiled
+//! once, and then turns tensors into commands.
+
+mod append;
+mod attend;
+mod cache;
+mod context;
+mod coverage;
+mod linear;
+mod merge;
+mod pointwise;
+mod relay;
+mod rotation;
+mod weights;
+
+pub(crate) use attend::{Plan, Reuse};
+pub(crate) use cache::KvCache;
+pub(crate) use context::Context;
+pub use coverage::Coverage;
+pub(crate) use linear::Linear;
+pub(crate) use merge::Merge;
+pub(crate) use rotation::Rotation;
+pub(crate) use weights::LinearWeights;

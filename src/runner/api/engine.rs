@@ -1,0 +1,117 @@
+//! The engine: an application's device, with the pipelines and scratch memory that calls share.
+
+use std::sync::Arc;
+
+use super::{Handles, Kernel, Tiling, capabilities, wgpu};
+use crate::error::Result;
+use crate::ops::Context;
+use crate::runtime::Runtime;
+
+/// Runs attention on one device.
+///
+/// Clones are cheap and share pipelines and scratch memory. So do the copies that the `with_`
+/// methods return, each with its own settings.
+#[derive(Clone, Debug)]
+pub struct Engine(pub(super) Context);
+
+impl Engine {
+    /// The default work of one slice, in multiply-adds: 2³⁴, a third of a second at 100 GFLOP/s.
+    /// It is less on a GPU that may be slow, and follows the speed that [`submit`](Self::submit) finds.
+    pub const DEFAULT_SLICE_BUDGET: u64 = crate::runtime::DEFAULT_SLICE_BUDGET;
+
+    /// An engine on the application's own device. It needs WebGPU's default limits and no feature,
+    /// and leaves the device's error and device-lost callbacks alone.
+    pub fn new(device: &wgpu::Device, queue: &wgpu::Queue) -> Self {
+        let handles =
+            Handles { device: device.clone(), queue: queue.clone(), pipeline_cache: None };
+        Self(Context::new(Runtime::new(handles.into_device(), capabilities::of(device))))
+    }
+
+    /// The optional features of an adapter that make the engine faster, for the application to add
+    /// to those it requests. Today those are subgroups, and on software drivers 64-bit integers.
+    pub fn helpful_features(adapter: &wgpu::Adapter) -> wgpu::Features {
+        adapter.features()
+            & match adapter.get_info().device_type {
+                _ if cfg!(target_family = "wasm") => wgpu::Features::empty(),
+                wgpu::DeviceType::Cpu => wgpu::Features::SUBGROUP | wgpu::Features::SHADER_INT64,
+                _ => wgpu::Features::SUBGROUP,
+            }
+    }
+
+    /// A copy that plans with this kernel.
+    #[must_use]
+    pub fn with_kernel(&self, kernel: Kernel) -> Self {
+        self.with(|context| context.kernel = kernel)
+    }
+
+    /// A copy that plans with this tiling.
+    #[must_use]
+    pub fn with_tiling(&self, tiling: Tiling) -> Self {
+        self.with(|context| context.tiling = tiling)
+    }
+
+    /// A copy whose [slices](super::Slices) hold at most this many multiply-adds, or one workgroup
+    /// if that has more. Some GPU watchdogs end a submission after half a second.
+    #[must_use]
+    pub fn with_slice_budget(&self, multiply_adds: u64) -> Self {
+        self.with(|context| context.runtime.slice_budget = Some(multiply_adds))
+    }
+
+    /// A copy that calls `report` with the share of work done, from 0 to 1, after each slice of
+    /// [`submit`](Self::submit) and of the ndarray calls.
+    #[must_use]
+    pub fn with_progress(&self, report: impl Fn(f64) + Send + Sync + 'static) -> Self {
+        self.with(|context| context.runtime.progress = Some(Arc::new(report)))
+    }
+
+    /// A copy that compiles through the application's pipeline cache.
+    #[must_use]
+    pub fn with_pipeline_cache(&self, cache: &wgpu::PipelineCache) -> Self {
+        let handles =
+            Handles { pipeline_cache: Some(cache.clone()), ..Handles::of(&self.0.runtime).clone() };
+        self.with(|context| context.runtime.device = handles.into_device())
+    }
+
+    /// The device.
+    pub fn device(&self) -> &wgpu::Device {
+        &Handles::of(&self.0.runtime).device
+    }
+
+    /// The queue.
+    pub fn queue(&self) -> &wgpu::Queue {
+        &Handles::of(&self.0.runtime).queue
+    }
+
+    /// The number of pipelines that have been compiled. They are kept as long as the engine.
+    pub fn pipeline_count(&self) -> usize {
+        self.0.runtime.pipeline_count()
+    }
+
+    /// The name and the WGSL of each shader that this engine has compiled, for profilers and offline
+    /// compilers. Names are unique and can serve as file names. Neither they nor the WGSL are stable.
+    pub fn shaders(&self) -> Vec<(String, String)> {
+        self.0.runtime.shaders()
+    }
+
+    /// The bytes of the scratch memory that calls share. It grows to the largest need so far.
+    pub fn scratch_bytes(&self) -> u64 {
+        self.0.runtime.scratch_bytes()
+    }
+
+    /// Frees the shared scratch memory, once the commands that use it have run.
+    pub fn release_scratch(&self) {
+        self.0.runtime.release_scratch();
+    }
+
+    /// The f32 operations a second of a kernel that only multiplies and adds, with a multiply-add
+    /// counted as two. It takes under a second to measure.
+    pub async fn peak_flops(&self) -> Result<f64> {
+        self.0.runtime.peak_flops().await
+    }
+
+    fn with(&self, change: impl FnOnce(&mut Context)) -> Self {
+        let mut context = self.0.clone();
+        change(&mut context);
+        Self(context)
+    }
+}

@@ -1,0 +1,64 @@
+//! The tensors of one call of a layer.
+
+use super::KvCache;
+use crate::layer;
+use crate::layer::CacheUse;
+use crate::spec::Input;
+
+/// What one call of a layer reads and writes. `T` is `Tensor`, or `Layout` for planning.
+///
+/// | Keys and values come from | Call |
+/// |---|---|
+/// | the input | `new(x, y)` |
+/// | earlier inputs and this one | `new(x, y).appending(&mut cache)` |
+/// | a memory | `new(x, y).memory(m)` |
+/// | a memory that [was projected](super::LayerPlan::append) | `new(x, y).reading(&cache)` |
+#[derive(Debug)]
+#[must_use]
+pub struct LayerCall<'a, T>(pub(super) layer::LayerCall<'a, T>);
+
+impl<'a, T: Clone> LayerCall<'a, T> {
+    /// Self-attention from `input` to `output`, both `[B, L, width]`. They may be the same view.
+    pub fn new(input: &T, output: &T) -> Self {
+        Self(layer::LayerCall::new(input.clone(), output.clone()))
+    }
+
+    /// Takes keys and values from `memory`, `[B, Lk, memory_width]`, in place of the input.
+    pub fn memory(mut self, memory: &T) -> Self {
+        self.0.operands.memory = Some(memory.clone());
+        self
+    }
+
+    /// Appends this call's keys and values to a cache, and attends to all that it then holds.
+    pub fn appending(self, cache: &'a mut KvCache) -> Self {
+        self.using(CacheUse::Append(&mut cache.cache, None))
+    }
+
+    /// As [`appending`](Self::appending), for the [last](KvCache::append_last) `counts[b]` rows of
+    /// each item. The output of the rows before them has no meaning.
+    pub fn appending_last(self, cache: &'a mut KvCache, counts: &'a [usize]) -> Self {
+        self.using(CacheUse::Append(&mut cache.cache, Some(counts)))
+    }
+
+    /// Attends to what a cache holds, and projects no keys or values.
+    pub fn reading(self, cache: &'a KvCache) -> Self {
+        self.using(CacheUse::Read(&cache.cache))
+    }
+
+    /// Adds an input of attention, such as a position table, a padding mask or a bias. With a cache,
+    /// `Lk` is its capacity.
+    pub fn with(mut self, input: Input, tensor: &T) -> Self {
+        self.0.operands.extras.push((input, tensor.clone()));
+        self
+    }
+
+    /// Also writes the attention weights, f32 `[B, H, L, Lk]`, which takes the staged kernel.
+    pub fn with_weights(mut self, weights: &T) -> Self {
+        self.0.operands.weights = Some(weights.clone());
+        self
+    }
+
+    fn using(self, cache: CacheUse<'a>) -> Self {
+        Self(layer::LayerCall { cache, ..self.0 })
+    }
+}

@@ -1,0 +1,27 @@
+//! The public types that take or give wgpu's own.
+
+mod arrays;
+mod cache;
+mod engine;
+mod layer;
+mod layer_call;
+mod open;
+mod operations;
+mod plan;
+mod recording;
+mod tensor;
+mod weights;
+
+pub use cache::KvCache;
+pub use engine::Engine;
+pub use layer::LayerPlan;
+pub use layer_call::LayerCall;
+pub use operations::{Linear, Merge, Rotation};
+pub use plan::Plan;
+pub use recording::{Recording, Slices};
+pub use tensor::{Tensor, Tensors};
+pub use weights::{LayerWeights, LinearWeights};
+
+use super::device::{Handles, buffer_of, handle};
+use super::{capabilities, wgpu};
+pub use crate::kernels::{Kernel, Tiling};

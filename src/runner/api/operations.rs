@@ -1,0 +1,125 @@
+//! The operations around attention.
+
+use super::{Engine, LinearWeights, Recording, Tensor};
+use crate::error::Result;
+use crate::ops;
+use crate::runtime::Runtime;
+use crate::spec::{Outputs, Rotary};
+use crate::tensor::Layout;
+
+/// PyTorch's `nn.Linear`, from `[…, inputs]` to `[…, outputs]`. Each tensor has its own float type,
+/// and sums are in f32.
+///
+/// ```
+/// use wgpu_attention::{Element, Engine, Layout, Linear, LinearWeights, ndarray::array};
+///
+/// # pollster::block_on(async {
+/// let engine = Engine::open().await?;
+/// let weights = LinearWeights::new(engine.upload(array![[1_f32, 2.0], [3.0, 4.0], [5.0, 6.0]])?);
+/// let input = engine.upload(array![[1_f32, 10.0]])?;
+/// let output = engine.allocate(Layout::new(Element::F32, [1, 3]))?;
+///
+/// let compiled = Linear::new(&engine, &weights, &input, &output)?;
+/// engine.submit(&linear.recording(&input, &output)?).await?;
+/// assert_eq!(engine.download(&output).await?, array![[21.0, 43.0, 65.0]].into_dyn());
+/// # Ok::<(), wgpu_attention::Error>(()) }).unwrap();
+/// ```
+#[derive(Clone, Debug)]
+pub struct Linear {
+    pub(super) runtime: Runtime,
+    pub(super) compiled: ops::Linear,
+}
+
+impl Linear {
+    /// Compiles for tensors like these, which are layouts or tensors. Their element types and
+    /// alignment stay as planned. The number of rows may change, so plan with the largest that is usual.
+    pub fn new(
+        engine: &Engine,
+        weights: &LinearWeights,
+        input: impl AsRef<Layout>,
+        output: impl AsRef<Layout>,
+    ) -> Result<Self> {
+        let compiled = ops::Linear::new(&engine.0, &weights.0, input.as_ref(), output.as_ref(), 0)?;
+        Ok(Self { runtime: engine.0.runtime.clone(), compiled })
+    }
+
+    /// The map on these tensors. The output may share a buffer with the others, but no byte.
+    pub fn recording(&self, input: &Tensor, output: &Tensor) -> Result<Recording> {
+        Ok(Recording::new(&self.runtime, self.compiled.commands(&input.0, &output.0)?))
+    }
+}
+
+/// Applies [`Rotary`] embeddings to queries or keys, `[B, H, L, D]`.
+///
+/// Angles are computed in integers, so they stay accurate at positions such as 2³².
+#[derive(Clone, Debug)]
+pub struct Rotation {
+    pub(super) runtime: Runtime,
+    pub(super) compiled: ops::Rotation,
+}
+
+impl Rotation {
+    /// Compiles for tensors like these, which are layouts or tensors. As with a [`Plan`], their head
+    /// size, element types and alignment stay as planned, and all else may change.
+    ///
+    /// [`Plan`]: super::Plan
+    pub fn new(
+        engine: &Engine,
+        rotary: &Rotary,
+        input: impl AsRef<Layout>,
+        output: impl AsRef<Layout>,
+    ) -> Result<Self> {
+        let compiled = ops::Rotation::new(&engine.0, rotary, input.as_ref(), output.as_ref())?;
+        Ok(Self { runtime: engine.0.runtime.clone(), compiled })
+    }
+
+    /// Rotates row `r` of item `b` to the position `positions[b] + r`. One position can serve all
+    /// items. The output may be the same view as the input.
+    pub fn recording(
+        &self,
+        input: &Tensor,
+        output: &Tensor,
+        positions: &[i64],
+    ) -> Result<Recording> {
+        Ok(Recording::new(&self.runtime, self.compiled.commands(&input.0, &output.0, positions)?))
+    }
+}
+
+/// Merges the results of two calls with the same queries and different keys into the result over
+/// all those keys. Repeat it for more parts.
+///
+/// Each part needs its [`lse`](Outputs::with_lse). A row in which a part saw no key takes the other
+/// part's result, whatever the empty part's output holds.
+#[derive(Clone, Debug)]
+pub struct Merge {
+    runtime: Runtime,
+    compiled: ops::Merge,
+}
+
+impl Merge {
+    /// Compiles for results like these. `T` is [`Layout`] or [`Tensor`]. The outputs' element types
+    /// and alignment stay as planned, and all else may change.
+    pub fn new<T: AsRef<Layout>>(
+        engine: &Engine,
+        first: &Outputs<T>,
+        second: &Outputs<T>,
+        merged: &Outputs<T>,
+    ) -> Result<Self> {
+        Ok(Self {
+            runtime: engine.0.runtime.clone(),
+            compiled: ops::Merge::new(&engine.0, first, second, merged)?,
+        })
+    }
+
+    /// Writes `merged`'s output, and its `lse` if it has one. `merged` may be one of the parts.
+    pub fn recording(
+        &self,
+        first: &Outputs<Tensor>,
+        second: &Outputs<Tensor>,
+        merged: &Outputs<Tensor>,
+    ) -> Result<Recording> {
+        let [first, second, merged] =
+            [first, second, merged].map(|result| result.map(Tensor::view));
+        Ok(Recording::new(&self.runtime, self.compiled.commands(&first, &second, &merged)?))
+    }
+}

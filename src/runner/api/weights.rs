@@ -1,0 +1,104 @@
+//! Weights on the device.
+
+use std::ops::Range;
+
+use super::{Engine, Tensor};
+use crate::error::Result;
+use crate::layer::{Layer, Projection, WeightNames};
+use crate::tensor::Checkpoint;
+use crate::{layer, ops};
+
+impl Engine {
+    /// Copies a checkpoint's tensor, which must have this shape, to the device. Half precision stays
+    /// half, and f64 becomes f32.
+    pub fn load(&self, checkpoint: &Checkpoint<'_>, name: &str, shape: &[usize]) -> Result<Tensor> {
+        self.0.load(checkpoint, name, shape).map(Tensor)
+    }
+}
+
+/// The weight `[outputs, inputs]` of a [`Linear`](super::Linear), and its optional bias `[outputs]`.
+/// It is a handle: clones share the buffers.
+#[derive(Clone, Debug)]
+pub struct LinearWeights(pub(super) ops::LinearWeights);
+
+impl LinearWeights {
+    /// Takes a view of the application's buffer, or an array from [`Engine::upload`].
+    pub fn new(weight: impl Into<Tensor>) -> Self {
+        Self(ops::LinearWeights { weight: weight.into().0, bias: None })
+    }
+
+    /// Adds a bias.
+    #[must_use]
+    pub fn with_bias(self, bias: impl Into<Tensor>) -> Self {
+        Self(ops::LinearWeights { bias: Some(bias.into().0), ..self.0 })
+    }
+
+    /// Loads `<module>.weight` of shape `[outputs, inputs]`, and `<module>.bias` if there is one.
+    pub fn load(
+        engine: &Engine,
+        checkpoint: &Checkpoint<'_>,
+        module: &str,
+        shape: [usize; 2],
+    ) -> Result<Self> {
+        ops::LinearWeights::load(&engine.0, checkpoint, module, shape).map(Self)
+    }
+
+    /// A view of the weights of some outputs, such as the keys' within a packed projection.
+    pub fn outputs(&self, range: Range<usize>) -> Result<Self> {
+        self.0.outputs(range).map(Self)
+    }
+}
+
+/// The weights of a [`Layer`]'s projections. It is a handle: clones share the buffers.
+#[derive(Clone, Debug)]
+pub struct LayerWeights {
+    /// In the order of [`Projection`].
+    projections: Vec<LinearWeights>,
+}
+
+impl LayerWeights {
+    /// The four projections that every layer has.
+    pub fn new(
+        query: LinearWeights,
+        key: LinearWeights,
+        value: LinearWeights,
+        output: LinearWeights,
+    ) -> Self {
+        Self { projections: vec![query, key, value, output] }
+    }
+
+    /// Adds Longformer's global projections.
+    #[must_use]
+    pub fn with_global(
+        mut self,
+        query: LinearWeights,
+        key: LinearWeights,
+        value: LinearWeights,
+    ) -> Self {
+        self.projections.truncate(Projection::QueryGlobal as usize);
+        self.projections.extend([query, key, value]);
+        self
+    }
+
+    /// Loads the projections that a layer needs, and checks their shapes.
+    pub fn load(
+        engine: &Engine,
+        layer: &Layer,
+        checkpoint: &Checkpoint<'_>,
+        names: &WeightNames,
+    ) -> Result<Self> {
+        let loaded = layer::LayerWeights::load(&engine.0, layer, checkpoint, names)?;
+        Ok(Self { projections: loaded.projections.into_iter().map(LinearWeights).collect() })
+    }
+
+    /// The weights of one projection, if there are any.
+    pub fn get(&self, projection: Projection) -> Option<&LinearWeights> {
+        self.projections.get(projection as usize)
+    }
+
+    pub(super) fn views(&self) -> layer::LayerWeights {
+        layer::LayerWeights {
+            projections: self.projections.iter().map(|weights| weights.0.clone()).collect(),
+        }
+    }
+}

@@ -1,0 +1,65 @@
+//! Makes wgpu's pipelines.
+
+use super::device::{Handles, own};
+use super::{Portable, wgpu};
+use crate::runtime::{Pipeline, Shader};
+
+pub(super) struct OwnPipeline {
+    pub(super) label: String,
+    pub(super) bindings: wgpu::BindGroupLayout,
+    pub(super) pipeline: wgpu::ComputePipeline,
+}
+
+impl OwnPipeline {
+    pub(super) fn of(pipeline: &Pipeline) -> &Self {
+        own::<Portable<Self>>(&*pipeline.on_device)
+    }
+}
+
+impl Handles {
+    pub(super) fn compile(&self, shader: &Shader, source: &str) -> OwnPipeline {
+        let (device, name) = (&self.device, shader.label());
+        let label = Some(name.as_str());
+        let storage = shader.bindings.iter();
+        let storage = storage.map(|b| wgpu::BufferBindingType::Storage { read_only: !b.writable });
+        let entries: Vec<_> = (0..)
+            .zip([wgpu::BufferBindingType::Uniform].into_iter().chain(storage))
+            .map(|(binding, ty)| wgpu::BindGroupLayoutEntry {
+                binding,
+                visibility: wgpu::ShaderStages::COMPUTE,
+                ty: wgpu::BindingType::Buffer {
+                    ty,
+                    has_dynamic_offset: false,
+                    min_binding_size: None,
+                },
+                count: None,
+            })
+            .collect();
+        let bindings = device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor {
+            label,
+            entries: &entries,
+        });
+        let layout = device.create_pipeline_layout(&wgpu::PipelineLayoutDescriptor {
+            label,
+            bind_group_layouts: &[Some(&bindings)],
+            immediate_size: 0,
+        });
+        let module = device.create_shader_module(wgpu::ShaderModuleDescriptor {
+            label,
+            source: wgpu::ShaderSource::Wgsl(source.into()),
+        });
+        let pipeline = device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
+            label,
+            layout: Some(&layout),
+            module: &module,
+            entry_point: Some("main"),
+            compilation_options: wgpu::PipelineCompilationOptions {
+                // Shaders write before they read, and zeroing takes some compilers many seconds.
+                zero_initialize_workgroup_memory: false,
+                ..Default::default()
+            },
+            cache: self.pipeline_cache.as_ref(),
+        });
+        OwnPipeline { label: name, bindings, pipeline }
+    }
+}

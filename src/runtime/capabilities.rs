@@ -1,0 +1,58 @@
+//! What a device is, and what it can do.
+
+use std::ops::RangeInclusive;
+
+/// The loop iterations that a thread may spend. Mesa 22 ends loops silently after 65,535 in all.
+pub(crate) const LOOP_BUDGET: usize = 60_000;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Capabilities {
+    /// The adapter's name and its back end.
+    pub(crate) adapter: String,
+    pub(crate) processor: Processor,
+    pub(crate) vendor: Vendor,
+    pub(crate) limits: Limits,
+    /// The subgroup sizes that the driver reports, if shaders may use subgroups.
+    pub(crate) subgroup_sizes: Option<RangeInclusive<usize>>,
+    /// Whether shaders may use 64-bit integers.
+    pub(crate) has_long_words: bool,
+    /// True of a back end that only checks calls.
+    pub(crate) computes_nothing: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Processor {
+    /// A software driver.
+    Cpu,
+    DiscreteGpu,
+    /// An integrated GPU, or one that does not tell.
+    OtherGpu,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Vendor {
+    Amd,
+    Nvidia,
+    Other,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Limits {
+    pub(crate) buffer_bytes: u64,
+    pub(crate) binding_bytes: u64,
+    /// A storage binding starts at a multiple of this many bytes.
+    pub(crate) alignment: u64,
+    pub(crate) uniform_alignment: usize,
+    pub(crate) storage_buffers: usize,
+    /// The most workgroups of one launch.
+    pub(crate) workgroups: usize,
+    pub(crate) workgroup_threads: usize,
+    pub(crate) workgroup_bytes: usize,
+}
+
+impl Limits {
+    /// The bytes that a tensor may span, wherever it starts.
+    pub(crate) fn tensor_bytes(&self) -> u64 {
+        self.binding_bytes.saturating_sub(self.alignment)
+    }
+}

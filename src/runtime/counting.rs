@@ -1,0 +1,98 @@
+//! A device that is none: it runs nothing, and counts what it is asked to do.
+
+use std::any::Any;
+use std::fmt::Display;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use super::{
+    Allocation, Buffer, Capabilities, Contents, Device, Limits, Pending, Processor, Runtime,
+    Shader, Submission, Usage, Vendor, lock,
+};
+use crate::error::Result;
+
+/// The launches of each pass that was submitted, with their shaders' labels and their workgroups.
+#[derive(Default)]
+pub(crate) struct Counter(Mutex<Vec<Vec<(String, u32)>>>);
+
+impl Counter {
+    /// A runtime with WebGPU's default limits.
+    pub(crate) fn runtime(processor: Processor) -> (Runtime, Arc<Self>) {
+        let limits = Limits {
+            buffer_bytes: 256 << 20,
+            binding_bytes: 128 << 20,
+            alignment: 256,
+            uniform_alignment: 256,
+            storage_buffers: 8,
+            workgroups: 65_535,
+            workgroup_threads: 256,
+            workgroup_bytes: 16 << 10,
+        };
+        let capabilities = Capabilities {
+            adapter: "counter".into(),
+            processor,
+            vendor: Vendor::Other,
+            limits,
+            subgroup_sizes: None,
+            has_long_words: false,
+            computes_nothing: true,
+        };
+        let counter = Arc::new(Self::default());
+        (Runtime::new(counter.clone(), capabilities), counter)
+    }
+
+    pub(crate) fn take_passes(&self) -> Vec<Vec<(String, u32)>> {
+        std::mem::take(&mut lock(&self.0))
+    }
+}
+
+#[derive(Debug)]
+struct Size(u64);
+
+impl Allocation for Size {
+    fn size(&self) -> u64 {
+        self.0
+    }
+
+    fn check_usage(&self, _: &dyn Display, _: Usage) -> Result<()> {
+        Ok(())
+    }
+
+    fn is(&self, other: &dyn Allocation) -> bool {
+        std::ptr::addr_eq(self, other)
+    }
+}
+
+impl Device for Counter {
+    fn buffer(&self, _: &str, _: Usage, contents: Contents<'_>) -> Result<Buffer> {
+        Ok(Buffer(Arc::new(Size(match contents {
+            Contents::Zeros(size) => size,
+            Contents::Bytes(bytes) => bytes.len() as u64,
+        }))))
+    }
+
+    fn compile(&self, _: &Shader, _: &str) -> Result<Box<dyn Any + Send + Sync>> {
+        Ok(Box::new(()))
+    }
+
+    fn watch(&self, work: Box<dyn FnOnce() + '_>) -> Pending<'static, ()> {
+        work();
+        Box::pin(std::future::ready(Ok(())))
+    }
+
+    /// Like a killed command buffer, it leaves zeros and reports no error.
+    fn submit<'a>(&'a self, submission: Submission<'a>) -> Pending<'a, Option<Duration>> {
+        let launches = submission.pass.launches.iter();
+        lock(&self.0).push(
+            launches.map(|launch| (launch.pipeline.shader.label(), launch.workgroups)).collect(),
+        );
+        let size: u64 = submission.copies.iter().map(|(_, bytes)| bytes.end - bytes.start).sum();
+        (submission.read)(&vec![0; size as usize]);
+        Box::pin(std::future::ready(Ok(None)))
+    }
+
+    fn flush(&self) -> Result<()> {
+        lock(&self.0).push(Vec::new());
+        Ok(())
+    }
+}

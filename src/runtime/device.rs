@@ -1,0 +1,91 @@
+//! All that the crate asks of a device. A runner provides it for one version of wgpu.
+
+use std::any::Any;
+use std::fmt::{Debug, Display};
+use std::ops::Range;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::Pipeline;
+use super::shader::Shader;
+use crate::error::Result;
+
+pub(crate) type Pending<'a, T> = Pin<Box<dyn Future<Output = Result<T>> + Send + 'a>>;
+
+pub(crate) trait Device: Any + Send + Sync {
+    fn buffer(&self, label: &str, usage: Usage, contents: Contents<'_>) -> Result<Buffer>;
+
+    /// Makes the runner's own pipeline. Binding 0 is the uniform `params`, and the shader's follow.
+    fn compile(&self, shader: &Shader, source: &str) -> Result<Box<dyn Any + Send + Sync>>;
+
+    /// Runs `work` at once, and returns the errors that the device met meanwhile.
+    fn watch(&self, work: Box<dyn FnOnce() + '_>) -> Pending<'static, ()>;
+
+    /// Waits for the work. Returns the pass's time, if that was asked for and the device has a clock.
+    fn submit<'a>(&'a self, submission: Submission<'a>) -> Pending<'a, Option<Duration>>;
+
+    /// Starts the uploads so far, without waiting for them.
+    fn flush(&self) -> Result<()>;
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Usage {
+    Storage,
+    Uniform,
+    /// The source of a copy to the host.
+    Download,
+}
+
+pub(crate) enum Contents<'a> {
+    Zeros(u64),
+    Bytes(&'a [u8]),
+}
+
+/// A runner's own buffer.
+pub(crate) trait Allocation: Any + Debug + Send + Sync {
+    fn size(&self) -> u64;
+
+    fn check_usage(&self, name: &dyn Display, usage: Usage) -> Result<()>;
+
+    fn is(&self, other: &dyn Allocation) -> bool;
+}
+
+/// A handle to a buffer, which keeps it alive.
+#[derive(Clone, Debug)]
+pub(crate) struct Buffer(pub(crate) Arc<dyn Allocation>);
+
+impl Buffer {
+    pub(crate) fn size(&self) -> u64 {
+        self.0.size()
+    }
+}
+
+impl PartialEq for Buffer {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.is(&*other.0)
+    }
+}
+
+/// One compute pass, with all its buffers found.
+#[derive(Debug, Default)]
+pub(crate) struct Pass {
+    pub(crate) launches: Vec<Launch>,
+}
+
+/// A dispatch, or as much of one as a slice and the device's grid limit allow.
+#[derive(Debug)]
+pub(crate) struct Launch {
+    pub(crate) pipeline: Pipeline,
+    pub(crate) bindings: Vec<(Buffer, Range<u64>)>,
+    pub(crate) workgroups: u32,
+}
+
+/// A pass, and then copies to the host.
+pub(crate) struct Submission<'a> {
+    pub(crate) pass: Pass,
+    pub(crate) is_timed: bool,
+    pub(crate) copies: Vec<(Buffer, Range<u64>)>,
+    /// Gets the bytes of all the copies, end to end.
+    pub(crate) read: &'a mut (dyn FnMut(&[u8]) + Send),
+}

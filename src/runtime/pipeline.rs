@@ -1,0 +1,97 @@
+//! Compiles shader variants, once each.
+
+use std::any::Any;
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::link::{Linked, link};
+use super::{Runtime, Shader, lock};
+use crate::error::{Error, Result};
+
+pub(super) type Cache = HashMap<Shader, Pipeline>;
+
+/// A handle to a compiled shader.
+pub(crate) type Pipeline = Arc<Compiled>;
+
+pub(crate) struct Compiled {
+    pub(crate) shader: Shader,
+    /// What [`Device::compile`](super::Device::compile) made.
+    pub(crate) on_device: Box<dyn Any + Send + Sync>,
+    source: String,
+    pub(super) fields: Vec<Field>,
+}
+
+/// Where a field of the shader's `Params` gets its value.
+pub(super) enum Field {
+    FirstWorkgroup,
+    /// Of the tensor at this index of the shader's bindings.
+    Strides(usize),
+    Offset(usize),
+    Given(String),
+}
+
+impl Runtime {
+    pub(crate) fn pipeline(&self, shader: Shader) -> Result<Pipeline> {
+        // Any submission needs the filler, and only planning may compile.
+        self.filler()?;
+        self.compiled(shader)
+    }
+
+    /// The shader that sets every word of a binding.
+    pub(super) fn filler(&self) -> Result<Pipeline> {
+        self.compiled(Shader::new("runtime/fill").buffer("filled", true))
+    }
+
+    fn compiled(&self, shader: Shader) -> Result<Pipeline> {
+        if let Some(known) = lock(&self.shared.pipelines).get(&shader) {
+            return Ok(known.clone());
+        }
+        let limit = self.limits().storage_buffers;
+        if shader.bindings.len() > limit {
+            let expected = format!("at most the device's {limit}");
+            return Err(Error::limit("storage buffers", expected, shader.bindings.len()));
+        }
+        // The lock is not held meanwhile, so that other threads can plan what is already compiled.
+        let Linked { source, params } = link(&shader.render()?);
+        let on_device = self.device.compile(&shader, &source)?;
+        let fields = params.into_iter().map(|name| Field::named(name, &shader)).collect();
+        let compiled = Arc::new(Compiled { shader: shader.clone(), on_device, source, fields });
+        Ok(lock(&self.shared.pipelines).entry(shader).or_insert(compiled).clone())
+    }
+
+    pub(crate) fn pipeline_count(&self) -> usize {
+        lock(&self.shared.pipelines).len()
+    }
+
+    /// A unique name and the WGSL of each compiled shader.
+    pub(crate) fn shaders(&self) -> Vec<(String, String)> {
+        let describe = |pipeline: &Pipeline| (pipeline.shader.label(), pipeline.source.clone());
+        let mut shaders: Vec<_> = lock(&self.shared.pipelines).values().map(describe).collect();
+        shaders.sort();
+        for (index, (name, _)) in shaders.iter_mut().enumerate() {
+            *name = format!("{index:02}_{name}");
+        }
+        shaders
+    }
+}
+
+impl Field {
+    fn named(name: String, shader: &Shader) -> Self {
+        let tensor = |suffix| {
+            let tensor = name.strip_suffix(suffix)?;
+            shader.bindings.iter().position(|binding| binding.name == tensor)
+        };
+        match (tensor("_strides"), tensor("_offset")) {
+            (Some(binding), _) => Self::Strides(binding),
+            (_, Some(binding)) => Self::Offset(binding),
+            _ if name == "first_workgroup" => Self::FirstWorkgroup,
+            _ => Self::Given(name),
+        }
+    }
+}
+
+impl std::fmt::Debug for Compiled {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str(&self.shader.label())
+    }
+}

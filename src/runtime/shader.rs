@@ -1,0 +1,194 @@
+//! Turns the templates in `shaders/` into WGSL.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use minijinja::syntax::SyntaxConfig;
+use minijinja::{Environment, Value, context};
+
+use super::link::PARAM_MARK;
+use crate::error::{Error, Result};
+use crate::tensor::{Element, Layout};
+
+/// The workgroup size of shaders whose threads do not cooperate: `THREADS` in WGSL.
+pub(crate) const PLAIN_THREADS: usize = 64;
+
+/// Each file in `shaders/`, as the build script found it.
+const TEMPLATES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/templates.rs"));
+
+static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(|| {
+    let mut environment = Environment::new();
+    let mut syntax = SyntaxConfig::builder();
+    syntax.trim_blocks(true).lstrip_blocks(true).keep_trailing_newline(true);
+    environment.set_syntax(syntax.build().expect("the delimiters are the default ones"));
+    environment.add_function("param", |declaration: &str| format!("{PARAM_MARK}{declaration}"));
+    environment.set_loader(|name: &str| {
+        Ok(TEMPLATES.iter().find(|(known, _)| *known == name).map(|(_, text)| (*text).to_owned()))
+    });
+    environment
+});
+
+/// One variant of a template. Equal variants share a pipeline.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[must_use]
+pub(crate) struct Shader {
+    template: &'static str,
+    defines: BTreeMap<&'static str, Define>,
+    pub(crate) bindings: Vec<Binding>,
+}
+
+/// The value of a template's variable.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Define {
+    Flag(bool),
+    Number(usize),
+    Name(&'static str),
+    Names(Vec<&'static str>),
+}
+
+/// A storage buffer of a shader.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Binding {
+    pub(crate) name: &'static str,
+    pub(crate) writable: bool,
+    /// `runtime/tensors.wgsl` declares tensors. Other buffers are declared where they are used.
+    pub(crate) tensor: Option<Storage>,
+}
+
+/// How a shader reaches a tensor's elements.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Storage {
+    pub(crate) element: Element,
+    /// Four at a time. Such a tensor has no functions for single elements.
+    pub(crate) in_quads: bool,
+}
+
+impl Storage {
+    /// In quads, where the layout allows it.
+    pub(crate) fn quads(layout: &Layout) -> Self {
+        let [outer @ .., last] = layout.broadcast_strides();
+        let mut sizes = outer.into_iter().chain([layout.dims()[3], layout.offset()]);
+        Self { element: layout.element(), in_quads: last == 1 && sizes.all(|size| size % 4 == 0) }
+    }
+
+    /// By single elements, which every layout allows.
+    pub(crate) fn scalars(element: Element) -> Self {
+        Self { element, in_quads: false }
+    }
+
+    /// Checks that a shader that was planned for this storage can reach a tensor.
+    pub(super) fn check(self, name: &str, layout: &Layout) -> Result<()> {
+        if self.element != layout.element() {
+            let expected = format!("{}, as planned", self.element);
+            return Err(Error::element(name, expected, layout.element()));
+        }
+        if self.in_quads && !Self::quads(layout).in_quads {
+            let expected = "a last stride of 1, and other strides and an offset that are multiples \
+                            of 4, as planned (plan with this layout to lift that)";
+            return Err(Error::shape(name, expected, format!("{layout:?}")));
+        }
+        Ok(())
+    }
+}
+
+impl Shader {
+    pub(crate) fn new(template: &'static str) -> Self {
+        Self { template, defines: BTreeMap::new(), bindings: Vec::new() }
+    }
+
+    pub(crate) fn define(mut self, name: &'static str, value: impl Into<Define>) -> Self {
+        self.defines.insert(name, value.into());
+        self
+    }
+
+    /// The number that a variable was defined as, or else 0.
+    pub(crate) fn number(&self, name: &str) -> usize {
+        match self.defines.get(name) {
+            Some(&Define::Number(number)) => number,
+            _ => 0,
+        }
+    }
+
+    /// For profilers and file names: the template, and its variable `pass` if it has one.
+    pub(crate) fn label(&self) -> String {
+        let template = self.template.replace('/', "_");
+        match self.defines.get("pass") {
+            Some(Define::Name(pass)) => format!("{template}_{pass}"),
+            _ => template,
+        }
+    }
+
+    /// Adds a tensor that the shader reads, unless `storage` is `None`.
+    pub(crate) fn reads(self, name: &'static str, storage: impl Into<Option<Storage>>) -> Self {
+        self.tensor(name, false, storage.into())
+    }
+
+    /// Adds a tensor that the shader writes, unless `storage` is `None`.
+    pub(crate) fn writes(self, name: &'static str, storage: impl Into<Option<Storage>>) -> Self {
+        self.tensor(name, true, storage.into())
+    }
+
+    fn tensor(mut self, name: &'static str, writable: bool, tensor: Option<Storage>) -> Self {
+        self.bindings.extend(tensor.map(|_| Binding { name, writable, tensor }));
+        self
+    }
+
+    /// Adds a buffer that the template declares, at `binding.<name>`, in place of any of its name.
+    pub(crate) fn buffer(mut self, name: &'static str, writable: bool) -> Self {
+        self.bindings.retain(|binding| binding.name != name);
+        self.bindings.push(Binding { name, writable, tensor: None });
+        self
+    }
+
+    pub(crate) fn binds(&self, name: &str) -> bool {
+        self.bindings.iter().any(|binding| binding.name == name)
+    }
+
+    pub(super) fn render(&self) -> Result<String> {
+        let tensors = self.bindings.iter().filter_map(|&Binding { name, writable, tensor }| {
+            let Storage { element, in_quads } = tensor?;
+            Some(context! { name, writable, in_quads, element => element.name() })
+        });
+        let numbers = self.bindings.iter().zip(1_usize..);
+        let common = [
+            ("tensors", tensors.collect()),
+            ("binding", Value::from_pairs(numbers.map(|(binding, number)| (binding.name, number)))),
+            ("writable", Value::from_pairs(self.bindings.iter().map(|b| (b.name, b.writable)))),
+            ("plain_threads", PLAIN_THREADS.into()),
+        ];
+        let defines = self.defines.iter().map(|(&name, define)| match define.clone() {
+            Define::Flag(flag) => (name, Value::from(flag)),
+            Define::Number(number) => (name, number.into()),
+            Define::Name(text) => (name, text.into()),
+            Define::Names(names) => (name, names.into_iter().collect()),
+        });
+        ENVIRONMENT
+            .get_template(&format!("{}.wgsl", self.template))
+            .and_then(|template| template.render(Value::from_pairs(defines.chain(common))))
+            .map_err(|error| Error::Device(format!("the shader {}: {error:#}", self.template)))
+    }
+}
+
+impl From<bool> for Define {
+    fn from(flag: bool) -> Self {
+        Self::Flag(flag)
+    }
+}
+
+impl From<usize> for Define {
+    fn from(number: usize) -> Self {
+        Self::Number(number)
+    }
+}
+
+impl From<&'static str> for Define {
+    fn from(name: &'static str) -> Self {
+        Self::Name(name)
+    }
+}
+
+impl From<Vec<&'static str>> for Define {
+    fn from(names: Vec<&'static str>) -> Self {
+        Self::Names(names)
+    }
+}

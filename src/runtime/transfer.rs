@@ -1,0 +1,105 @@
+//! Moves tensors between the host and the device.
+
+use std::fmt::Display;
+use std::sync::atomic::Ordering::Relaxed;
+
+use ndarray::{Array, ArrayD, Dimension};
+
+use super::{Buffer, Contents, Runtime, Usage, View};
+use crate::error::{Error, Result};
+use crate::tensor::{Element, HostTensor, Layout, reserved};
+
+/// wgpu keeps a copy of each upload until the next submission, which would double the memory of
+/// loading a model. So the queue takes them whenever they come to this much.
+const MOST_STAGED_BYTES: u64 = 32 << 20;
+
+impl Runtime {
+    /// A tensor of zeros in a new buffer.
+    pub(crate) fn allocate(&self, name: impl Display, layout: Layout) -> Result<View> {
+        Ok(View::new(self.zeroed_buffer(name, layout.buffer_size())?, layout))
+    }
+
+    pub(crate) fn upload(&self, name: impl Display, array: &HostTensor<'_>) -> Result<View> {
+        let (layout, values) = (array.layout(&name)?, array.values());
+        self.check_buffer_size(&name, layout.buffer_size())?;
+        if let Some(floats) = values.as_slice().filter(|_| layout.element() == Element::F32) {
+            return self.upload_bytes(name, layout, bytemuck::cast_slice(floats));
+        }
+        let mut bytes = reserved(&name, layout.buffer_size())?;
+        values.iter().for_each(|&value| layout.element().write(value, &mut bytes));
+        bytes.resize(bytes.len().next_multiple_of(4), 0);
+        self.upload_bytes(name, layout, &bytes)
+    }
+
+    /// `bytes` are whole words.
+    pub(crate) fn upload_bytes(
+        &self,
+        name: impl Display,
+        layout: Layout,
+        bytes: &[u8],
+    ) -> Result<View> {
+        let buffer = self.filled_buffer(name, Usage::Storage, bytes)?;
+        let staged = &self.shared.staged_bytes;
+        if staged.fetch_add(buffer.size(), Relaxed) + buffer.size() >= MOST_STAGED_BYTES {
+            staged.store(0, Relaxed);
+            self.device.flush()?;
+        }
+        Ok(View::new(buffer, layout))
+    }
+
+    /// Reads a tensor back, widened to f32, after all that has been submitted.
+    pub(crate) async fn download<D: Dimension>(&self, view: &View) -> Result<Array<f32, D>> {
+        view.check("tensor", Usage::Download)?;
+        let layout = *view.layout();
+        let count = layout.dims().iter().fold(1, |count: u64, &n| count.saturating_mul(n as u64));
+        let mut values = reserved("tensor", count)?;
+        if !layout.is_empty() {
+            let first_byte = (layout.offset() * layout.element().size()) as u64;
+            let read =
+                |bytes: &[u8]| gather(&layout, &bytes[first_byte as usize % 4..], &mut values);
+            self.read(view.buffer(), first_byte / 4 * 4..layout.buffer_size(), read).await?;
+        }
+        let array = ArrayD::from_shape_vec(layout.shape(), values);
+        array.and_then(ArrayD::into_dimensionality).map_err(|_| {
+            Error::limit("tensor", "a shape that an array can have", format!("{layout:?}"))
+        })
+    }
+
+    pub(crate) fn filled_buffer(
+        &self,
+        name: impl Display,
+        usage: Usage,
+        bytes: &[u8],
+    ) -> Result<Buffer> {
+        if bytes.is_empty() {
+            return self.zeroed_buffer(name, 0);
+        }
+        self.check_buffer_size(&name, bytes.len() as u64)?;
+        self.device.buffer(&format!("attention {name}"), usage, Contents::Bytes(bytes))
+    }
+
+    pub(crate) fn zeroed_buffer(&self, name: impl Display, size: u64) -> Result<Buffer> {
+        self.check_buffer_size(&name, size)?;
+        let contents = Contents::Zeros(size.max(4));
+        self.device.buffer(&format!("attention {name}"), Usage::Storage, contents)
+    }
+
+    pub(crate) fn check_buffer_size(&self, name: impl Display, size: u64) -> Result<()> {
+        let limit = self.limits().buffer_bytes;
+        if size > limit {
+            let expected = format!("at most the device's max_buffer_size, {limit} bytes");
+            return Err(Error::limit(name, expected, format!("{size} bytes")));
+        }
+        Ok(())
+    }
+}
+
+/// Appends a view's elements in row-major order. `bytes` starts at its first element.
+fn gather(layout: &Layout, bytes: &[u8], values: &mut Vec<f32>) {
+    let (element, [items, heads, rows, columns]) = (layout.element(), layout.dims());
+    let strides = layout.broadcast_strides().map(|stride| stride * element.size());
+    for (item, head, row) in ndarray::indices([items, heads, rows]) {
+        let line = &bytes[item * strides[0] + head * strides[1] + row * strides[2]..];
+        values.extend((0..columns).map(|column| element.read(&line[column * strides[3]..])));
+    }
+}

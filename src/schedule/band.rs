@@ -1,0 +1,216 @@
+//! A band: the rows of a region that pass through scratch memory together.
+
+use std::ops::Range;
+
+use super::keys::RowKeys;
+use super::words::Entry;
+use super::{Needs, Problem, Region, RowReader, TileShape, Words, merge_rounds};
+use crate::error::Result;
+
+/// Either the global rows of a region or its other rows, with their schedule.
+///
+/// Items and key heads that see the same keys share entries, and a dispatch repeats the band for
+/// each. A *record* is one entry in one repeat.
+#[derive(Debug)]
+pub(crate) struct Band {
+    pub(crate) region: Region,
+    pub(crate) is_global: bool,
+    /// Which of the problem's forms runs it.
+    pub(crate) form: usize,
+    /// They come first in the schedule.
+    pub(crate) entries: usize,
+    pub(crate) item_repeats: usize,
+    pub(crate) head_repeats: usize,
+    /// The least and the greatest distance of a pair.
+    pub(crate) distances: (i64, i64),
+    /// The quad of the key maps. There is one for each item, unless the items are repeats.
+    pub(crate) key_maps: u32,
+    /// The quad of the strips, and their number.
+    pub(crate) strips: (u32, usize),
+    pub(crate) walk: Walk,
+    pub(crate) needs: Needs,
+}
+
+/// How a band's pairs are visited.
+#[derive(Debug)]
+pub(crate) enum Walk {
+    Fused(FusedWalk),
+    /// With the word at which each entry has the quad of its pattern.
+    Staged(u32),
+}
+
+#[derive(Debug)]
+pub(crate) struct FusedWalk {
+    pub(crate) tile: TileShape,
+    pub(crate) task_lists: Vec<TaskList>,
+    /// The partial results of each record, before any are merged.
+    pub(crate) parts: usize,
+    /// Whether no task writes some partial result.
+    pub(crate) has_gaps: bool,
+    /// The word at which each entry has the first word and the length of its list of keys.
+    pub(crate) key_lists: u32,
+    pub(crate) longest_list: usize,
+    /// Otherwise the lists have dispatches of their own, each of which adds to another part.
+    pub(crate) tasks_take_lists: bool,
+}
+
+/// The tasks on one chunk of keys.
+#[derive(Debug)]
+pub(crate) struct TaskList {
+    pub(crate) chunk: usize,
+    /// The quad of the series that describe the tasks, and their number.
+    pub(crate) series: (u32, usize),
+    pub(crate) tasks: usize,
+    pub(crate) most_steps: usize,
+}
+
+impl Band {
+    pub(crate) fn repeats(&self) -> usize {
+        self.item_repeats * self.head_repeats
+    }
+
+    pub(crate) fn records(&self) -> usize {
+        self.entries * self.repeats()
+    }
+
+    /// The part that holds each record's whole result.
+    pub(crate) fn merged_part(&self) -> usize {
+        match &self.walk {
+            Walk::Fused(walk) => walk.all_parts() - 1,
+            Walk::Staged(_) => 0,
+        }
+    }
+}
+
+impl FusedWalk {
+    /// With those that merging makes.
+    fn all_parts(&self) -> usize {
+        self.parts + merge_rounds(self.parts).map(|round| round.groups).sum::<usize>()
+    }
+}
+
+/// The entries of a band while it is being scheduled.
+pub(super) struct Roster<'a> {
+    pub(super) problem: &'a Problem,
+    pub(super) region: &'a Region,
+    pub(super) entries: Vec<Entry>,
+    /// The entries of each item and key head.
+    pub(super) planes: Vec<Range<usize>>,
+    pub(super) repeats: (usize, usize),
+    /// Whether a plane's entries go head by head. Otherwise they go row by row, which puts rows
+    /// that see the same keys in one tile.
+    pub(super) by_head: bool,
+    reader: RowReader<'a>,
+    distances: Option<(i64, i64)>,
+}
+
+impl<'a> Roster<'a> {
+    pub(super) fn new(problem: &'a Problem, region: &'a Region, is_global: bool) -> Self {
+        let visibility = &problem.visibility;
+        let split = |varies, all| if varies { (all, 1) } else { (1, all) };
+        let (items, item_repeats) = split(visibility.varies_by_item, region.items.len());
+        let (key_heads, head_repeats) = split(visibility.varies_by_head(), region.key_heads.len());
+        let has_products = problem.forms.iter().any(|form| form.product_rows.is_some());
+        let by_head = visibility.varies_by_head() || has_products;
+        let (mut entries, mut planes) = (Vec::new(), Vec::new());
+        for (item, key_head) in ndarray::indices([items, key_heads]) {
+            let (first, item) = (entries.len(), region.items.start + item);
+            let first_head = region.heads().start + key_head * region.members.len();
+            for row in region.rows.clone() {
+                if visibility.is_global(item, problem.first_row + row) == is_global {
+                    let position = visibility.position(item, problem.first_row + row) as u32;
+                    let heads = first_head as u32..(first_head + region.members.len()) as u32;
+                    let (item, row) = (item as u32, row as u32);
+                    entries.extend(heads.map(|head| Entry { item, head, row, position }));
+                }
+            }
+            if by_head {
+                entries[first..].sort_by_key(|entry| entry.head);
+            }
+            planes.push(first..entries.len());
+        }
+        let (repeats, reader) = ((item_repeats, head_repeats), RowReader::new(visibility));
+        Self { problem, region, entries, planes, repeats, by_head, reader, distances: None }
+    }
+
+    pub(super) fn records(&self) -> u64 {
+        (self.entries.len() * self.repeats.0 * self.repeats.1) as u64
+    }
+
+    /// An entry's batch item and row in the whole call.
+    pub(super) fn place(&self, entry: usize) -> (usize, usize) {
+        let Entry { item, row, .. } = self.entries[entry];
+        (item as usize, self.problem.first_row + row as usize)
+    }
+
+    pub(super) fn position(&self, entry: usize) -> i64 {
+        let (item, row) = self.place(entry);
+        self.problem.visibility.position(item, row)
+    }
+
+    /// The keys that an entry sees. Their distances join those of the band.
+    pub(super) fn keys(&mut self, entry: usize) -> Result<&RowKeys> {
+        let ((item, row), position) = (self.place(entry), self.position(entry));
+        let keys = self.reader.visible(item, self.entries[entry].head as usize, row)?;
+        if let Some((first, last)) = keys.bounds() {
+            self.distances = widened(self.distances, first - position, last - position);
+        }
+        Ok(keys)
+    }
+
+    /// Counts these among the band's distances too.
+    pub(super) fn include_distances(&mut self, least: i64, greatest: i64) {
+        self.distances = widened(self.distances, least, greatest);
+    }
+
+    /// Makes the band, once `words` holds the entries and what `walk` refers to.
+    pub(super) fn finish(
+        self,
+        is_global: bool,
+        form: usize,
+        words: &mut Words,
+        walk: Walk,
+    ) -> Band {
+        let strips =
+            self.problem.forms[form].product_rows.map_or_else(Vec::new, |rows| self.strips(rows));
+        let items = self.region.items.clone().take(self.region.items.len() / self.repeats.0);
+        let key_maps: Vec<_> =
+            items.map(|item| self.problem.visibility.key_map.words(item)).collect();
+        let parts = match &walk {
+            Walk::Fused(walk) => walk.all_parts(),
+            // The second holds the sum of recent keys' values.
+            Walk::Staged(_) => 2,
+        };
+        Band {
+            region: self.region.clone(),
+            is_global,
+            form,
+            entries: self.entries.len(),
+            item_repeats: self.repeats.0,
+            head_repeats: self.repeats.1,
+            distances: self.distances.unwrap_or_default(),
+            key_maps: words.push(&key_maps),
+            strips: (words.push(&strips), strips.len()),
+            walk,
+            needs: self.problem.needs(self.records(), parts),
+        }
+    }
+
+    /// The first entry and the length of each strip: neighbouring entries of one item and head,
+    /// which are the rows of a matrix product's block.
+    fn strips(&self, most_rows: usize) -> Vec<[u32; 4]> {
+        let heads = self.entries.chunk_by(|a, b| (a.item, a.head) == (b.item, b.head));
+        let mut next = 0;
+        let strips = heads.flat_map(|head| head.chunks(most_rows)).map(|strip| {
+            let rows = strip.len() as u32;
+            next += rows;
+            [next - rows, rows, 0, 0]
+        });
+        strips.collect()
+    }
+}
+
+fn widened(range: Option<(i64, i64)>, least: i64, greatest: i64) -> Option<(i64, i64)> {
+    let (low, high) = range.unwrap_or((least, greatest));
+    Some((low.min(least), high.max(greatest)))
+}

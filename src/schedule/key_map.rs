@@ -1,0 +1,74 @@
+//! Where each key lives. Schedules speak of positions, and only this turns them into slots.
+//!
+//! `shaders/band/key_map.wgsl` is the device's side.
+
+use std::ops::Range;
+
+use crate::spec::Filled;
+
+#[derive(Clone, Debug)]
+pub(crate) struct KeyMap {
+    /// The slots of each batch item. Key `j` is in slot `j % capacity`.
+    capacity: i64,
+    filled: Filled,
+    /// One past the last position of any item's slots.
+    pub(crate) end: i64,
+}
+
+/// Where a key is among the chunks of slots that are bound one at a time.
+pub(super) struct Place {
+    pub(super) chunk: usize,
+    /// The positions from the key's own on that lie in neighbouring slots of this chunk.
+    pub(super) room: i64,
+}
+
+impl KeyMap {
+    pub(super) fn new(capacity: usize, filled: &Filled) -> Self {
+        let longest = match filled {
+            Filled::Ring(lengths) => lengths.iter().max().map_or(0, |&length| length as i64),
+            _ => 0,
+        };
+        Self {
+            capacity: capacity as i64,
+            filled: filled.clone(),
+            end: longest.max(capacity as i64),
+        }
+    }
+
+    /// Whether some key's slot differs from its position.
+    pub(super) fn has_wrapped(&self) -> bool {
+        self.end > self.capacity
+    }
+
+    /// The positions of the keys that a batch item still has.
+    pub(crate) fn held(&self, item: usize) -> Range<i64> {
+        let length = match &self.filled {
+            Filled::All => self.capacity,
+            Filled::Prefix(lengths) => lengths[item] as i64,
+            Filled::Ring(lengths) => lengths[item] as i64,
+        };
+        (length - self.capacity).max(0)..length
+    }
+
+    pub(super) fn varies_by_item(&self, items: usize) -> bool {
+        self.filled != Filled::All && (1..items).any(|item| self.held(item) != self.held(0))
+    }
+
+    pub(super) fn slot(&self, position: i64) -> usize {
+        (position % self.capacity) as usize
+    }
+
+    pub(super) fn place(&self, position: i64, chunk_length: usize) -> Place {
+        let slot = self.slot(position);
+        let room = (chunk_length - slot % chunk_length).min(self.capacity as usize - slot);
+        Place { chunk: slot / chunk_length, room: room as i64 }
+    }
+
+    /// What shaders need to find an item's keys.
+    pub(super) fn words(&self, item: usize) -> [u32; 4] {
+        let held = self.held(item);
+        let oldest_slot = held.start.checked_rem(self.capacity).unwrap_or(0);
+        [held.start - oldest_slot, oldest_slot, held.end - held.start, 0]
+            .map(|number| number as u32)
+    }
+}

@@ -1,0 +1,94 @@
+//! Decides which pairs each dispatch visits. It knows no position scheme and no particular kernel.
+//!
+//! A call is cut into [regions](Region) that fit the device's bindings. A region's rows form up to
+//! two [bands](Band), whose schedules spell out every key to visit, so kernels know no patterns.
+
+mod band;
+mod geometry;
+mod key_map;
+mod keys;
+mod lists;
+mod problem;
+mod random;
+mod region;
+mod rows;
+mod runs;
+mod staged;
+mod tasks;
+#[cfg(test)]
+mod tests;
+mod tiles;
+mod visibility;
+mod words;
+
+use band::Roster;
+pub(crate) use band::{Band, FusedWalk, Walk};
+pub(crate) use geometry::{Geometry, MOST_ADDITIONS, TileShape, merge_rounds};
+pub(crate) use problem::{Needs, Problem};
+pub(crate) use region::{Axes, Axis, Region};
+pub(crate) use rows::RowReader;
+pub(crate) use visibility::Visibility;
+pub(crate) use words::Words;
+
+use crate::error::Result;
+
+/// Hands each band of a call to `emit`, with its schedule and what `lay_out` made for it.
+///
+/// `lay_out` may add to the schedule, and says how many bytes of tables the band's terms need.
+pub(crate) fn schedule<T>(
+    problem: &Problem,
+    lay_out: impl Fn(&Band, &mut Words) -> Result<(u64, T)>,
+    mut emit: impl FnMut(Band, T, &[u8]) -> Result<()>,
+) -> Result<()> {
+    let mut pending = problem.regions();
+    pending.reverse();
+    'regions: while let Some(region) = pending.pop() {
+        // What is known without a schedule comes first, since a schedule that does not fit is waste.
+        if let Some(smaller) = problem.cut_to_fit(&region, problem.least_needs(&region))? {
+            pending.extend(smaller.into_iter().rev());
+            continue;
+        }
+        let mut scheduled = Vec::new();
+        for is_global in [false, true] {
+            let Some((band, mut words)) = schedule_band(problem, &region, is_global)? else {
+                continue;
+            };
+            let (tables, laid_out) = lay_out(&band, &mut words)?;
+            let needs = Needs { tables, schedule: words.bytes().len() as u64, ..band.needs };
+            if let Some(smaller) = problem.cut_to_fit(&region, needs)? {
+                pending.extend(smaller.into_iter().rev());
+                continue 'regions;
+            }
+            scheduled.push((Band { needs, ..band }, laid_out, words));
+        }
+        for (band, laid_out, words) in scheduled {
+            emit(band, laid_out, words.bytes())?;
+        }
+    }
+    Ok(())
+}
+
+fn schedule_band(
+    problem: &Problem,
+    region: &Region,
+    is_global: bool,
+) -> Result<Option<(Band, Words)>> {
+    if is_global && !problem.visibility.attention.pattern.has_global_part() {
+        return Ok(None);
+    }
+    let mut roster = Roster::new(problem, region, is_global);
+    if roster.entries.is_empty() {
+        return Ok(None);
+    }
+    let mut words = Words::default();
+    words.push(&roster.entries);
+    let form = problem.form_for(roster.planes.iter().map(|plane| plane.len()).max().unwrap_or(0));
+    let walk = match problem.forms[form].tile {
+        None => Walk::Staged(staged::schedule(&mut roster, &mut words)?),
+        Some(tile) => {
+            let (tiles, lists) = tiles::sweep(&mut roster, tile, &mut words)?;
+            Walk::Fused(tasks::assign(&roster, tile, tiles, lists, &mut words))
+        }
+    };
+    Ok(Some((roster.finish(is_global, form, &mut words, walk), words)))
+}

@@ -1,0 +1,118 @@
+//! What the scheduler is given: a call, its kernels' sizes, and the memory that it may use.
+
+use super::region::{Axes, Axis, Region};
+use super::{Geometry, Visibility};
+use crate::error::{Error, Result};
+use crate::runtime::Limits;
+use crate::spec::Shape;
+use crate::tensor::Layout;
+
+const MIB: u64 = 1 << 20;
+/// The rows of the largest tile. Regions are cut at multiples of it.
+const TILE_ROWS: usize = 64;
+
+#[derive(Debug)]
+pub(crate) struct Problem {
+    pub(crate) visibility: Visibility,
+    /// The call computes `rows` rows from `first_row`, and its tensors hold only those.
+    pub(crate) first_row: usize,
+    pub(crate) rows: usize,
+    pub(crate) tensors: Vec<(Layout, Axes)>,
+    /// The forms that have been compiled. Any of them gives right results.
+    pub(crate) forms: Vec<Geometry>,
+    pub(crate) limits: Limits,
+}
+
+/// The bytes that a band needs of each kind of memory.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Needs {
+    /// Partial results.
+    pub(crate) state: u64,
+    /// What the terms keep between their passes and their hooks.
+    pub(crate) tables: u64,
+    /// The staged kernel's matrix.
+    pub(crate) scores: u64,
+    pub(crate) schedule: u64,
+}
+
+impl Problem {
+    /// The narrowest form that suits so many rows on each key head, or else the widest.
+    pub(super) fn form_for(&self, rows: usize) -> usize {
+        let most_rows =
+            |&form: &usize| self.forms[form].tile.map_or(usize::MAX, |tile| tile.most_rows);
+        let forms = || 0..self.forms.len();
+        let suiting = forms().filter(|form| rows <= most_rows(form)).min_by_key(most_rows);
+        suiting.or_else(|| forms().max_by_key(most_rows)).unwrap_or_default()
+    }
+
+    /// One partial result: the weighted values, and a quad for the softmax.
+    pub(super) fn record_bytes(&self) -> u64 {
+        16 * (self.visibility.shape.value_size.div_ceil(4) as u64 + 1)
+    }
+
+    /// What so many records need, with room for so many partial results each.
+    pub(super) fn needs(&self, records: u64, parts: usize) -> Needs {
+        let is_staged = self.forms.iter().any(|form| form.tile.is_none());
+        let quads = self.visibility.shape.keys.div_ceil(4).max(1) as u64;
+        Needs {
+            state: records.saturating_mul(parts as u64 * self.record_bytes()),
+            scores: if is_staged { records.saturating_mul(16 * quads) } else { 0 },
+            ..Needs::default()
+        }
+    }
+
+    pub(super) fn least_needs(&self, region: &Region) -> Needs {
+        self.needs(region.records(), 1)
+    }
+
+    /// The partial results of a band: enough rows to fill a large GPU.
+    pub(super) fn state_budget(&self) -> u64 {
+        self.limits.binding_bytes.min(16 * MIB)
+    }
+
+    /// The largest regions in which each tensor fits a binding.
+    pub(super) fn regions(&self) -> Vec<Region> {
+        Region::fitting(
+            &self.visibility.shape,
+            self.rows,
+            &self.tensors,
+            self.limits.tensor_bytes(),
+        )
+    }
+
+    /// The region in smaller ones, if it needs more than its budgets.
+    pub(super) fn cut_to_fit(&self, region: &Region, needs: Needs) -> Result<Option<Vec<Region>>> {
+        let Shape { batch, heads, queries, keys, .. } = self.visibility.shape;
+        let binding = self.limits.binding_bytes;
+        let largest = needs.state.max(needs.tables).max(needs.scores).max(needs.schedule);
+        // Rows with very many keys have many parts, and would otherwise make tiny regions.
+        let has_many_parts = needs.state / 16 > self.least_needs(region).state;
+        let state_budget = self.state_budget() * if has_many_parts { 3 } else { 1 };
+        // Tables stay at an eighth of what all the scores would take.
+        let pairs = [batch, heads, queries, keys].into_iter().fold(1, usize::saturating_mul);
+        let table_budget = (pairs as u64 / 2).clamp(MIB / 4, 32 * MIB);
+        let shares =
+            [(largest, binding), (needs.state, state_budget), (needs.tables, table_budget)];
+        let excess = shares
+            .map(|(need, budget)| need as f64 / budget as f64)
+            .into_iter()
+            .fold(0.0, f64::max);
+        if excess <= 1.0 {
+            return Ok(None);
+        }
+        // Rows come first, since all heads and items then share one schedule, but tiles should stay
+        // full: those of a dilated window take their rows from far apart.
+        let spread_rows = TILE_ROWS.saturating_mul(self.visibility.widest_dilation());
+        let mut cuts =
+            [(Axis::Row, spread_rows), (Axis::Item, 1), (Axis::Head, 1), (Axis::Row, TILE_ROWS)]
+                .into_iter()
+                .chain((largest > binding).then_some((Axis::Row, 1)));
+        match cuts.find_map(|(axis, unit)| region.cut(axis, unit, excess)) {
+            None if largest > binding => {
+                let expected = format!("at most one binding, {binding} bytes");
+                Err(Error::limit("the scratch memory of one row", expected, largest))
+            }
+            smaller => Ok(smaller),
+        }
+    }
+}

@@ -1,0 +1,144 @@
+//! Works out a row's keys from the pattern's parts.
+
+use ndarray::s;
+
+use super::keys::{RowKeys, Span, equal_runs, reach, set_spans};
+use super::random::draw_blocks;
+use super::visibility::Visibility;
+use crate::error::Result;
+use crate::spec::Part;
+
+/// A (head, block of rows), and its spans.
+type BlockSpans = ((usize, i64), Vec<Span>);
+
+/// Answers for one row at a time. Neighbouring rows reuse the work on their block.
+pub(crate) struct RowReader<'a> {
+    visibility: &'a Visibility,
+    keys: RowKeys,
+    /// The last answer of each part that goes by blocks.
+    blocks: Vec<Option<BlockSpans>>,
+    /// Reused by each draw.
+    excluded: RowKeys,
+}
+
+impl<'a> RowReader<'a> {
+    pub(crate) fn new(visibility: &'a Visibility) -> Self {
+        let blocks = vec![None; visibility.parts().len()];
+        Self { visibility, keys: RowKeys::default(), blocks, excluded: RowKeys::default() }
+    }
+
+    /// The keys that no host value hides.
+    pub(crate) fn visible(&mut self, item: usize, head: usize, row: usize) -> Result<&RowKeys> {
+        self.named(item, head, row);
+        self.visibility.hide(item, self.visibility.position(item, row), &mut self.keys)?;
+        Ok(&self.keys)
+    }
+
+    /// The keys that the pattern and `causal` allow.
+    pub(crate) fn named(&mut self, item: usize, head: usize, row: usize) -> &RowKeys {
+        let visibility = self.visibility;
+        let position = visibility.position(item, row);
+        let end = visibility.allowed_end(position);
+        self.keys.clear();
+        if visibility.is_global(item, row) {
+            self.keys.plain.push(Span::plain(0..end));
+        } else {
+            self.keys.plain.extend(visibility.globals(item));
+        }
+        for index in 0..visibility.parts().len() {
+            self.add_spans(index, [item, head, row], position);
+        }
+        visibility.add_windows(position, &mut self.keys);
+        for part in visibility.parts() {
+            if let Part::Random { count, block: 1, seed } = *part {
+                let drawn = draw_blocks(visibility, count, 1, seed, position, &mut self.excluded);
+                self.keys.add_listed(&drawn);
+            }
+        }
+        &self.keys
+    }
+
+    /// Adds the plain spans of one part. Windows and global tokens are added for all parts at once.
+    fn add_spans(&mut self, part: usize, [item, head, row]: [usize; 3], position: i64) {
+        let Self { visibility, keys, blocks, excluded } = self;
+        let end = visibility.allowed_end(position);
+        let mut add_block = |block: (usize, i64), spans: &mut dyn FnMut() -> Vec<Span>| {
+            blocks[part].take_if(|(known, _)| *known != block);
+            keys.plain.extend(&blocks[part].get_or_insert_with(|| (block, spans())).1);
+        };
+        match visibility.parts()[part] {
+            Part::Full => keys.plain.push(Span::plain(0..end)),
+            Part::Random { count, block: block @ 2.., seed } => {
+                let size = reach(block, 1);
+                let positions = position.div_euclid(size);
+                add_block((0, positions), &mut || {
+                    let drawn = draw_blocks(visibility, count, size, seed, positions, excluded);
+                    drawn
+                        .iter()
+                        .map(|block| Span::plain(block * size..(block + 1) * size))
+                        .collect()
+                });
+            }
+            Part::Blocks { size, ref counts } => {
+                let (head, rows) = (head % counts.dim().0, row / size);
+                let size = reach(size, 1);
+                add_block((head, rows as i64), &mut || {
+                    let runs = equal_runs(counts.slice(s![head, rows, ..]));
+                    let spans = runs.filter(|(_, count)| **count > 0).map(|(run, &count)| Span {
+                        count,
+                        ..Span::plain(run.start * size..run.end * size)
+                    });
+                    spans.collect()
+                });
+            }
+            Part::Mask(ref mask) => {
+                let (items, heads, rows, _) = mask.dim();
+                let flags = mask.slice(s![item % items, head % heads, row % rows, ..]);
+                match flags.len() {
+                    1 => keys.plain.extend(flags[0].then_some(Span::plain(0..end))),
+                    _ => keys.plain.extend(set_spans(flags.iter().copied())),
+                }
+            }
+            Part::Predicate(ref is_visible) => {
+                keys.plain.extend(set_spans((0..end).map(|key| is_visible.0(position, key))));
+            }
+            _ => {}
+        }
+    }
+}
+
+impl Visibility {
+    /// One past the last key that `causal` allows a position.
+    pub(super) fn allowed_end(&self, position: i64) -> i64 {
+        if self.attention.causal {
+            (position + 1).clamp(0, self.key_map.end)
+        } else {
+            self.key_map.end
+        }
+    }
+
+    /// The keys of the block windows of a position.
+    pub(super) fn block_windows(&self, position: i64) -> impl Iterator<Item = Span> {
+        self.parts().iter().filter_map(move |part| {
+            let Part::BlockWindow { size, each_side } = *part else { return None };
+            let (side, size) = (reach(each_side, size), reach(size, 1));
+            let own = position.div_euclid(size) * size;
+            Some(Span::plain(own - side..own + size + side))
+        })
+    }
+
+    /// Adds the windows of a position, and settles `keys`.
+    pub(super) fn add_windows(&self, position: i64, keys: &mut RowKeys) {
+        let end = self.allowed_end(position);
+        let range =
+            |&(left, right): &(i64, i64)| (position - left).max(0)..(position + right + 1).min(end);
+        keys.plain.extend(self.block_windows(position));
+        keys.plain.extend(self.windows.get(&1).map(range).map(Span::plain));
+        keys.settle(end);
+        for (&dilation, window) in self.windows.range(2..) {
+            if let Some(span) = Span::through(position, dilation, range(window)) {
+                keys.add_dilated(span, position);
+            }
+        }
+    }
+}

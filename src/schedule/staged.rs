@@ -1,0 +1,34 @@
+//! Schedules a band for the staged kernel, which takes the pattern as a number for each pair.
+
+use super::band::Roster;
+use super::keys::RowKeys;
+use super::{Visibility, Words};
+use crate::error::Result;
+
+/// The number of a pair that the pattern leaves out. Any other has the log of its count.
+const LEFT_OUT: f32 = -2e38;
+
+/// Returns the word at which each entry has the quad of its numbers, one for each slot.
+pub(super) fn schedule(roster: &mut Roster<'_>, words: &mut Words) -> Result<u32> {
+    let Visibility { shape, key_map, .. } = &roster.problem.visibility;
+    let mut quads = Vec::with_capacity(roster.entries.len());
+    let mut log_counts = vec![LEFT_OUT; shape.keys];
+    let mut previous: Option<(RowKeys, u32)> = None;
+    for entry in 0..roster.entries.len() {
+        let lowest = key_map.held(roster.place(entry).0).start - roster.position(entry);
+        // Inspection shows the position scores of hidden pairs too.
+        roster.include_distances(lowest, lowest + shape.keys as i64);
+        let keys = roster.keys(entry)?;
+        previous.take_if(|(known, _)| known != keys);
+        let (_, quad) = previous.get_or_insert_with(|| {
+            log_counts.fill(LEFT_OUT);
+            for span in keys.spans() {
+                let log_count = f64::from(span.count).ln() as f32;
+                span.keys().for_each(|key| log_counts[key_map.slot(key)] = log_count);
+            }
+            (keys.clone(), words.push(&log_counts))
+        });
+        quads.push(*quad);
+    }
+    Ok(words.push_words(&quads))
+}

@@ -1,0 +1,146 @@
+//! Divides each tile's runs into tasks of bounded length, and gives those their partial results.
+
+use std::collections::BTreeMap;
+
+use bytemuck::Zeroable;
+
+use super::band::{FusedWalk, Roster, TaskList};
+use super::lists::KeyLists;
+use super::runs::PlacedRun;
+use super::tiles::TileRuns;
+use super::words::{Run, Series};
+use super::{TileShape, Words};
+
+/// Beyond this, a task in every chunk for each tile costs more than a dispatch for the lists.
+const MOST_CHUNKS_WITH_LISTS: usize = 4;
+
+/// What becomes a [`Series`]: `tasks` tasks of `steps` steps each.
+struct Share {
+    chunk: usize,
+    runs: Vec<Run>,
+    tasks: usize,
+    steps: usize,
+}
+
+pub(super) fn assign(
+    roster: &Roster<'_>,
+    tile: TileShape,
+    tiles: Vec<TileRuns>,
+    lists: KeyLists,
+    words: &mut Words,
+) -> FusedWalk {
+    let (key_lists, longest_list) = lists.write(roster.entries.len(), words);
+    let chunks = roster.region.chunks();
+    let tasks_take_lists =
+        (1..=tile.longest_list).contains(&longest_list) && chunks <= MOST_CHUNKS_WITH_LISTS;
+    let most_steps = steps_for_a_task(roster, tile, &tiles);
+    let mut next_part = vec![0; roster.entries.len()];
+    // Each chunk's series, and the tasks that those come to.
+    let mut by_chunk = BTreeMap::<usize, (Vec<Series>, usize)>::new();
+    let mut written = 0;
+    for TileRuns { entries, dilation, runs } in tiles {
+        let alike = runs.chunk_by(|a, b| a.chunk == b.chunk);
+        let mut shares: Vec<_> =
+            alike.flat_map(|runs| divide(runs, tile.step_keys, dilation, most_steps)).collect();
+        // A row's undilated tile takes its list: in each chunk, in one task, which may do nothing else.
+        let mut takers = Vec::new();
+        for chunk in (0..chunks).filter(|_| tasks_take_lists && dilation == 1) {
+            let found = shares.iter().position(|share| share.chunk == chunk && share.tasks == 1);
+            takers.push(found.unwrap_or(shares.len()));
+            shares.extend(found.is_none().then(|| Share {
+                chunk,
+                runs: vec![Run::zeroed()],
+                tasks: 1,
+                steps: 1,
+            }));
+        }
+        if shares.is_empty() {
+            continue;
+        }
+        let listed_at = write_entries(roster, tile, &entries, words);
+        let first_part = entries.iter().map(|&entry| next_part[entry as usize]).max().unwrap_or(0);
+        let mut part = first_part + u32::from(!takers.is_empty());
+        for (index, Share { chunk, runs, tasks, steps }) in shares.into_iter().enumerate() {
+            let takes_lists = takers.contains(&index);
+            let (series, first_task) = by_chunk.entry(chunk).or_default();
+            series.push(Series {
+                first_task: *first_task as u32,
+                entries: listed_at,
+                rows: entries.len() as u32,
+                runs: words.push(&runs),
+                steps: steps as u32,
+                dilation: dilation as u32,
+                first_part: if takes_lists { first_part } else { part },
+                takes_lists: takes_lists.into(),
+            });
+            *first_task += tasks;
+            part += if takes_lists { 0 } else { tasks as u32 };
+        }
+        written += entries.len() * (part - first_part) as usize;
+        entries.iter().for_each(|&entry| next_part[entry as usize] = part);
+    }
+    let list_parts = if tasks_take_lists { 0 } else { longest_list.div_ceil(tile.list_piece) };
+    let parts = next_part.iter().max().map_or(0, |&parts| parts as usize).max(list_parts).max(1);
+    let task_lists = by_chunk.into_iter().map(|(chunk, (series, tasks))| TaskList {
+        chunk,
+        series: (words.push(&series), series.len()),
+        tasks,
+        most_steps: series.iter().map(|series| series.steps as usize).max().unwrap_or(0),
+    });
+    let (task_lists, has_gaps) = (task_lists.collect(), written < parts * next_part.len());
+    FusedWalk { tile, task_lists, parts, has_gaps, key_lists, longest_list, tasks_take_lists }
+}
+
+/// Writes a quad with a tile's least and greatest row, and its entries. Returns their word.
+fn write_entries(roster: &Roster<'_>, tile: TileShape, entries: &[u32], words: &mut Words) -> u32 {
+    let rows = || entries.iter().map(|&entry| roster.entries[entry as usize].row);
+    words.push(&[rows().min().unwrap_or(0), rows().max().unwrap_or(0)]);
+    // Spare rows repeat a real one, so that every load is valid.
+    let mut padded = entries.to_vec();
+    padded.resize(tile.rows, entries[0]);
+    words.push_words(&padded)
+}
+
+/// Long enough to keep partial results few, and short enough to give the device enough tasks.
+fn steps_for_a_task(roster: &Roster<'_>, tile: TileShape, tiles: &[TileRuns]) -> usize {
+    let problem = roster.problem;
+    let part_bytes = roster.records() * problem.record_bytes();
+    let affordable = (problem.state_budget() / part_bytes).saturating_sub(1) as usize;
+    let splits =
+        (tile.wanted_tasks / (tiles.len() * roster.repeats.0 * roster.repeats.1)).min(affordable);
+    if splits < 2 {
+        return tile.most_steps;
+    }
+    let longest = tiles.iter().map(|walk| steps_of(&walk.runs, tile.step_keys)).max().unwrap_or(0);
+    longest.div_ceil(splits).max(tile.least_steps).min(tile.most_steps)
+}
+
+fn steps_of(runs: &[PlacedRun], step_keys: usize) -> usize {
+    runs.iter().map(|placed| placed.run.steps(step_keys)).sum()
+}
+
+/// Divides one chunk's runs evenly into tasks of at most `most_steps` steps. The tasks that lie
+/// wholly within one run make one share, which keeps a schedule's size linear in its rows.
+fn divide(runs: &[PlacedRun], step_keys: usize, dilation: i64, most_steps: usize) -> Vec<Share> {
+    let total = steps_of(runs, step_keys);
+    let task_steps = total.div_ceil(total.div_ceil(most_steps));
+    let mut shares: Vec<Share> = Vec::new();
+    for &PlacedRun { chunk, mut run } in runs {
+        while run.keys > 0 {
+            let steps = run.steps(step_keys);
+            let mut take = |steps: usize| run.take_steps(steps, step_keys, dilation);
+            match shares.last_mut().filter(|share| share.steps < task_steps) {
+                Some(share) => {
+                    let steps = steps.min(task_steps - share.steps);
+                    share.runs.push(take(steps));
+                    share.steps += steps;
+                }
+                None => {
+                    let (tasks, steps) = ((steps / task_steps).max(1), steps.min(task_steps));
+                    shares.push(Share { chunk, runs: vec![take(tasks * steps)], tasks, steps });
+                }
+            }
+        }
+    }
+    shares
+}

@@ -1,0 +1,146 @@
+//! Everything that the host knows about which keys a row sees.
+
+use std::collections::{BTreeMap, HashMap};
+
+use ndarray::ArrayView1;
+
+use super::key_map::KeyMap;
+use super::keys::{RowKeys, Span, covers, equal_runs, reach};
+use crate::error::{Error, Result};
+use crate::spec::{Attention, Filled, MAX_LENGTH, Part, Shape};
+
+/// A checked description at one call's lengths, with its masks indexed.
+#[derive(Clone, Debug)]
+pub(crate) struct Visibility {
+    pub(crate) shape: Shape,
+    pub(super) attention: Attention,
+    pub(crate) key_map: KeyMap,
+    /// Whether batch items can see different keys.
+    pub(crate) varies_by_item: bool,
+    /// For each dilation, how far its windows reach to the left and to the right.
+    pub(super) windows: BTreeMap<i64, (i64, i64)>,
+    /// The global tokens from lists.
+    pub(super) tokens: Vec<Span>,
+    /// All global tokens, for each batch item or for all at once.
+    globals: Vec<Vec<Span>>,
+    /// The keys of each segment id, for each batch item or for all at once.
+    documents: Vec<HashMap<i64, Vec<Span>>>,
+}
+
+impl Visibility {
+    pub(crate) fn new(attention: &Attention, shape: Shape, filled: &Filled) -> Result<Self> {
+        let mut windows = BTreeMap::new();
+        let (mut global_items, mut has_masks_by_item) = (1, false);
+        for part in &attention.pattern.parts {
+            match *part {
+                Part::Window { left, right, dilation } => {
+                    let widest: &mut (i64, i64) = windows.entry(reach(dilation, 1)).or_default();
+                    widest.0 = widest.0.max(reach(left, dilation));
+                    widest.1 = widest.1.max(reach(right, dilation));
+                }
+                Part::GlobalMask(ref mask) => global_items = mask.nrows().max(global_items),
+                Part::Mask(ref mask) => has_masks_by_item |= mask.dim().0 > 1,
+                _ => {}
+            }
+        }
+        let tokens_of = |item| {
+            let tokens = attention.pattern.global_tokens(item).into_iter();
+            tokens.map(|range| Span::plain(range.start as i64..range.end as i64)).collect()
+        };
+        let ids = attention.segment_ids.iter().flat_map(|ids| ids.outer_iter());
+        let (documents, key_map): (Vec<_>, _) =
+            (ids.map(documents).collect(), KeyMap::new(shape.keys, filled));
+        let visibility = Self {
+            shape,
+            attention: attention.clone(),
+            varies_by_item: has_masks_by_item
+                || global_items > 1
+                || documents.len() > 1
+                || key_map.varies_by_item(shape.batch),
+            key_map,
+            windows,
+            tokens: tokens_of(None),
+            globals: (0..global_items).map(Some).map(tokens_of).collect(),
+            documents,
+        };
+        visibility.check_ring()?;
+        Ok(visibility)
+    }
+
+    fn check_ring(&self) -> Result<()> {
+        let by_key =
+            |part: &Part| matches!(part, Part::GlobalMask(_) | Part::Blocks { .. } | Part::Mask(_));
+        let is_indexed = self.attention.segment_ids.is_some() || self.parts().iter().any(by_key);
+        if self.key_map.has_wrapped() && is_indexed {
+            let expected = "no segment_ids, global_mask, block_mask or mask once a ring is full";
+            return Err(Error::value("pattern", expected, "one of them"));
+        }
+        Ok(())
+    }
+
+    pub(super) fn parts(&self) -> &[Part] {
+        &self.attention.pattern.parts
+    }
+
+    /// The farthest apart that the rows of one tile may lie.
+    pub(super) fn widest_dilation(&self) -> usize {
+        self.windows.keys().last().map_or(1, |&dilation| dilation.min(MAX_LENGTH as i64) as usize)
+    }
+
+    pub(crate) fn position(&self, item: usize, row: usize) -> i64 {
+        let last_positions = || self.key_map.held(item).end - self.shape.queries as i64;
+        row as i64 + self.attention.query_offset.unwrap_or_else(last_positions)
+    }
+
+    pub(super) fn globals(&self, item: usize) -> &[Span] {
+        &self.globals[item % self.globals.len()]
+    }
+
+    pub(crate) fn is_global(&self, item: usize, row: usize) -> bool {
+        covers(self.globals(item), self.position(item, row))
+    }
+
+    /// The keys that share a position's segment id, if the call has segments.
+    pub(super) fn document(&self, item: usize, position: i64) -> Option<&[Span]> {
+        let ids = self.attention.segment_ids.as_ref()?;
+        let item = item % ids.nrows();
+        let id = usize::try_from(position).ok().and_then(|position| ids.get([item, position]));
+        Some(id.map_or(&[], |id| &self.documents[item][id]))
+    }
+
+    /// Takes from a row's named keys those that lengths and segments hide.
+    pub(super) fn hide(&self, item: usize, position: i64, keys: &mut RowKeys) -> Result<()> {
+        let held = self.key_map.held(item);
+        if held.end < self.key_map.end {
+            keys.restrict(&[Span::plain(0..held.end)]);
+        }
+        if let Some(document) = self.document(item, position) {
+            keys.restrict(document);
+        }
+        if held.start > 0
+            && let Some((first, _)) = keys.bounds().filter(|&(first, _)| first < held.start)
+        {
+            let expected = format!("only keys that the ring still holds, {held:?}");
+            let found = format!("key {first} for the query at {position}");
+            return Err(Error::value("pattern", expected, found));
+        }
+        Ok(())
+    }
+
+    /// Whether heads can see different keys.
+    pub(crate) fn varies_by_head(&self) -> bool {
+        self.parts().iter().any(|part| match part {
+            Part::Mask(mask) => mask.dim().1 > 1,
+            Part::Blocks { counts, .. } => counts.dim().0 > 1,
+            _ => false,
+        })
+    }
+}
+
+fn documents(ids: ArrayView1<'_, i64>) -> HashMap<i64, Vec<Span>> {
+    let mut documents = HashMap::<_, Vec<_>>::new();
+    for (keys, &id) in equal_runs(ids) {
+        documents.entry(id).or_default().push(Span::plain(keys));
+    }
+    documents
+}

@@ -1,0 +1,76 @@
+//! The description of a call: what to compute, apart from the tensors.
+
+use std::sync::Arc;
+
+use ndarray::Array2;
+
+use super::{Pattern, Position};
+
+/// What to compute. It is plain data, cheap to clone, and checked when it meets the tensors.
+///
+/// Query row `r` stands at position `i = r + query_offset`, key `j` at `j`, and their distance is
+/// `d = j - i`. The score of a pair is `scale * q·k`, soft-capped, plus the position term and `bias`.
+///
+/// ```
+/// use wgpu_attention::{Attention, Pattern};
+///
+/// let attention = Attention::new()
+///     .causal(true)
+///     .softcap(50.0)
+///     .pattern(Pattern::window(256, 0) | Pattern::global([0]));
+/// ```
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Attention {
+    pub(crate) scale: Option<f32>,
+    pub(crate) causal: bool,
+    pub(crate) query_offset: Option<i64>,
+    pub(crate) softcap: Option<f32>,
+    pub(crate) position: Position,
+    pub(crate) pattern: Pattern,
+    pub(crate) segment_ids: Option<Arc<Array2<i64>>>,
+}
+
+impl Attention {
+    /// Plain attention: every key, no position term, scaled by `1 / sqrt(D)`.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Multiplies `q·k` by any finite number in place of `1 / sqrt(D)`.
+    pub fn scale(self, scale: f32) -> Self {
+        Self { scale: Some(scale), ..self }
+    }
+
+    /// Hides the keys after each query's position.
+    pub fn causal(self, causal: bool) -> Self {
+        Self { causal, ..self }
+    }
+
+    /// Sets the position of the first query. By default the queries stand at the last positions,
+    /// `Lk - Lq` onwards; 0 gives PyTorch's `is_causal`.
+    pub fn query_offset(self, offset: i64) -> Self {
+        Self { query_offset: Some(offset), ..self }
+    }
+
+    /// Replaces each scaled product `s` by `cap * tanh(s / cap)`, as Gemma 2 does.
+    pub fn softcap(self, cap: f32) -> Self {
+        Self { softcap: Some(cap), ..self }
+    }
+
+    /// Sets the relative position scheme.
+    pub fn position(self, position: Position) -> Self {
+        Self { position, ..self }
+    }
+
+    /// Sets which keys each query sees.
+    pub fn pattern(self, pattern: Pattern) -> Self {
+        Self { pattern, ..self }
+    }
+
+    /// Packs documents into one sequence: with `ids` of shape `[B or 1, Lk]`, a position sees only
+    /// the keys that have its own id. A position outside `0..Lk` sees none.
+    pub fn segment_ids(self, ids: Array2<i64>) -> Self {
+        Self { segment_ids: Some(Arc::new(ids)), ..self }
+    }
+}

@@ -1,0 +1,55 @@
+//! The sizes and the form of a key-value cache.
+
+use super::{MAX_HEAD_SIZE, MAX_LENGTH, check_size};
+use crate::error::Result;
+use crate::tensor::{Element, Layout};
+
+/// What a `KvCache` holds: keys `[batch, key_heads, capacity, head_size]`, and values likewise.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub struct CacheShape {
+    pub(crate) batch: usize,
+    pub(crate) key_heads: usize,
+    pub(crate) capacity: usize,
+    pub(crate) head_size: usize,
+    pub(crate) value_size: usize,
+    pub(crate) element: Element,
+    pub(crate) is_ring: bool,
+}
+
+impl CacheShape {
+    /// An f32 cache that takes up to `capacity` keys for each batch item.
+    pub fn new(batch: usize, key_heads: usize, capacity: usize, head_size: usize) -> Self {
+        let (value_size, element) = (head_size, Element::F32);
+        Self { batch, key_heads, capacity, head_size, value_size, element, is_ring: false }
+    }
+
+    /// Gives values another size than keys.
+    pub fn value_size(self, value_size: usize) -> Self {
+        Self { value_size, ..self }
+    }
+
+    /// Stores keys and values as f32, f16 or bf16, whatever type they come in.
+    pub fn element(self, element: Element) -> Self {
+        Self { element, ..self }
+    }
+
+    /// Keeps the last `capacity` keys of a stream of any length. An append of `n` tokens with a window
+    /// of `left` earlier keys needs a capacity of `left + n`.
+    pub fn ring(self, is_ring: bool) -> Self {
+        Self { is_ring, ..self }
+    }
+
+    /// The layouts of the keys and of the values.
+    pub(crate) fn layouts(&self) -> Result<[Layout; 2]> {
+        let Self { batch, key_heads, capacity, head_size, value_size, element, .. } = *self;
+        check_size("batch", batch, MAX_LENGTH)?;
+        check_size("key_heads", key_heads, MAX_LENGTH)?;
+        check_size("capacity", capacity, MAX_LENGTH)?;
+        check_size("head_size", head_size, MAX_HEAD_SIZE)?;
+        check_size("value_size", value_size, MAX_HEAD_SIZE)?;
+        element.check_float("the cache")?;
+        Ok([head_size, value_size]
+            .map(|size| Layout::new(element, [batch, key_heads, capacity, size])))
+    }
+}

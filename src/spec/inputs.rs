@@ -1,0 +1,221 @@
+//! The tensors that go into a call.
+
+use std::collections::BTreeMap;
+
+use crate::error::{Error, Result};
+use crate::tensor::{Extent, HostTensor, Layout, check_shape};
+
+/// The most keys that a ring may have had. It leaves room to add a window to a position.
+pub(crate) const MAX_STREAM: u64 = 1 << 60;
+
+/// The role of an input tensor.
+///
+/// Shapes use `B` batch items, `H` heads, `Hkv` key heads, `Lq` queries, `Lk` keys, and head sizes
+/// `D` and `Dv`. Missing leading axes count as 1.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Input {
+    /// Queries, `[B, H, Lq, D]`.
+    Q,
+    /// Keys, `[B, Hkv, Lk, D]`. Head `h` reads key head `h / (H / Hkv)`.
+    K,
+    /// Values, `[B, Hkv, Lk, Dv]`.
+    V,
+    /// Added to the scores, `[B, H, Lq, Lk]`; any axis may be 1. At or below -1e30 it hides the key.
+    Bias,
+    /// `[B or 1, Lk]`. 0 marks padding, which may hold NaN.
+    KeyMask,
+    /// `[B or 1, Lq]`. 0 marks a padded query, which sees no key.
+    QueryMask,
+    /// `[H]`. `exp(sinks[h])` joins the softmax's denominator.
+    Sinks,
+    /// T5's learned biases, `[buckets, H]`, or `[buckets]` for all heads.
+    T5Table,
+    /// Shaw's key vectors, `[H or 1, left + right + 1, D]`.
+    ShawKeys,
+    /// Shaw's optional value vectors, `[H or 1, left + right + 1, Dv]`.
+    ShawValues,
+    /// Transformer-XL's projected position keys, `[H, left + right + 1, D]`.
+    XlKeys,
+    /// Transformer-XL's `u`, `[H, D]`.
+    XlContentBias,
+    /// Transformer-XL's `v`, `[H, D]`.
+    XlPositionBias,
+    /// The queries of global rows, shaped as [`Q`](Self::Q). The three global inputs come together.
+    QGlobal,
+    /// The keys that global rows read, shaped as [`K`](Self::K).
+    KGlobal,
+    /// The values that global rows read, shaped as [`V`](Self::V).
+    VGlobal,
+}
+
+impl Input {
+    #[cfg(feature = "case")]
+    pub(crate) const ALL: [Self; 16] = [
+        Self::Q,
+        Self::K,
+        Self::V,
+        Self::Bias,
+        Self::KeyMask,
+        Self::QueryMask,
+        Self::Sinks,
+        Self::T5Table,
+        Self::ShawKeys,
+        Self::ShawValues,
+        Self::XlKeys,
+        Self::XlContentBias,
+        Self::XlPositionBias,
+        Self::QGlobal,
+        Self::KGlobal,
+        Self::VGlobal,
+    ];
+
+    /// The name in case files and error messages.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Q => "q",
+            Self::K => "k",
+            Self::V => "v",
+            Self::Bias => "bias",
+            Self::KeyMask => "key_mask",
+            Self::QueryMask => "query_mask",
+            Self::Sinks => "sinks",
+            Self::T5Table => "t5_table",
+            Self::ShawKeys => "shaw_keys",
+            Self::ShawValues => "shaw_values",
+            Self::XlKeys => "xl_keys",
+            Self::XlContentBias => "xl_content_bias",
+            Self::XlPositionBias => "xl_position_bias",
+            Self::QGlobal => "q_global",
+            Self::KGlobal => "k_global",
+            Self::VGlobal => "v_global",
+        }
+    }
+
+    pub(crate) const fn is_mask(self) -> bool {
+        matches!(self, Self::KeyMask | Self::QueryMask)
+    }
+}
+
+impl std::fmt::Display for Input {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str(self.name())
+    }
+}
+
+/// Queries, keys, values and any optional inputs, as host arrays, layouts or device tensors.
+#[derive(Clone, Debug)]
+pub struct Inputs<T> {
+    tensors: BTreeMap<Input, T>,
+    pub(crate) filled: Filled,
+}
+
+/// Inputs in host memory.
+pub type Arrays<'a> = Inputs<HostTensor<'a>>;
+
+/// The layouts of inputs, enough to plan a call before its buffers exist.
+pub type Layouts = Inputs<Layout>;
+
+/// Which slots of the key and value tensors hold keys.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Filled {
+    #[default]
+    All,
+    /// The first so many, for each batch item.
+    Prefix(Vec<usize>),
+    /// The last `Lk` of so many, for each batch item, with key `j` in slot `j % Lk`.
+    Ring(Vec<u64>),
+}
+
+impl<T> Inputs<T> {
+    /// The three inputs that every call has.
+    pub fn new(q: impl Into<T>, k: impl Into<T>, v: impl Into<T>) -> Self {
+        let tensors = [(Input::Q, q.into()), (Input::K, k.into()), (Input::V, v.into())];
+        Self { tensors: tensors.into(), filled: Filled::All }
+    }
+
+    /// Adds an input, or replaces it.
+    #[must_use]
+    pub fn with(mut self, input: Input, tensor: impl Into<T>) -> Self {
+        self.tensors.insert(input, tensor.into());
+        self
+    }
+
+    /// Says how many keys each batch item has. The slots after them may hold anything.
+    ///
+    /// Unless the call has a query offset, each item's queries stand at its last positions.
+    #[must_use]
+    pub fn key_lengths(self, lengths: impl IntoIterator<Item = usize>) -> Self {
+        Self { filled: Filled::Prefix(lengths.into_iter().collect()), ..self }
+    }
+
+    /// As [`key_lengths`](Self::key_lengths), for a ring that holds only the last `Lk` keys of each
+    /// stream, key `j` in slot `j % Lk`. `key_mask` and `bias` go by slot.
+    ///
+    /// A call whose pattern names a key that has been overwritten is refused.
+    #[must_use]
+    pub fn ring_lengths(self, lengths: impl IntoIterator<Item = u64>) -> Self {
+        Self { filled: Filled::Ring(lengths.into_iter().collect()), ..self }
+    }
+
+    /// The tensor in a role, if there is one.
+    pub fn get(&self, input: Input) -> Option<&T> {
+        self.tensors.get(&input)
+    }
+
+    /// Every tensor with its role.
+    pub fn iter(&self) -> impl Iterator<Item = (Input, &T)> {
+        self.tensors.iter().map(|(&input, tensor)| (input, tensor))
+    }
+
+    /// Converts every tensor, and keeps the roles and lengths.
+    pub fn map<'a, U>(&'a self, mut convert: impl FnMut(Input, &'a T) -> U) -> Inputs<U> {
+        let tensors = self.iter().map(|(input, tensor)| (input, convert(input, tensor))).collect();
+        Inputs { tensors, filled: self.filled.clone() }
+    }
+
+    /// As [`map`](Self::map), for a conversion that can fail.
+    pub fn try_map<'a, U, E>(
+        &'a self,
+        mut convert: impl FnMut(Input, &'a T) -> Result<U, E>,
+    ) -> Result<Inputs<U>, E> {
+        let tensors = self.iter().map(|(input, tensor)| Ok((input, convert(input, tensor)?)));
+        Ok(Inputs { tensors: tensors.collect::<Result<_, E>>()?, filled: self.filled.clone() })
+    }
+
+    pub(crate) fn remove(&mut self, input: Input) {
+        self.tensors.remove(&input);
+    }
+
+    pub(crate) fn has(&self, input: Input) -> bool {
+        self.tensors.contains_key(&input)
+    }
+
+    /// For `q`, `k` and `v`, and for inputs whose presence has been checked.
+    pub(crate) fn required(&self, input: Input) -> &T {
+        &self.tensors[&input]
+    }
+}
+
+impl Arrays<'_> {
+    /// The layouts that the arrays get on a device. Padding masks must hold only 0 and 1.
+    pub fn layouts(&self) -> Result<Layouts> {
+        self.try_map(|input, array| {
+            let is_stray = |value: &&f32| **value != 0.0 && **value != 1.0;
+            if input.is_mask()
+                && let Some(stray) = array.values().iter().find(is_stray)
+            {
+                let expected = "only 0 for padding and 1 (an additive mask belongs in bias)";
+                return Err(Error::value(input, expected, format!("{stray:?}")));
+            }
+            array.layout(input)
+        })
+    }
+}
+
+impl Layouts {
+    /// Checks the shape of an input, if there is one.
+    pub(crate) fn check_shape(&self, input: Input, expected: &[Extent]) -> Result<()> {
+        self.get(input).map_or(Ok(()), |layout| check_shape(input, layout.shape(), expected))
+    }
+}

@@ -1,0 +1,74 @@
+//! What comes out of a call.
+
+use ndarray::{Array3, Array4};
+
+/// Where a call writes, as layouts or device tensors.
+#[derive(Clone, Debug)]
+pub struct Outputs<T> {
+    pub(crate) output: T,
+    pub(crate) lse: Option<T>,
+    pub(crate) weights: Option<T>,
+}
+
+impl<T> Outputs<T> {
+    /// The attended values, `[B, H, Lq, Dv]`, in any float type.
+    pub fn new(output: T) -> Self {
+        Self { output, lse: None, weights: None }
+    }
+
+    /// Also writes the natural log of each softmax denominator, sink included: f32 `[B, H, Lq]`.
+    /// Where the denominator is empty it is at or below -1e30.
+    #[must_use]
+    pub fn with_lse(self, lse: T) -> Self {
+        Self { lse: Some(lse), ..self }
+    }
+
+    /// Also writes the weights, f32 `[B, H, Lq, Lk]`. Only the staged kernel can.
+    #[must_use]
+    pub fn with_weights(self, weights: T) -> Self {
+        Self { weights: Some(weights), ..self }
+    }
+
+    /// The attended values.
+    pub fn output(&self) -> &T {
+        &self.output
+    }
+
+    /// The log-sum-exp, if it was asked for.
+    pub fn lse(&self) -> Option<&T> {
+        self.lse.as_ref()
+    }
+
+    /// The weights, if they were asked for.
+    pub fn weights(&self) -> Option<&T> {
+        self.weights.as_ref()
+    }
+
+    pub(crate) fn map<U>(&self, convert: impl Fn(&T) -> U) -> Outputs<U> {
+        Outputs {
+            output: convert(&self.output),
+            lse: self.lse().map(&convert),
+            weights: self.weights().map(&convert),
+        }
+    }
+
+    /// Every output with its name in error messages.
+    pub(crate) fn named(&self) -> impl Iterator<Item = (&'static str, &T)> {
+        [("output", Some(&self.output)), ("lse", self.lse()), ("weights", self.weights())]
+            .into_iter()
+            .filter_map(|(name, tensor)| Some((name, tensor?)))
+    }
+}
+
+/// A call's results in host memory: `f32` from a device, `f64` from the reference.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Attended<F = f32> {
+    /// The attended values, `[B, H, Lq, Dv]`. A row with no visible key is zero.
+    pub output: Array4<F>,
+    /// The natural log of each softmax denominator, sink included, `[B, H, Lq]`.
+    /// Where the denominator is empty it is at or below -1e30.
+    pub lse: Array3<F>,
+    /// The weights, `[B, H, Lq, Lk]`, if they were asked for.
+    pub weights: Option<Array4<F>>,
+}

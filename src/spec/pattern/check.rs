@@ -1,0 +1,48 @@
+//! Checks a pattern's parts against a call's shape.
+
+use super::{Part, Pattern};
+use crate::error::{Error, Result};
+use crate::spec::Shape;
+use crate::tensor::{Extent, check_shape};
+
+impl Pattern {
+    pub(crate) fn check(&self, shape: &Shape) -> Result<()> {
+        self.parts.iter().try_for_each(|part| part.check(shape))
+    }
+}
+
+impl Part {
+    fn check(&self, shape: &Shape) -> Result<()> {
+        use Extent::{Exactly, OrOne};
+        let &Shape { batch, heads, queries, keys, .. } = shape;
+        let check_token = |token: Option<usize>| match token {
+            Some(token) if token >= keys => {
+                Err(Error::value("global token", format!("a position below {keys}"), token))
+            }
+            _ => Ok(()),
+        };
+        match self {
+            Self::Window { dilation: 0, .. } => Err(Error::value("dilation", "at least 1", 0)),
+            Self::BlockWindow { size: 0, .. }
+            | Self::Blocks { size: 0, .. }
+            | Self::Random { block: 0, .. } => Err(Error::value("block size", "at least 1", 0)),
+            Self::Global(tokens) => check_token(tokens.iter().copied().max()),
+            Self::LeadingGlobal(count) => check_token(count.checked_sub(1)),
+            Self::GlobalMask(mask) => {
+                check_shape("global_mask", mask.shape(), &[OrOne(batch), Exactly(keys)])
+            }
+            Self::Blocks { size, counts } => {
+                let [rows, columns] = [queries, keys].map(|length| Exactly(length.div_ceil(*size)));
+                check_shape("block_mask", counts.shape(), &[OrOne(heads), rows, columns])
+            }
+            Self::Mask(mask) => {
+                check_shape("mask", mask.shape(), &[batch, heads, queries, keys].map(OrOne))
+            }
+            Self::Full
+            | Self::Window { .. }
+            | Self::BlockWindow { .. }
+            | Self::Random { .. }
+            | Self::Predicate(_) => Ok(()),
+        }
+    }
+}

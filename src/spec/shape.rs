@@ -1,0 +1,79 @@
+//! The sizes of a call, and the crate's limits on them.
+
+use crate::error::{Error, Result};
+
+/// The largest head size, for keys and for values.
+pub const MAX_HEAD_SIZE: usize = 1024;
+
+/// The most queries or keys in a call, and the largest query offset either way: 2²⁹.
+///
+/// Every distance then fits the 32-bit integers of shaders.
+pub const MAX_LENGTH: usize = 1 << 29;
+
+/// The most entries in anything that has one for each (query, key) pair: 2²⁸, or 1 GiB of f32.
+///
+/// It bounds weights, masks as arrays, and the staged kernel. The fused kernel stores no pairs.
+pub const MAX_STORED_PAIRS: usize = 1 << 28;
+
+/// The sizes of a call, as [`Attention::shape`](crate::Attention::shape) finds them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Shape {
+    /// `B`, the batch items.
+    pub batch: usize,
+    /// `H`, the query heads.
+    pub heads: usize,
+    /// `Hkv`, the key and value heads. It divides `H`.
+    pub key_heads: usize,
+    /// `Lq`, the query rows.
+    pub queries: usize,
+    /// `Lk`, the keys, or the capacity of a cache.
+    pub keys: usize,
+    /// `D`, the size of a query or key.
+    pub head_size: usize,
+    /// `Dv`, the size of a value.
+    pub value_size: usize,
+}
+
+impl Shape {
+    /// `[B, H, Lq, Dv]`.
+    pub fn output(&self) -> [usize; 4] {
+        [self.batch, self.heads, self.queries, self.value_size]
+    }
+
+    /// `[B, H, Lq]`.
+    pub fn lse(&self) -> [usize; 3] {
+        [self.batch, self.heads, self.queries]
+    }
+
+    /// `[B, H, Lq, Lk]`, or an error if that is more than [`MAX_STORED_PAIRS`].
+    pub fn weights(&self) -> Result<[usize; 4]> {
+        let shape = [self.batch, self.heads, self.queries, self.keys];
+        check_stored("stored scores or weights", &shape)?;
+        Ok(shape)
+    }
+
+    /// The query heads that read one key head.
+    pub(crate) fn group(&self) -> usize {
+        self.heads / self.key_heads
+    }
+}
+
+/// Refuses an array of more than [`MAX_STORED_PAIRS`] entries.
+pub(crate) fn check_stored(what: &str, shape: &[usize]) -> Result<()> {
+    let entries = shape.iter().fold(1_usize, |entries, &length| entries.saturating_mul(length));
+    if entries > MAX_STORED_PAIRS {
+        let expected = format!("at most {MAX_STORED_PAIRS} entries");
+        return Err(Error::limit(what, expected, format!("{shape:?}")));
+    }
+    Ok(())
+}
+
+/// Refuses a size of 0, or one past `most`.
+pub(crate) fn check_size(name: &str, size: usize, most: usize) -> Result<()> {
+    match size {
+        0 => Err(Error::value(name, "at least 1", size)),
+        _ if size > most => Err(Error::limit(name, format!("at most {most}"), size)),
+        _ => Ok(()),
+    }
+}

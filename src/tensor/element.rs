@@ -1,0 +1,80 @@
+//! The types that tensors are stored in.
+
+use half::{bf16, f16};
+
+use crate::error::{Error, Result};
+
+/// How a tensor's elements are stored. Arithmetic is always in f32.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Element {
+    /// IEEE single precision.
+    F32,
+    /// IEEE half precision. It needs no device feature.
+    F16,
+    /// bfloat16. It needs no device feature.
+    BF16,
+    /// 32-bit integers, for padding masks only.
+    U32,
+    /// Bytes or booleans, for padding masks only.
+    U8,
+}
+
+impl Element {
+    /// The size of one element in bytes.
+    pub const fn size(self) -> usize {
+        match self {
+            Self::F32 | Self::U32 => 4,
+            Self::F16 | Self::BF16 => 2,
+            Self::U8 => 1,
+        }
+    }
+
+    pub(crate) const fn is_float(self) -> bool {
+        matches!(self, Self::F32 | Self::F16 | Self::BF16)
+    }
+
+    pub(crate) fn check_float(self, name: impl std::fmt::Display) -> Result<()> {
+        if self.is_float() { Ok(()) } else { Err(Error::element(name, "f32, f16 or bf16", self)) }
+    }
+
+    pub(crate) const fn name(self) -> &'static str {
+        match self {
+            Self::F32 => "f32",
+            Self::F16 => "f16",
+            Self::BF16 => "bf16",
+            Self::U32 => "u32",
+            Self::U8 => "u8",
+        }
+    }
+
+    /// Appends the little-endian bytes of the element nearest to `value`.
+    pub(crate) fn write(self, value: f32, bytes: &mut Vec<u8>) {
+        match self {
+            Self::F32 => bytes.extend(value.to_le_bytes()),
+            Self::F16 => bytes.extend(f16::from_f32(value).to_le_bytes()),
+            Self::BF16 => bytes.extend(bf16::from_f32(value).to_le_bytes()),
+            Self::U32 => bytes.extend((value as u32).to_le_bytes()),
+            Self::U8 => bytes.push(value as u8),
+        }
+    }
+
+    /// Reads the element at the start of `bytes`.
+    pub(crate) fn read(self, bytes: &[u8]) -> f32 {
+        let half = || [bytes[0], bytes[1]];
+        let word = || [bytes[0], bytes[1], bytes[2], bytes[3]];
+        match self {
+            Self::F32 => f32::from_le_bytes(word()),
+            Self::F16 => f16::from_le_bytes(half()).to_f32(),
+            Self::BF16 => bf16::from_le_bytes(half()).to_f32(),
+            Self::U32 => u32::from_le_bytes(word()) as f32,
+            Self::U8 => bytes[0].into(),
+        }
+    }
+}
+
+impl std::fmt::Display for Element {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str(self.name())
+    }
+}

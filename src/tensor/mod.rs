@@ -1,0 +1,19 @@
+//! Elements, layouts and host arrays. Nothing here knows about attention.
+
+mod allocate;
+mod checkpoint;
+mod element;
+mod extent;
+mod host;
+mod layout;
+mod overlap;
+
+pub(crate) use allocate::{collect_array, reserved};
+pub use checkpoint::Checkpoint;
+#[cfg(feature = "case")]
+pub(crate) use checkpoint::stored_floats;
+pub use element::Element;
+pub(crate) use extent::{Extent, check_floats, check_shape, each_item, with_columns};
+pub use host::HostTensor;
+pub use layout::Layout;
+pub(crate) use layout::Window;

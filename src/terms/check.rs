@@ -1,0 +1,173 @@
+//! Checks that a description and its inputs fit together.
+
+use super::{KINDS, Kind};
+use crate::call::Operand;
+use crate::error::{Error, Result};
+use crate::schedule::Axis;
+use crate::spec::{
+    Attention, Filled, Input, Inputs, Layouts, MAX_HEAD_SIZE, MAX_LENGTH, MAX_STREAM, Shape,
+};
+use crate::tensor::Extent::{Exactly, OrOne};
+use crate::tensor::{Layout, check_shape};
+
+const GLOBAL_INPUTS: [Input; 3] = [Input::QGlobal, Input::KGlobal, Input::VGlobal];
+
+impl Attention {
+    /// Checks the description against its inputs, and returns the sizes of the call.
+    ///
+    /// Every call does this itself. For host arrays, pass [`Arrays::layouts`](crate::Arrays).
+    pub fn shape<T: AsRef<Layout>>(&self, inputs: &Inputs<T>) -> Result<Shape> {
+        let layouts = inputs.map(|_, tensor| *tensor.as_ref());
+        let shape = read_shape(&layouts)?;
+        self.check_global_inputs(&layouts)?;
+        for (input, layout) in layouts.iter().filter(|(input, _)| !input.is_mask()) {
+            layout.element().check_float(input)?;
+        }
+        check_projections(&layouts, &shape)?;
+        // A table of another scheme says more about the mistake than an absent one of this scheme.
+        let terms: Vec<_> = KINDS.iter().map(|kind| (kind, (kind.build)(self, &layouts))).collect();
+        for (kind, _) in terms.iter().filter(|(_, term)| term.is_none()) {
+            kind.check_unused(&layouts, self)?;
+        }
+        for (kind, term) in terms {
+            let Some(term) = term else { continue };
+            kind.check_needed(&layouts)?;
+            term.check(&layouts, &shape)?;
+        }
+        check_filled(&layouts.filled, &shape)?;
+        self.check_settings(&shape)?;
+        Ok(shape)
+    }
+
+    /// The checks that need no tensor and no term.
+    pub(crate) fn check_settings(&self, shape: &Shape) -> Result<()> {
+        if let Some(scale) = self.scale.filter(|scale| !scale.is_finite()) {
+            return Err(Error::value("scale", "a finite number", scale));
+        }
+        let offset = self.query_offset.unwrap_or(0).unsigned_abs();
+        let lengths = [
+            ("queries", shape.queries as u64),
+            ("keys", shape.keys as u64),
+            ("batch items", shape.batch as u64),
+            ("heads", shape.heads as u64),
+            ("the size of query_offset", offset),
+        ];
+        if let Some((name, length)) = lengths.iter().find(|(_, n)| *n > MAX_LENGTH as u64) {
+            return Err(Error::limit(name, format!("at most {MAX_LENGTH}"), length));
+        }
+        if let Some(ids) = &self.segment_ids {
+            check_shape("segment_ids", ids.shape(), &[OrOne(shape.batch), Exactly(shape.keys)])?;
+        }
+        self.pattern.check(shape)
+    }
+
+    fn check_global_inputs(&self, layouts: &Layouts) -> Result<()> {
+        let Some(given) = GLOBAL_INPUTS.into_iter().find(|&input| layouts.has(input)) else {
+            return Ok(());
+        };
+        if let Some(absent) = GLOBAL_INPUTS.into_iter().find(|&input| !layouts.has(input)) {
+            return Err(Error::presence(absent, format!("this tensor beside {given}"), "none"));
+        }
+        if !self.pattern.has_global_part() {
+            return Err(Error::presence(given, "a global part in the pattern to use it", "none"));
+        }
+        Ok(())
+    }
+}
+
+impl Kind {
+    fn check_unused(&self, layouts: &Layouts, attention: &Attention) -> Result<()> {
+        let Some(stray) = self.inputs.iter().find(|own| layouts.has(own.input)) else {
+            return Ok(());
+        };
+        let expected = format!("the position scheme {} to use it", self.name);
+        Err(Error::presence(
+            stray.input,
+            expected,
+            format!("the scheme {}", attention.position.0.name()),
+        ))
+    }
+
+    fn check_needed(&self, layouts: &Layouts) -> Result<()> {
+        let is_absent = |own: &&super::TermInput| own.is_needed && !layouts.has(own.input);
+        let Some(absent) = self.inputs.iter().find(is_absent) else { return Ok(()) };
+        let expected = format!("this tensor for the position scheme {}", self.name);
+        Err(Error::presence(absent.input, expected, "none"))
+    }
+}
+
+impl<T> Inputs<T> {
+    /// Drops the tensors of every position scheme, so that the rest can run under another one.
+    #[must_use]
+    pub fn without_position_tables(mut self) -> Self {
+        let schemes = KINDS.iter().filter(|kind| kind.is_position_scheme);
+        schemes.flat_map(|kind| kind.inputs).for_each(|own| self.remove(own.input));
+        self
+    }
+}
+
+/// An input that has been checked, as shaders see it.
+pub(crate) fn operand(input: Input, layout: Layout) -> Operand {
+    use Axis::{Head, Item, Key, KeyHead, Row, Whole};
+    let (layout, axes) =
+        match KINDS.iter().flat_map(|kind| kind.inputs).find(|own| own.input == input) {
+            Some(own) => ((own.arrange)(layout), own.axes),
+            None if matches!(input, Input::Q | Input::QGlobal) => {
+                (layout, [Item, Head, Row, Whole])
+            }
+            None => (layout, [Item, KeyHead, Key, Whole]),
+        };
+    Operand { name: input.name(), layout, axes }
+}
+
+fn check_projections(layouts: &Layouts, shape: &Shape) -> Result<()> {
+    let &Shape { batch, heads, key_heads, queries, keys, head_size, value_size } = shape;
+    let expected = [
+        [batch, heads, queries, head_size].map(Exactly),
+        [batch, key_heads, keys, head_size].map(Exactly),
+        [batch, key_heads, keys, value_size].map(Exactly),
+    ];
+    let inputs = [Input::Q, Input::K, Input::V].into_iter().chain(GLOBAL_INPUTS);
+    inputs
+        .zip(expected.iter().cycle())
+        .try_for_each(|(input, extents)| layouts.check_shape(input, extents))
+}
+
+fn read_shape(layouts: &Layouts) -> Result<Shape> {
+    let [batch, heads, queries, head_size] = layouts.required(Input::Q).dims();
+    let [_, key_heads, keys, _] = layouts.required(Input::K).dims();
+    let [.., value_size] = layouts.required(Input::V).dims();
+    if key_heads == 0 || heads % key_heads != 0 {
+        let expected = format!("a number of heads that divides the {heads} of q");
+        return Err(Error::shape(Input::K, expected, key_heads));
+    }
+    for (input, size) in [(Input::Q, head_size), (Input::V, value_size)] {
+        let expected = || format!("a head size of 1 to {MAX_HEAD_SIZE}");
+        match size {
+            0 => return Err(Error::shape(input, expected(), size)),
+            1..=MAX_HEAD_SIZE => {}
+            _ => return Err(Error::limit(input, expected(), size)),
+        }
+    }
+    Ok(Shape { batch, heads, key_heads, queries, keys, head_size, value_size })
+}
+
+fn check_filled(filled: &Filled, shape: &Shape) -> Result<()> {
+    let (items, longest, most) = match filled {
+        Filled::All => return Ok(()),
+        Filled::Prefix(lengths) => {
+            (lengths.len(), lengths.iter().max().map(|&n| n as u64), shape.keys as u64)
+        }
+        Filled::Ring(lengths) => {
+            let most = if shape.keys == 0 { 0 } else { MAX_STREAM };
+            (lengths.len(), lengths.iter().max().copied(), most)
+        }
+    };
+    check_shape("key_lengths", &[items], &[Exactly(shape.batch)])?;
+    match longest {
+        Some(length) if length > most => {
+            Err(Error::value("key_lengths", format!("at most the capacity, {most}"), length))
+        }
+        _ => Ok(()),
+    }
+}

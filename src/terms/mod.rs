@@ -1,0 +1,183 @@
+//! Score terms: all that changes a score, or hides a pair on the device.
+//!
+//! A term is one file here and one in `shaders/terms/`. It declares its inputs and their checks, its
+//! tables, its passes before and after the kernel, and its hooks. Kernels call the hooks, and name
+//! no term.
+
+mod alibi;
+mod bias;
+mod check;
+mod distances;
+mod padding;
+mod set;
+mod shaw;
+mod sinks;
+mod softcap;
+mod t5;
+mod tables;
+mod xl;
+
+use std::fmt::Debug;
+
+pub(crate) use check::operand;
+pub(crate) use set::Terms;
+pub(crate) use tables::Tables;
+
+use crate::call::{Binder, Call, Recorder, TABLES};
+use crate::error::Result;
+use crate::runtime::Shader;
+use crate::schedule::{Axes, Band, Words};
+use crate::spec::{Attention, Input, Layouts, Shape};
+use crate::tensor::Layout;
+
+/// Every term, in the order in which their hooks apply.
+const KINDS: &[Kind] = &[
+    softcap::KIND,
+    t5::KIND,
+    alibi::KIND,
+    shaw::KIND,
+    xl::KIND,
+    bias::KIND,
+    padding::KIND,
+    sinks::KIND,
+];
+
+/// What is known of a term before any call.
+struct Kind {
+    /// That of its WGSL file, and of its position scheme if it is one.
+    name: &'static str,
+    is_position_scheme: bool,
+    inputs: &'static [TermInput],
+    /// The term of a call, if the call has it. Its inputs have not been checked yet.
+    build: fn(&Attention, &Layouts) -> Option<Box<dyn Term>>,
+}
+
+/// A tensor that only one term reads.
+struct TermInput {
+    input: Input,
+    axes: Axes,
+    is_needed: bool,
+    /// Turns the caller's layout into one that has those axes.
+    arrange: fn(Layout) -> Layout,
+}
+
+impl TermInput {
+    const fn needed(input: Input, axes: Axes) -> Self {
+        Self { input, axes, is_needed: true, arrange: std::convert::identity }
+    }
+
+    const fn optional(input: Input, axes: Axes) -> Self {
+        Self { is_needed: false, ..Self::needed(input, axes) }
+    }
+}
+
+/// A function `<term>_<hook>` in a term's WGSL. `shaders/terms/shared/hooks.wgsl` has the signatures.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Hook {
+    /// Changes a query before it meets the keys.
+    Query,
+    /// Chooses a row's table by distance. Only a position scheme has one.
+    Table,
+    /// Changes `q·k`, before the scale.
+    Product,
+    /// Changes a score, or hides it.
+    Score,
+    /// A loss for each unit of distance, which the softmax applies exactly.
+    Slope,
+    /// Is shown each score that lies within the table by distance.
+    Keep,
+    /// Has the softmax sum two more sets of weights. It shares its room with `Slope`.
+    Tally,
+    /// Says which keys are there.
+    Keys,
+    /// Says which rows are there.
+    Rows,
+    /// A score that joins the softmax, and has no value.
+    Sink,
+}
+
+impl Hook {
+    /// Those of a shader that merges partial results.
+    pub(crate) const MERGING: &[Self] = &[Self::Slope, Self::Tally];
+    /// Those of a shader that writes results.
+    pub(crate) const FINISHING: &[Self] = &[Self::Slope, Self::Rows, Self::Sink];
+    /// Those of a shader that scores pairs.
+    pub(crate) const SCORING: &[Self] = &[
+        Self::Table,
+        Self::Product,
+        Self::Score,
+        Self::Slope,
+        Self::Keep,
+        Self::Tally,
+        Self::Keys,
+    ];
+
+    /// The template variable that lists the terms with this hook.
+    fn variable(self) -> &'static str {
+        match self {
+            Self::Query => "query_hooks",
+            Self::Table => "table_hooks",
+            Self::Product => "product_hooks",
+            Self::Score => "score_hooks",
+            Self::Slope => "slope_hooks",
+            Self::Keep => "keep_hooks",
+            Self::Tally => "tally_hooks",
+            Self::Keys => "keys_hooks",
+            Self::Rows => "rows_hooks",
+            Self::Sink => "sink_hooks",
+        }
+    }
+}
+
+/// One term of one call. Only `hooks` must be written.
+trait Term: Debug + Send + Sync {
+    fn hooks(&self) -> &'static [Hook];
+
+    /// Checks its settings, and the shapes of its inputs. Those that it needs are there.
+    fn check(&self, _: &Layouts, _: &Shape) -> Result<()> {
+        Ok(())
+    }
+
+    /// Adds what its hooks read to a shader that calls them.
+    fn bind(&self, shader: Shader, _: &Binder<'_>) -> Shader {
+        shader
+    }
+
+    /// Reserves a band's tables, adds constants to its schedule, and sets the term's parameters.
+    fn lay_out(&self, _: &Call, _: &Band, _: &mut Tables, _: &mut Words) -> Result<()> {
+        Ok(())
+    }
+
+    /// The shaders of its passes, by their jobs' names.
+    fn passes(&self, _: &Binder<'_>) -> Vec<(&'static str, Shader)> {
+        Vec::new()
+    }
+
+    /// Records the passes that fill its tables.
+    fn before(&self, _: &mut Recorder<'_>, _: &Tables) -> Result<()> {
+        Ok(())
+    }
+
+    /// Whether [`after`](Self::after) adds to the rows' values.
+    fn adds_values(&self) -> bool {
+        false
+    }
+
+    /// Records the passes that follow the kernel.
+    fn after(&self, _: &mut Recorder<'_>, _: &Tables) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// The part of a term's WGSL file that stands under `pass == name`. It can write the tables.
+fn pass(term: &'static str, name: &'static str) -> Shader {
+    Binder::on_band("terms/shared/pass")
+        .define("terms", vec![term])
+        .define("pass", name)
+        .buffer(TABLES, true)
+}
+
+/// For [`Term::bind`], where hooks read the tables.
+fn with_tables(shader: Shader) -> Shader {
+    if shader.binds(TABLES) { shader } else { shader.buffer(TABLES, false) }
+}

@@ -1,0 +1,63 @@
+//! The one binding in which all terms keep their tables, and copies of their small inputs.
+
+use std::ops::Range;
+
+use crate::call::{Binder, Call, Job, Recorder, TABLES};
+use crate::error::Result;
+use crate::runtime::{Grid, Params, Shader};
+use crate::schedule::Band;
+use crate::spec::Input;
+use crate::tensor::Window;
+
+/// Where a band's tables lie, and the other parameters of its terms.
+#[derive(Debug, Default)]
+pub(crate) struct Tables {
+    pub(crate) params: Params,
+    /// In words.
+    areas: Vec<(&'static str, Range<u64>)>,
+}
+
+impl Tables {
+    /// Sets aside whole quads for so many words. The parameter `name` is the first of them.
+    pub(super) fn reserve(&mut self, name: &'static str, words: u64) {
+        let start = self.bytes() / 4;
+        self.params.set(name, start);
+        self.areas.push((name, start..start + words.next_multiple_of(4)));
+    }
+
+    pub(super) fn area(&self, name: &str) -> Range<u64> {
+        let found = self.areas.iter().find(|(known, _)| *known == name);
+        found.map(|(_, words)| words.clone()).unwrap_or_default()
+    }
+
+    pub(crate) fn bytes(&self) -> u64 {
+        self.areas.last().map_or(0, |(_, words)| 4 * words.end)
+    }
+}
+
+/// An input `[H, columns]` that hooks read from the tables, with `small_quad`, so that it takes no
+/// binding of theirs. The input's name is the parameter that says where it lies.
+pub(super) struct SmallInput(pub(super) Input);
+
+impl SmallInput {
+    pub(super) fn lay_out(&self, call: &Call, band: &Band, tables: &mut Tables) {
+        let words = band.region.heads().len() * self.columns(call).next_multiple_of(4);
+        tables.reserve(self.0.name(), words as u64);
+    }
+
+    pub(super) fn pass(&self, binder: &Binder<'_>) -> (&'static str, Shader) {
+        let shader = Binder::on_band("terms/shared/copy").buffer(TABLES, true);
+        (self.0.name(), shader.reads("small", binder.quads(self.0.name())))
+    }
+
+    pub(super) fn copy(&self, recorder: &mut Recorder<'_>, tables: &Tables) -> Result<()> {
+        let (name, columns) = (self.0.name(), self.columns(recorder.call));
+        let job = Job::new(name).with("area", tables.area(name).start).with("columns", columns);
+        let quads = recorder.band.region.heads().len() * columns.div_ceil(4);
+        recorder.run(job.binding("small", name, Window::default()), Grid::plain(quads, 8))
+    }
+
+    fn columns(&self, call: &Call) -> usize {
+        call.layout(self.0.name()).map_or(0, |layout| layout.dims()[3])
+    }
+}

@@ -1,0 +1,97 @@
+//! The tree shows the design that `docs/architecture.md` describes.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+/// Each may use only those before it.
+const MODULES: [&str; 13] = [
+    "error",
+    "tensor",
+    "spec",
+    "runtime",
+    "schedule",
+    "call",
+    "terms",
+    "reference",
+    "case",
+    "kernels",
+    "ops",
+    "layer",
+    "runner",
+];
+
+/// The files under a folder of the repository, without tests, with their text.
+fn sources(folder: impl AsRef<Path>) -> Vec<(PathBuf, String)> {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let paths = root.join(folder).read_dir().unwrap().map(|entry| entry.unwrap().path());
+    let read = |path: PathBuf| match fs::read_to_string(&path) {
+        Ok(text) => vec![(path.strip_prefix(root).unwrap().into(), text)],
+        Err(_) => sources(path),
+    };
+    paths
+        .filter(|path| !path.ends_with("tests.rs") && !path.ends_with("bin"))
+        .flat_map(read)
+        .collect()
+}
+
+fn code(text: &str) -> impl Iterator<Item = &str> {
+    text.lines().filter(|line| !line.trim_start().starts_with("//"))
+}
+
+/// The modules that a file's code names after `crate::`.
+fn used_modules(text: &str) -> Vec<&str> {
+    let paths = code(text).flat_map(|line| line.split("crate::").skip(1));
+    let firsts = paths.flat_map(|path| match path.strip_prefix('{') {
+        Some(list) => list.split([',', '}', ';', ' ']).filter(|name| !name.is_empty()).collect(),
+        None => Vec::from_iter(path.split([':', ';']).next()),
+    });
+    firsts.collect()
+}
+
+#[test]
+fn imports_run_one_way() {
+    for (rank, module) in MODULES.iter().enumerate().skip(1) {
+        for (path, text) in sources(format!("src/{module}")) {
+            for used in used_modules(&text) {
+                assert!(MODULES[..=rank].contains(&used), "{} uses crate::{used}", path.display());
+            }
+        }
+    }
+}
+
+#[test]
+fn the_reference_uses_only_descriptions() {
+    for (path, text) in sources("src/reference") {
+        assert!(
+            used_modules(&text).iter().all(|used| MODULES[..3].contains(used)),
+            "{}",
+            path.display()
+        );
+    }
+}
+
+#[test]
+fn only_the_runner_names_wgpu() {
+    for module in &MODULES[1..MODULES.len() - 1] {
+        for (path, text) in sources(format!("src/{module}")) {
+            assert!(code(&text).all(|line| !line.contains("wgpu")), "{}", path.display());
+        }
+    }
+}
+
+#[test]
+fn each_scheme_has_few_homes_and_none_among_the_kernels() {
+    let homes = ["src/spec", "src/terms", "src/reference", "src/case", "shaders/terms"];
+    let all = [sources("src"), sources("shaders")].concat();
+    for scheme in ["t5", "alibi", "shaw", "xl"] {
+        let names_it = |text: &str| {
+            text.to_lowercase()
+                .split(|letter: char| !letter.is_alphanumeric())
+                .any(|word| word.starts_with(scheme))
+        };
+        let files: Vec<_> =
+            all.iter().filter(|(_, text)| names_it(text)).map(|(path, _)| path).collect();
+        let are_at_home = files.iter().all(|path| homes.iter().any(|home| path.starts_with(home)));
+        assert!((1..=9).contains(&files.len()) && are_at_home, "{scheme} is named in {files:?}");
+    }
+}
