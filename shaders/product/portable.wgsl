@@ -7,6 +7,7 @@
 {% set lines_at_once = 8 * column_threads // depth %}
 {% set left_loads = range([8 * thread_rows // lines_at_once, 1] | max) %}
 
+const THREAD_ROWS = {{ thread_rows }}u;
 const COLUMN_THREADS = {{ column_threads }}u;
 const DEPTH = {{ depth }}u;
 

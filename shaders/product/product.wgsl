@@ -14,7 +14,6 @@ struct ProductSize {
     inner: u32,
 }
 
-const THREAD_ROWS = {{ thread_rows }}u;
 const COLUMNS = {{ columns }}u;
 
 {% include "runtime/multiply.wgsl" %}

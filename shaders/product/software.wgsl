@@ -2,6 +2,8 @@
 // Loads are slow there, so lanes that can shuffle each load one column in eight.
 {% set rows, column_quads = range(thread_rows), range(columns // 4) %}
 
+const THREAD_ROWS = {{ thread_rows }}u;
+
 @compute @workgroup_size(8)
 fn main(
     @builtin(workgroup_id) workgroup: vec3u,

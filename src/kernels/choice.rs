@@ -1,12 +1,13 @@
 //! Chooses the kernels of a plan.
 
 use super::form::Method;
-use super::{FEW_ROWS, Family, Hardware, Request, decoding, portable, software};
+use super::{FEW_ROWS, Family, Hardware, Request, Tile, decoding, matrix, portable, software};
 use crate::error::{Error, Result};
 use crate::spec::Shape;
 
 /// The first that serves a request gets it.
-const FAMILIES: [Family; 3] = [software::FAMILY, decoding::FAMILY, portable::FAMILY];
+const FAMILIES: [Family; 4] =
+    [matrix::FAMILY, software::FAMILY, decoding::FAMILY, portable::FAMILY];
 
 /// What a plan must be good at.
 #[derive(Clone, Copy, Debug)]
@@ -18,6 +19,33 @@ pub(crate) struct Workload {
     /// Whether later calls may bring a prompt, however few queries this one has.
     pub(crate) expects_prompts: bool,
     pub(crate) has_global_rows: bool,
+    pub(crate) is_half: bool,
+}
+
+/// A configuration to use in place of a family's default, wherever it serves.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Pin {
+    pub(crate) family: String,
+    pub(crate) configuration: String,
+    /// For head sizes up to this. Of a family's pins that cover a size, the lowest counts.
+    pub(crate) most_head_size: usize,
+}
+
+impl Pin {
+    pub(crate) fn matrix_side(&self) -> Option<usize> {
+        matrix::side_of(&self.configuration).filter(|_| self.family == matrix::FAMILY.name)
+    }
+}
+
+impl Family {
+    /// The pinned configuration, or else the best.
+    fn tile(&self, hardware: &Hardware, request: &Request) -> Option<Tile> {
+        let covers =
+            |pin: &&Pin| pin.family == self.name && pin.most_head_size >= request.head_size;
+        let pin = hardware.pins.iter().filter(covers).min_by_key(|pin| pin.most_head_size);
+        let tiles = (self.tiles)(hardware, request).into_iter();
+        tiles.min_by_key(|tile| pin.is_some_and(|pin| pin.configuration != tile.name))
+    }
 }
 
 /// The methods to compile: the staged kernel, or a fused one for many rows, for few, or for both.
@@ -40,10 +68,8 @@ pub(crate) fn choose(hardware: &Hardware, workload: &Workload) -> Result<Vec<Met
     let has_many_rows = !is_small && most_queries.saturating_mul(group) > FEW_ROWS;
     let wanted = has_many_rows.then_some(None).into_iter().chain(few_rows.map(Some));
     let method = |few_rows: Option<usize>| {
-        let request = Request { head_size, value_size, few_rows };
-        let first_tile = |family: &Family| {
-            Some((family.name, (family.tiles)(hardware, &request).into_iter().next()?))
-        };
+        let request = Request { head_size, value_size, few_rows, is_half: workload.is_half };
+        let first_tile = |family: &Family| Some((family.name, family.tile(hardware, &request)?));
         let tile = FAMILIES.iter().find_map(first_tile).ok_or_else(|| {
             Error::limit("the device's workgroups", "64 threads and 16 KiB, as in WebGPU", "less")
         })?;

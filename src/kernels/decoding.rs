@@ -10,6 +10,7 @@ pub(super) const FAMILY: Family = Family { name: "decoding", tiles };
 const LANES: std::ops::RangeInclusive<usize> = 8..=64;
 
 struct Configuration {
+    name: &'static str,
     threads: usize,
     /// The most quads of queries and outputs in a thread's registers. Fewer take more lanes a key.
     row_quads: usize,
@@ -17,17 +18,17 @@ struct Configuration {
 }
 
 const CONFIGURATIONS: [Configuration; 6] = [
-    Configuration { threads: 128, row_quads: 16, wanted_tasks: 1024 },
-    Configuration { threads: 64, row_quads: 16, wanted_tasks: 2048 },
-    Configuration { threads: 128, row_quads: 16, wanted_tasks: 256 },
-    Configuration { threads: 128, row_quads: 8, wanted_tasks: 512 },
-    Configuration { threads: 64, row_quads: 8, wanted_tasks: 1024 },
-    Configuration { threads: 256, row_quads: 8, wanted_tasks: 256 },
+    Configuration { name: "128 threads", threads: 128, row_quads: 16, wanted_tasks: 1024 },
+    Configuration { name: "64 threads", threads: 64, row_quads: 16, wanted_tasks: 2048 },
+    Configuration { name: "128 threads, long", threads: 128, row_quads: 16, wanted_tasks: 256 },
+    Configuration { name: "128 threads, light", threads: 128, row_quads: 8, wanted_tasks: 512 },
+    Configuration { name: "64 threads, light", threads: 64, row_quads: 8, wanted_tasks: 1024 },
+    Configuration { name: "256 threads, light", threads: 256, row_quads: 8, wanted_tasks: 256 },
 ];
 
 fn tiles(hardware: &Hardware, request: &Request) -> Vec<Tile> {
     let Some(wanted_rows) = request.few_rows else { return Vec::new() };
-    let tile = |&Configuration { threads, row_quads, wanted_tasks }| {
+    let tile = |&Configuration { name, threads, row_quads, wanted_tasks }| {
         let lane_quads = |lanes| request.quads().map(|quads| quads.div_ceil(lanes));
         let of_a_row = |lanes| lane_quads(lanes).iter().sum::<usize>();
         // A thread holds four keys at once, so a row's quads stay few even where the rows are.
@@ -50,7 +51,7 @@ fn tiles(hardware: &Hardware, request: &Request) -> Vec<Tile> {
         let is_unsuited = row_quads > 8 && !hardware.has_many_registers();
         hardware
             .holds(threads, rows * (16 * threads + 32 * teams) + 32)
-            .then_some((is_unsuited, Tile { shape, shader }))
+            .then_some((is_unsuited, Tile { name, shape, shader }))
     };
     let mut tiles: Vec<_> = CONFIGURATIONS.iter().filter_map(tile).collect();
     tiles.sort_by_key(|&(is_unsuited, _)| is_unsuited);

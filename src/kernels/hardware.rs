@@ -1,5 +1,8 @@
 //! What kernels are chosen for: a device, and the application's wishes.
 
+use std::sync::Arc;
+
+use super::Pin;
 use crate::error::Result;
 use crate::runtime::{Capabilities, Pipeline, Processor, Runtime, Shader, Vendor};
 
@@ -17,17 +20,21 @@ pub enum Kernel {
     Staged,
 }
 
-/// The kind of processor that tiles are shaped for. Either gives right results on any device.
+/// The kind of processor that tiles are shaped for. `Gpu` and `Cpu` are right on any device.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Tiling {
-    /// By the adapter's type. Small problems get small tiles, which compile quickly.
+    /// By the adapter's type. Small problems get small tiles, which compile quickly. On a device
+    /// with cooperative matrices, calls whose inputs and output are f16 use those.
     #[default]
     Auto,
-    /// Full-size tiles for GPUs.
+    /// Full-size tiles for GPUs, with no tensor cores.
     Gpu,
     /// Full-size tiles for software drivers such as lavapipe.
     Cpu,
+    /// As `Gpu`, with tensor cores for all f16 inputs, and f16 between a half-precision layer's
+    /// operations. A device without `Engine::matrix_features` refuses it.
+    Matrix,
 }
 
 #[derive(Clone, Debug)]
@@ -36,6 +43,9 @@ pub(crate) struct Hardware {
     pub(crate) tiling: Tiling,
     /// Whether a workgroup of eight threads has been seen to shuffle as one subgroup.
     pub(crate) shuffles_in_eights: bool,
+    /// The side of the cooperative matrices to use, which have been seen to work.
+    pub(crate) matrix_side: Option<usize>,
+    pub(crate) pins: Arc<[Pin]>,
 }
 
 impl Hardware {

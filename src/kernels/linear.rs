@@ -38,8 +38,12 @@ impl LinearKernels {
             .define("columns", 4 * column_quads);
         let tiled = is_tiled.then(|| {
             let columns = if hardware.is_software() { columns.min(64) } else { columns };
-            hardware
-                .pipeline(Product::new(hardware, false).define(bound("ops/linear_tiled"), columns))
+            let shader = bound("ops/linear_tiled");
+            let on_matrices = Product::on_matrices(hardware, shader.clone());
+            hardware.pipeline(
+                on_matrices
+                    .unwrap_or_else(|| Product::new(hardware, false).define(shader, columns)),
+            )
         });
         Ok(Self { few_rows: hardware.pipeline(few_rows)?, tiled: tiled.transpose()? })
     }

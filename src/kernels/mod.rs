@@ -9,13 +9,14 @@ mod form;
 mod fused;
 mod hardware;
 mod linear;
+mod matrix;
 mod portable;
 mod product;
 mod results;
 mod software;
 mod staged;
 
-pub(crate) use choice::{Workload, choose};
+pub(crate) use choice::{Pin, Workload, choose};
 pub(crate) use form::Form;
 pub(crate) use hardware::Hardware;
 pub use hardware::{Kernel, Tiling};
@@ -45,11 +46,15 @@ struct Request {
     value_size: usize,
     /// The rows on each key head, if they are few.
     few_rows: Option<usize>,
+    /// Whether the inputs are f16, and weights may be rounded to f16 too.
+    is_half: bool,
 }
 
 /// A fused kernel in one configuration, for one request.
 #[derive(Clone, Debug)]
 struct Tile {
+    /// That of the configuration. Profiles store it, so it never changes.
+    name: &'static str,
     shape: TileShape,
     /// With the configuration's variables, and nothing bound yet.
     shader: Shader,

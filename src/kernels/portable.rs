@@ -9,6 +9,7 @@ pub(super) const FAMILY: Family = Family { name: "portable", tiles };
 const ROW_THREADS: usize = 8;
 
 struct Configuration {
+    name: &'static str,
     /// The threads that divide a step's keys, four to each, and then the values' columns.
     key_threads: usize,
     /// The most rows of one thread. With more, a multiply-add needs less workgroup memory.
@@ -18,15 +19,15 @@ struct Configuration {
 }
 
 const CONFIGURATIONS: [Configuration; 4] = [
-    Configuration { key_threads: 16, thread_rows: 8, output_quads: 16 },
-    Configuration { key_threads: 8, thread_rows: 8, output_quads: 16 },
-    Configuration { key_threads: 16, thread_rows: 4, output_quads: 8 },
-    Configuration { key_threads: 8, thread_rows: 4, output_quads: 8 },
+    Configuration { name: "64 by 64", key_threads: 16, thread_rows: 8, output_quads: 16 },
+    Configuration { name: "64 by 32", key_threads: 8, thread_rows: 8, output_quads: 16 },
+    Configuration { name: "32 by 64", key_threads: 16, thread_rows: 4, output_quads: 8 },
+    Configuration { name: "32 by 32", key_threads: 8, thread_rows: 4, output_quads: 8 },
 ];
 
 fn tiles(hardware: &Hardware, request: &Request) -> Vec<Tile> {
     let [head_quads, value_quads] = request.quads();
-    let tile = |&Configuration { key_threads, thread_rows, output_quads }| {
+    let tile = |&Configuration { name, key_threads, thread_rows, output_quads }| {
         let slices = value_quads.div_ceil(key_threads);
         let is_unsuited = [
             thread_rows > 4 && !hardware.has_many_registers(),
@@ -40,7 +41,7 @@ fn tiles(hardware: &Hardware, request: &Request) -> Vec<Tile> {
             .define("key_threads", key_threads)
             .define("thread_rows", thread_rows)
             .define("value_slices", slices);
-        let tile = Tile { shape: request.shape(rows, step_keys, iterations), shader };
+        let tile = Tile { name, shape: request.shape(rows, step_keys, iterations), shader };
         let bytes = 16 * (rows + 32) * (key_threads + 1) + 16;
         hardware.holds(ROW_THREADS * key_threads, bytes).then_some((is_unsuited, tile))
     };

@@ -1,6 +1,7 @@
 //! Tiled matrix products: for linear maps, the staged kernel, and the passes of terms.
 
 use super::Hardware;
+use super::matrix;
 use super::software::LANES;
 use crate::runtime::{LOOP_BUDGET, Shader};
 
@@ -29,6 +30,18 @@ impl Product {
             (false, false) => (8, if hardware.holds(128, 0) { 64 } else { 32 }),
         };
         Self { is_software, shares_loads, thread_rows, most_columns }
+    }
+
+    /// As [`define`](Self::define), for two f16 factors on tensor cores, if the device has those.
+    pub(super) fn on_matrices(hardware: &Hardware, shader: Shader) -> Option<Shader> {
+        let side = hardware.matrix_side?;
+        let (rows, columns): (usize, usize) = (8 * side, 64);
+        let shader = shader
+            .define("product", "matrix")
+            .define("block_rows", rows)
+            .define("columns", columns);
+        let fits = hardware.holds(matrix::threads(hardware), 80 * (rows + columns) + 72 * rows);
+        fits.then(|| matrix::define(hardware, shader, side))
     }
 
     /// The rows of a block. Eight threads divide them, on any processor.

@@ -11,6 +11,7 @@ pub(super) const LANES: usize = 8;
 const MOST_QUADS: usize = 512;
 
 struct Configuration {
+    name: &'static str,
     /// The lanes that divide one task's rows. The others have tasks of their own.
     row_threads: usize,
     step_keys: usize,
@@ -19,15 +20,25 @@ struct Configuration {
 }
 
 const CONFIGURATIONS: [Configuration; 3] = [
-    Configuration { row_threads: LANES, step_keys: 4, most_unshared_quads: 64 },
-    Configuration { row_threads: LANES, step_keys: 1, most_unshared_quads: usize::MAX },
-    Configuration { row_threads: 1, step_keys: 1, most_unshared_quads: usize::MAX },
+    Configuration { name: "4 keys", row_threads: LANES, step_keys: 4, most_unshared_quads: 64 },
+    Configuration {
+        name: "1 key",
+        row_threads: LANES,
+        step_keys: 1,
+        most_unshared_quads: usize::MAX,
+    },
+    Configuration {
+        name: "few rows",
+        row_threads: 1,
+        step_keys: 1,
+        most_unshared_quads: usize::MAX,
+    },
 ];
 
 fn tiles(hardware: &Hardware, request: &Request) -> Vec<Tile> {
     let [head_quads, value_quads] = request.quads();
     let quads = head_quads + value_quads;
-    let tile = |&Configuration { row_threads, step_keys, most_unshared_quads }| {
+    let tile = |&Configuration { name, row_threads, step_keys, most_unshared_quads }| {
         let shares_loads = hardware.shuffles_in_eights && row_threads > 1;
         let serves = request.few_rows.is_some() == (row_threads == 1)
             && (shares_loads || quads <= most_unshared_quads);
@@ -49,7 +60,7 @@ fn tiles(hardware: &Hardware, request: &Request) -> Vec<Tile> {
             .define("head_quads", head_quads)
             .define("value_quads", value_quads)
             .define("shares_loads", shares_loads);
-        (hardware.is_software() && serves).then_some(Tile { shape, shader })
+        (hardware.is_software() && serves).then_some(Tile { name, shape, shader })
     };
     CONFIGURATIONS.iter().filter_map(tile).collect()
 }

@@ -4,6 +4,7 @@ use super::Projection::{Key, KeyGlobal, Output, Query, QueryGlobal, Value, Value
 use super::call::Operands;
 use super::{GlobalForm, Layer, Projection};
 use crate::error::Result;
+use crate::kernels::Tiling;
 use crate::ops::{Context, KvCache, Linear, LinearWeights, Rotation};
 use crate::runtime::{Commands, Runtime, Scratch, View};
 use crate::spec::{Input, Inputs, Outputs};
@@ -13,6 +14,8 @@ use crate::tensor::{Element, Layout};
 pub(crate) struct Projections {
     pub(super) runtime: Runtime,
     pub(super) layer: Layer,
+    /// That of the heads.
+    element: Element,
     /// In the order of [`Projection`].
     pub(crate) linears: Vec<Linear>,
     pub(crate) rotation: Option<Rotation>,
@@ -28,7 +31,10 @@ impl Projections {
         most_rows: usize,
     ) -> Result<Self> {
         let (runtime, layer) = (context.runtime.clone(), layer.clone());
-        let mut all = Self { runtime, layer, linears: Vec::new(), rotation: None };
+        let is_half =
+            context.tiling == Tiling::Matrix && operands.input.layout().element() == Element::F16;
+        let element = if is_half { Element::F16 } else { Element::F32 };
+        let mut all = Self { runtime, layer, element, linears: Vec::new(), rotation: None };
         let (input, (_, source)) = (&operands.input, operands.source());
         if let Some(rotary) = &all.layer.rotary {
             let queries = *all.heads(Query, input)?.layout();
@@ -184,7 +190,7 @@ impl Projections {
     fn joined(&self, projection: Projection, tokens: &View) -> Result<View> {
         let ([_, batch, rows, _], (heads, size)) =
             (tokens.layout().dims(), self.layer.heads_of(projection));
-        let layout = Layout::new(Element::F32, [batch, rows, heads * size]);
+        let layout = Layout::new(self.element, [batch, rows, heads * size]);
         self.runtime.check_buffer_size(projection, layout.buffer_size())?;
         Ok(View::scratch(scratch(projection), layout))
     }

@@ -1,28 +1,42 @@
-//! What operations are compiled with: a runtime, the application's settings, and what is known to
-//! work on the device.
+//! What operations are compiled with: a runtime, the application's settings, and what has been seen
+//! to work on the device.
 
-use std::sync::{Arc, OnceLock};
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
 
-use crate::error::Result;
-use crate::kernels::{Hardware, Kernel, Tiling};
-use crate::runtime::{Commands, Grid, Params, Resource, Runtime, Shader};
-use crate::tensor::{Element, Layout};
+use super::self_check;
+use crate::error::{Error, Result};
+use crate::kernels::{Hardware, Kernel, Pin, Tiling};
+use crate::runtime::{Runtime, lock};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Context {
     pub(crate) runtime: Runtime,
     pub(crate) kernel: Kernel,
     pub(crate) tiling: Tiling,
-    shuffles_in_eights: Arc<OnceLock<bool>>,
+    pub(crate) pins: Arc<[Pin]>,
+    /// While matrices are being checked, the side to use unchecked.
+    checked_side: Option<usize>,
+    verdicts: Arc<Mutex<BTreeMap<Claim, bool>>>,
+}
+
+/// Something that a driver reports, and that is tried before it is relied on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Claim {
+    ShufflesInEights,
+    Matrices { side: usize },
 }
 
 impl Context {
     pub(crate) fn new(runtime: Runtime) -> Self {
+        let (pins, verdicts) = Default::default();
         Self {
             runtime,
             kernel: Kernel::Auto,
             tiling: Tiling::Auto,
-            shuffles_in_eights: Arc::default(),
+            pins,
+            checked_side: None,
+            verdicts,
         }
     }
 
@@ -30,40 +44,70 @@ impl Context {
         Self { kernel, ..self.clone() }
     }
 
-    /// The first call may run a check on the device, and wait for it.
+    /// For work that has no use for matrices. The first call may run a check, and wait for it.
     pub(crate) fn hardware(&self) -> Result<Hardware> {
-        let hardware = Hardware {
+        let capabilities = self.runtime.capabilities();
+        if self.tiling == Tiling::Matrix && capabilities.matrix_sides.is_empty() {
+            let expected = "a device with cooperative matrices, f16 and subgroups";
+            return Err(Error::limit("the matrix tiling", expected, &capabilities.adapter));
+        }
+        let mut hardware = Hardware {
             runtime: self.runtime.clone(),
             tiling: self.tiling,
+            pins: self.pins.clone(),
             shuffles_in_eights: false,
+            matrix_side: None,
         };
-        let reports_eights = self.runtime.capabilities().subgroup_sizes == Some(8..=8);
-        if !hardware.is_software() || !reports_eights {
-            return Ok(hardware);
-        }
-        let shuffles_in_eights = match self.shuffles_in_eights.get() {
-            Some(&known) => known,
-            None if self.runtime.is_trusted => true,
-            None => {
-                // Only native devices report subgroups, and those can be waited for.
-                let found = pollster::block_on(self.probe_shuffles())?;
-                *self.shuffles_in_eights.get_or_init(|| found)
-            }
-        };
-        Ok(Hardware { shuffles_in_eights, ..hardware })
+        let reports_eights = capabilities.subgroup_sizes == Some(8..=8);
+        hardware.shuffles_in_eights =
+            hardware.is_software() && reports_eights && self.holds(Claim::ShufflesInEights)?;
+        Ok(hardware)
     }
 
-    /// Lavapipe reports subgroups of eight even where its registers have another width.
-    async fn probe_shuffles(&self) -> Result<bool> {
+    /// With the matrices that have passed their check, if the work is in f16 and the tiling allows them.
+    pub(crate) fn hardware_for(&self, is_half: bool) -> Result<Hardware> {
+        let hardware = self.hardware()?;
+        if !is_half || !matches!(self.tiling, Tiling::Auto | Tiling::Matrix) {
+            return Ok(hardware);
+        }
+        if self.checked_side.is_some() {
+            return Ok(Hardware { matrix_side: self.checked_side, ..hardware });
+        }
+        let sides = &self.runtime.capabilities().matrix_sides;
+        let pinned =
+            self.pins.iter().filter_map(Pin::matrix_side).filter(|side| sides.contains(side));
+        for side in pinned.chain(sides.iter().copied()) {
+            if self.holds(Claim::Matrices { side })? {
+                return Ok(Hardware { matrix_side: Some(side), ..hardware });
+            }
+        }
+        if self.tiling == Tiling::Matrix {
+            return Err(Error::Device(
+                "its cooperative matrices gave wrong results in a check".into(),
+            ));
+        }
+        Ok(hardware)
+    }
+
+    fn holds(&self, claim: Claim) -> Result<bool> {
+        if self.runtime.is_trusted {
+            return Ok(true);
+        }
+        if let Some(&known) = lock(&self.verdicts).get(&claim) {
+            return Ok(known);
+        }
+        // Only native devices make these claims, and those can be waited for.
         let runtime = self.runtime.for_own_work();
-        let pipeline =
-            runtime.pipeline(Shader::new("kernels/shuffle_probe").buffer("verdicts", true))?;
-        let verdicts = runtime.allocate("verdicts", Layout::new(Element::U32, [8]))?;
-        let (mut commands, grid) = (Commands::new(&runtime), Grid { workgroups: 1, work: 1 });
-        commands.dispatch(&pipeline, &Params::default(), grid, |_| {
-            Resource::whole(verdicts.buffer())
-        })?;
-        runtime.submit(&commands).await?;
-        Ok(runtime.download::<ndarray::Ix1>(&verdicts).await?.iter().all(|&verdict| verdict == 1.0))
+        let verdict = match claim {
+            Claim::ShufflesInEights => pollster::block_on(self_check::shuffles_in_eights(runtime))?,
+            Claim::Matrices { side } => {
+                let context =
+                    Self { tiling: Tiling::Matrix, checked_side: Some(side), ..Self::new(runtime) };
+                // A driver that cannot compile them is no reason to give up the other kernels.
+                pollster::block_on(self_check::multiplies_matrices(context)).unwrap_or(false)
+            }
+        };
+        lock(&self.verdicts).insert(claim, verdict);
+        Ok(verdict)
     }
 }

@@ -38,7 +38,10 @@ impl Linear {
         let [columns, inner] = weights.shape();
         weights.check("", [columns, inner])?;
         check_shapes(weights, input, output)?;
-        let hardware = context.hardware()?;
+        // Products of f16 are exact in f32, so tensor cores cost no precision here.
+        let is_half =
+            [input, weights.weight.layout()].iter().all(|factor| factor.element() == Element::F16);
+        let hardware = context.hardware_for(is_half)?;
         let sums = Layout::new(Element::F32, [columns]);
         let mut tensors = vec![
             (*input, INPUT),

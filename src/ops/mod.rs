@@ -11,6 +11,7 @@ mod merge;
 mod pointwise;
 mod relay;
 mod rotation;
+mod self_check;
 mod weights;
 
 pub(crate) use attend::{Plan, Reuse};

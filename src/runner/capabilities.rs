@@ -5,6 +5,10 @@ use wgpu::{DeviceType, Features};
 use super::wgpu;
 use crate::runtime::{Capabilities, Limits, Processor, Vendor};
 
+/// What the matrix kernels need.
+pub(super) const MATRIX_FEATURES: Features =
+    Features::EXPERIMENTAL_COOPERATIVE_MATRIX.union(Features::SHADER_F16).union(Features::SUBGROUP);
+
 pub(super) fn of(device: &wgpu::Device) -> Capabilities {
     let (info, features, limits) = (device.adapter_info(), device.features(), device.limits());
     // A browser's shaders would need a directive that wgpu's own compiler refuses.
@@ -12,6 +16,11 @@ pub(super) fn of(device: &wgpu::Device) -> Capabilities {
     let binding_bytes = limits.max_storage_buffer_binding_size.min(limits.max_buffer_size);
     let threads =
         limits.max_compute_invocations_per_workgroup.min(limits.max_compute_workgroup_size_x);
+    let subgroup_sizes = match info.backend {
+        // wgpu gives a range there, but Apple's chips all have this size.
+        wgpu::Backend::Metal if info.name.starts_with("Apple") => 32..=32,
+        _ => info.subgroup_min_size as usize..=info.subgroup_max_size as usize,
+    };
     Capabilities {
         adapter: format!("{} ({})", info.name, info.backend),
         processor: match info.device_type {
@@ -37,9 +46,45 @@ pub(super) fn of(device: &wgpu::Device) -> Capabilities {
             workgroup_threads: threads as usize,
             workgroup_bytes: limits.max_compute_workgroup_storage_size as usize,
         },
-        subgroup_sizes: has_subgroups
-            .then_some(info.subgroup_min_size as usize..=info.subgroup_max_size as usize),
+        subgroup_sizes: has_subgroups.then_some(subgroup_sizes),
+        matrix_sides: if features.contains(MATRIX_FEATURES) {
+            device_sides(&info)
+        } else {
+            Vec::new()
+        },
         has_long_words: features.contains(Features::SHADER_INT64),
         computes_nothing: info.backend == wgpu::Backend::Noop,
     }
+}
+
+/// The sides of the matrices that an adapter multiplies in f16 with f32 sums, largest first.
+pub(super) fn matrix_sides(adapter: &wgpu::Adapter) -> Vec<usize> {
+    use wgpu::CooperativeScalarType::{F16, F32};
+    let shapes = adapter.cooperative_matrix_properties();
+    let has_side = |&side: &u32| {
+        let mut halves = shapes.iter().filter(|shape| (shape.ab_type, shape.cr_type) == (F16, F32));
+        halves.any(|shape| [shape.m_size, shape.n_size, shape.k_size] == [side; 3])
+    };
+    [16, 8].into_iter().filter(has_side).map(|side| side as usize).collect()
+}
+
+/// Only an adapter lists its matrices, and a shape that it lacks would compile with no error. A
+/// device does not lead back to its adapter, so that is looked for again.
+fn device_sides(info: &wgpu::AdapterInfo) -> Vec<usize> {
+    // Lavapipe lists only the smaller side, but runs both, which lets tests reach both.
+    if info.device_type == DeviceType::Cpu || info.backend == wgpu::Backend::Noop {
+        return vec![8, 16];
+    }
+    let mut descriptor = wgpu::InstanceDescriptor::new_without_display_handle();
+    (descriptor.backends, descriptor.flags) = (info.backend.into(), wgpu::InstanceFlags::empty());
+    // Only native back ends have matrices, and those answer at once.
+    let adapters =
+        pollster::block_on(wgpu::Instance::new(descriptor).enumerate_adapters(info.backend.into()));
+    let is_same =
+        |other: wgpu::AdapterInfo| (&other.name, &other.driver) == (&info.name, &info.driver);
+    adapters
+        .iter()
+        .find(|adapter| is_same(adapter.get_info()))
+        .map(matrix_sides)
+        .unwrap_or_default()
 }

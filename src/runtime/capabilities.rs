@@ -14,6 +14,8 @@ pub(crate) struct Capabilities {
     pub(crate) limits: Limits,
     /// The subgroup sizes that the driver reports, if shaders may use subgroups.
     pub(crate) subgroup_sizes: Option<RangeInclusive<usize>>,
+    /// The sides of the square cooperative matrices that multiply f16 into f32 sums, best first.
+    pub(crate) matrix_sides: Vec<usize>,
     /// Whether shaders may use 64-bit integers.
     pub(crate) has_long_words: bool,
     /// True of a back end that only checks calls.

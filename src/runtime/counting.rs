@@ -34,6 +34,7 @@ impl Counter {
             vendor: Vendor::Other,
             limits,
             subgroup_sizes: None,
+            matrix_sides: Vec::new(),
             has_long_words: false,
             computes_nothing: true,
         };

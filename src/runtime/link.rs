@@ -45,6 +45,10 @@ pub(super) fn link(rendered: &str) -> Linked {
             }
             Kind::Function(name) if name != "main" && !used.contains(name) => {}
             Kind::Param { .. } => {}
+            // Directives must come first.
+            Kind::Other if code[0].starts_with("enable ") => {
+                source = format!("{}\n{source}", code[0])
+            }
             Kind::Other if comment.is_empty() && code == &[""] && source.ends_with("\n\n") => {}
             _ => source.extend(comment.iter().chain(code).flat_map(|line| [line, "\n"])),
         }

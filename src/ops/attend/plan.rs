@@ -4,14 +4,14 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use super::scheduled::Scheduled;
-use crate::call::{Call, WEIGHTS};
+use crate::call::{Call, OUTPUT, WEIGHTS};
 use crate::error::{Error, Result};
-use crate::kernels::{Form, Kernel, Workload, check_staged, choose};
+use crate::kernels::{Form, Kernel, Tiling, Workload, check_staged, choose};
 use crate::ops::Context;
 use crate::runtime::{Commands, Runtime, View, check_buffers, lock};
 use crate::schedule::Visibility;
 use crate::spec::{Attention, Filled, Inputs, Layouts, Outputs, Shape};
-use crate::tensor::Layout;
+use crate::tensor::{Element, Layout};
 use crate::terms::{Terms, operand};
 
 #[derive(Debug)]
@@ -93,14 +93,22 @@ impl Plan {
         }
         let visibility = Visibility::new(attention, call.shape, &call.filled)?;
         let has_cache = call.filled != Filled::All;
+        // Tensor cores round the weights to f16, which an f32 output would show.
+        let is_half =
+            |name| call.layout(name).is_none_or(|layout| layout.element() == Element::F16);
+        let is_half = ["q", "k", "v", "q_global", "k_global", "v_global"].into_iter().all(is_half)
+            && (is_half(OUTPUT) || context.tiling == Tiling::Matrix)
+            && !is_staged;
         let workload = Workload {
             shape: call.computed_shape(),
             is_staged,
             has_cache,
             expects_prompts: has_cache && reuse == Reuse::OnCaches,
             has_global_rows: attention.pattern.has_global_part(),
+            is_half,
         };
-        let (hardware, terms) = (context.hardware()?, Terms::new(attention, &checked.layouts));
+        let (hardware, terms) =
+            (context.hardware_for(is_half)?, Terms::new(attention, &checked.layouts));
         let methods = choose(&hardware, &workload)?.into_iter();
         let forms = methods.map(|method| Form::compile(&hardware, method, attention, call, &terms));
         let forms: Vec<_> = forms.collect::<Result<_>>()?;

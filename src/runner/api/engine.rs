@@ -28,14 +28,33 @@ impl Engine {
     }
 
     /// The optional features of an adapter that make the engine faster, for the application to add
-    /// to those it requests. Today those are subgroups, and on software drivers 64-bit integers.
+    /// to those it requests. Today those are subgroups, f16 where there are tensor cores, and 64-bit
+    /// integers on software drivers. None is experimental.
     pub fn helpful_features(adapter: &wgpu::Adapter) -> wgpu::Features {
-        adapter.features()
-            & match adapter.get_info().device_type {
-                _ if cfg!(target_family = "wasm") => wgpu::Features::empty(),
-                wgpu::DeviceType::Cpu => wgpu::Features::SUBGROUP | wgpu::Features::SHADER_INT64,
-                _ => wgpu::Features::SUBGROUP,
-            }
+        let helpful = match adapter.get_info().device_type {
+            _ if cfg!(target_family = "wasm") => wgpu::Features::empty(),
+            wgpu::DeviceType::Cpu => wgpu::Features::SUBGROUP | wgpu::Features::SHADER_INT64,
+            _ => wgpu::Features::SUBGROUP,
+        };
+        (adapter.features() & helpful)
+            | (Self::matrix_features(adapter) & wgpu::Features::SHADER_F16)
+    }
+
+    /// The features that let f16 work run on the adapter's tensor cores, or none if it cannot.
+    ///
+    /// One of them is experimental in wgpu, so requesting it takes `ExperimentalFeatures::enabled`.
+    /// The first plan that could use it then checks it on the device, and waits for that.
+    pub fn matrix_features(adapter: &wgpu::Adapter) -> wgpu::Features {
+        let is_able = adapter.features().contains(capabilities::MATRIX_FEATURES)
+            && !capabilities::matrix_sides(adapter).is_empty();
+        if is_able { capabilities::MATRIX_FEATURES } else { wgpu::Features::empty() }
+    }
+
+    /// A copy that skips every check that the device really computed. It is for drivers that only
+    /// compile, such as those that count a shader's instructions.
+    #[must_use]
+    pub fn trusting_device(&self) -> Self {
+        self.with(|context| context.runtime.is_trusted = true)
     }
 
     /// A copy that plans with this kernel.

@@ -75,7 +75,8 @@ impl LayerPlan {
     }
 
     /// One projection, by itself. Its heads are f32 `[B, L, heads × size]`, which
-    /// [`Layout::split_heads`] views as the other operations take them.
+    /// [`Layout::split_heads`] views as the other operations take them. Under
+    /// [`Tiling::Matrix`](super::Tiling::Matrix), the heads of an f16 input are f16.
     pub fn projection(&self, projection: Projection) -> Option<&Linear> {
         self.linears.get(projection as usize)
     }

@@ -8,9 +8,13 @@ impl Engine {
     ///
     /// wgpu's usual variables choose another: `WGPU_BACKEND`, `WGPU_ADAPTER_NAME`, `WGPU_POWER_PREF`.
     pub async fn open() -> Result<Self> {
-        let adapter = find_adapter().await?;
-        let timestamps = adapter.features() & wgpu::Features::TIMESTAMP_QUERY;
-        open(&adapter, Self::helpful_features(&adapter) | timestamps, adapter.limits()).await
+        open_in_full(None).await
+    }
+
+    /// As [`open`](Self::open), with [tensor cores](Self::matrix_features) if the adapter has them.
+    /// wgpu wants the caller's own consent to its experimental features.
+    pub async fn open_with_matrices(consent: wgpu::ExperimentalFeatures) -> Result<Self> {
+        open_in_full(Some(consent)).await
     }
 
     /// As [`open`](Self::open), with WebGPU's default limits and no optional feature.
@@ -18,7 +22,8 @@ impl Engine {
         let adapter = find_adapter().await?;
         // Limits on what attention never uses, such as textures, must not keep an adapter out.
         let limits = wgpu::Limits::default().or_worse_values_from(&adapter.limits());
-        open(&adapter, wgpu::Features::empty(), limits).await
+        open(&adapter, wgpu::DeviceDescriptor { required_limits: limits, ..Default::default() })
+            .await
     }
 
     /// As [`open`](Self::open), for callers without an executor.
@@ -50,14 +55,21 @@ async fn find_adapter() -> Result<wgpu::Adapter> {
     instance.request_adapter(&options).await.map_err(|error| Error::NoAdapter(error.to_string()))
 }
 
-async fn open(
-    adapter: &wgpu::Adapter,
-    required_features: wgpu::Features,
-    required_limits: wgpu::Limits,
-) -> Result<Engine> {
-    let label = Some("wgpu-attention");
-    let descriptor =
-        wgpu::DeviceDescriptor { label, required_features, required_limits, ..Default::default() };
+async fn open_in_full(consent: Option<wgpu::ExperimentalFeatures>) -> Result<Engine> {
+    let adapter = find_adapter().await?;
+    let timestamps = adapter.features() & wgpu::Features::TIMESTAMP_QUERY;
+    let matrices = consent.map(|_| Engine::matrix_features(&adapter)).unwrap_or_default();
+    let descriptor = wgpu::DeviceDescriptor {
+        required_features: Engine::helpful_features(&adapter) | timestamps | matrices,
+        required_limits: adapter.limits(),
+        experimental_features: consent.unwrap_or_default(),
+        ..Default::default()
+    };
+    open(&adapter, descriptor).await
+}
+
+async fn open(adapter: &wgpu::Adapter, descriptor: wgpu::DeviceDescriptor<'_>) -> Result<Engine> {
+    let descriptor = wgpu::DeviceDescriptor { label: Some("wgpu-attention"), ..descriptor };
     match adapter.request_device(&descriptor).await {
         Ok((device, queue)) => Ok(Engine::new(&device, &queue)),
         Err(error) => Err(Error::Device(error.to_string())),
