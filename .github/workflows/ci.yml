@@ -17,7 +17,7 @@ jobs:
     runs-on: ubuntu-latest
     # Ubuntu has Chromium only as a snap, and the scripts install Debian's packages.
     container: node:22-bookworm
-    timeout-minutes: 60
+    timeout-minutes: 90
     steps:
       - uses: actions/checkout@v4
       - run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
@@ -27,4 +27,8 @@ jobs:
           use_rustup_toolchain
           echo "RUSTUP_TOOLCHAIN=$RUSTUP_TOOLCHAIN" >> "$GITHUB_ENV"
         shell: bash
+      # For the lavapipe that has cooperative matrices.
+      - uses: mamba-org/setup-micromamba@v2
+        with:
+          init-shell: none
       - run: ${{ matrix.script }}

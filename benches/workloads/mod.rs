@@ -28,6 +28,8 @@ pub(crate) struct Workload {
     /// The equal documents in a sequence, which `Coverage` leaves out of its count.
     documents: u64,
     tables: Vec<(Input, Vec<usize>)>,
+    /// Padding masks, each of which leaves the first eighth.
+    masks: Vec<Input>,
 }
 
 impl Workload {
@@ -42,6 +44,7 @@ impl Workload {
             element: Element::F32,
             documents: 1,
             tables: Vec::new(),
+            masks: Vec::new(),
         }
     }
 
@@ -72,9 +75,15 @@ impl Workload {
         self.with(|attention| attention.pattern(pattern))
     }
 
-    /// Four global tokens, evenly spread.
-    pub(crate) fn scattered_tokens(&self) -> Pattern {
-        Pattern::global((0..4).map(|quarter| (2 * quarter + 1) * self.lengths.1 / 8 + 5))
+    /// Global tokens, evenly spread.
+    pub(crate) fn scattered_tokens(&self, count: usize) -> Pattern {
+        let tokens = self.lengths.1;
+        Pattern::global((0..count).map(|nth| ((2 * nth + 1) * tokens / (2 * count) + 5) % tokens))
+    }
+
+    /// With padding masks that leave the first eighth of the tokens.
+    pub(crate) fn padded(self, masks: &[Input]) -> Self {
+        Self { masks: masks.to_vec(), ..self }
     }
 
     pub(crate) fn causal(self) -> Self {
@@ -120,6 +129,10 @@ impl Workload {
         let mut arrays = Arrays::new(noise(&queries), noise(&keys), noise(&keys));
         for (input, shape) in &self.tables {
             arrays = arrays.with(*input, noise(shape));
+        }
+        for &mask in &self.masks {
+            arrays =
+                arrays.with(mask, Array2::from_shape_fn((1, keys[2]), |(_, at)| at < keys[2] / 8));
         }
         let inputs = engine.upload_all(&arrays).unwrap();
         let outputs = Outputs::new(engine.allocate(Layout::new(self.element, queries)).unwrap());

@@ -105,6 +105,15 @@ conda_prefix() {
     touch "$prefix/complete"
 }
 
+# Selects the lavapipe of Mesa 26, which has cooperative matrices.
+use_new_lavapipe() {
+    need_packages libvulkan1
+    conda_prefix lavapipe-26 'mesa-lavapipe=26'
+    VK_ICD_FILENAMES=$(echo "$TOOLS"/lavapipe-26/share/vulkan/icd.d/lvp_icd.*.json)
+    export VK_ICD_FILENAMES WGPU_BACKEND=vulkan
+    unset VK_DRIVER_FILES
+}
+
 # Puts a toolchain that has the WebAssembly target first on the path.
 need_wasm_rust() {
     local target=wasm32-unknown-unknown version=1.96.0 host

@@ -11,6 +11,8 @@
 const LANES = {{ lanes }}u;
 const TEAMS = {{ threads // lanes }}u;
 
+// Registers are better spent on more threads, which keep more loads under way.
+var<workgroup> queries: array<array<array<vec4f, LANES>, {{ head_quads }}>, TILE_ROWS>;
 // Each thread's share of its team's products, and at the end its outputs.
 var<workgroup> shares: array<array<array<vec4f, LANES>, TEAMS>, TILE_ROWS>;
 var<workgroup> softmaxes: array<array<Softmax, TEAMS>, TILE_ROWS>;
@@ -52,13 +54,16 @@ fn main(
     let row{{ r }} = task_row(task, {{ r }}u);
     let slope{{ r }} = slope_of(row{{ r }});
     var softmax{{ r }} = empty_softmax();
-  {% for d in range(head_quads) %}
-    let q{{ r }}_{{ d }} = query_quad(row{{ r }}, {{ d }}u * LANES + lane);
-  {% endfor %}
   {% for d in range(value_quads) %}
     var output{{ r }}_{{ d }} = vec4f();
   {% endfor %}
 {% endfor %}
+    for (var index = team; index < TILE_ROWS * {{ head_quads }}u; index += TEAMS) {
+        let row = index / {{ head_quads }}u;
+        let slice = index % {{ head_quads }}u;
+        queries[row][slice][lane] = query_quad(task_row(task, row), slice * LANES + lane);
+    }
+    workgroupBarrier();
 
     var cursor = task.start;
     loop {
@@ -66,18 +71,16 @@ fn main(
         if is_idle(step, thread) { break; }
 {% for c in keys %}
         let key{{ c }} = key_of(task, step, 4u * team + {{ c }}u);
-        var source{{ c }} = source_in(task, key{{ c }});
-        // Past the step's end, there is nothing to weigh.
-        source{{ c }}.is_present &= 4u * team + {{ c }}u < step.keys;
+        let source{{ c }} = source_in(task, key{{ c }});
 {% endfor %}
 
 {% for r in rows %}
         var products{{ r }} = vec4f();
 {% endfor %}
 {% for d in range(head_quads) %}
-        let keys{{ d }} = transpose(mat4x4f({% for c in keys %}key_quad(source{{ c }}, {{ d }}u * LANES + lane), {% endfor %}));
+        let keys{{ d }} = mat4x4f({% for c in keys %}key_quad(source{{ c }}, {{ d }}u * LANES + lane), {% endfor %});
   {% for r in rows %}
-        products{{ r }} = add_lines(products{{ r }}, q{{ r }}_{{ d }}, keys{{ d }});
+        products{{ r }} = add_dots(products{{ r }}, queries[{{ r }}][{{ d }}][lane], keys{{ d }});
   {% endfor %}
 {% endfor %}
 {% for apart in [1, 2, 4, 8, 16, 32] if has_subgroups and apart < lanes %}

@@ -18,15 +18,27 @@ const SPARE = KEY_THREADS;
 
 // A line for each row: queries, then each thread's peak, then weights. At the end, each thread's sums.
 var<workgroup> left: array<array<array<vec4u, KEY_THREADS + 1u>, 8>, THREAD_ROWS>;
-// By element of the inner quad, inner quad, and x: transposed keys, then values.
+// By key of a quad of keys. Then keys go by their quad and x, and values by quad of keys and x.
 var<workgroup> right: array<array<array<vec4f, KEY_THREADS + 1u>, 8>, 4>;
 
+{# Fills `right[c][line][column]` from its block, once all threads have read what was there. Loads
+   that start before that hide some of their wait, but only large threads have the registers. #}
+{% macro stage(line, column) %}
+  {% for c in keys if thread_rows > 4 %}
+            let loaded{{ c }} = {{ caller(c) }};
+  {% endfor %}
+            workgroupBarrier();
+  {% for c in keys %}
+            right[{{ c }}][{{ line }}][{{ column }}] = {{ "loaded" ~ c if thread_rows > 4 else caller(c) }};
+  {% endfor %}
+{% endmacro %}
+
 {# Adds to `<sums><row>` the product of the staged quads `0..quads`, and `left`'s from `first`. #}
-{% macro multiply(sums, first, quads) %}
+{% macro multiply(add, sums, first, quads) %}
             for (var quad = 0u; quad < min({{ quads }}, 8u); quad++) {
                 let lines = mat4x4f({% for c in keys %}right[{{ c }}][quad][x], {% endfor %});
   {% for r in rows %}
-                {{ sums }}{{ r }} = add_lines({{ sums }}{{ r }}, bitcast<vec4f>(left[{{ r }}][y][{{ first }} + quad]), lines);
+                {{ sums }}{{ r }} = {{ add }}({{ sums }}{{ r }}, bitcast<vec4f>(left[{{ r }}][y][{{ first }} + quad]), lines);
   {% endfor %}
             }
 {%- endmacro %}
@@ -85,16 +97,12 @@ fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index
 {% endfor %}
         for (var first = 0u; first < quads_of(params.head_size); first += 8u) {
             let own_quad = first + thread % 8u;
-            let transposed = transpose(mat4x4f({% for c in keys %}key_quad(staged{{ c }}, own_quad), {% endfor %}));
-            workgroupBarrier();
+{% call(c) stage("thread % 8u", "thread / 8u") %}key_quad(staged{{ c }}, own_quad){% endcall %}
 {% for n in query_loads %}
             left[{{ n * rows_at_once }}u + x / 8u][y][thread % 8u] = bitcast<vec4u>(query_quad(staged_row{{ n }}, own_quad));
 {% endfor %}
-{% for c in keys %}
-            right[{{ c }}][thread % 8u][thread / 8u] = transposed[{{ c }}];
-{% endfor %}
             workgroupBarrier();
-{{ multiply("products", "0u", "quads_of(params.head_size) - first") }}
+{{ multiply("add_dots", "products", "0u", "quads_of(params.head_size) - first") }}
         }
 
         var visible = mask_from(step, y * THREAD_ROWS, x);
@@ -143,15 +151,9 @@ fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index
         var recent{{ s }}_{{ r }} = vec4f();
   {% endfor %}
         for (var first = 0u; first < STEP_KEYS / 4u; first += 8u) {
-  {% for c in keys %}
-            let value{{ c }} = value_quad(source_in(task, key_of(task, step, 4u * (first + y) + {{ c }}u)), {{ s }}u * KEY_THREADS + x);
-  {% endfor %}
+{% call(c) stage("y", "x") %}value_quad(source_in(task, key_of(task, step, 4u * (first + y) + {{ c }}u)), {{ s }}u * KEY_THREADS + x){% endcall %}
             workgroupBarrier();
-  {% for c in keys %}
-            right[{{ c }}][y][x] = value{{ c }};
-  {% endfor %}
-            workgroupBarrier();
-{{ multiply("recent" ~ s ~ "_", "first", "max(quads_of(step.keys), first) - first") }}
+{{ multiply("add_lines", "recent" ~ s ~ "_", "first", "max(quads_of(step.keys), first) - first") }}
         }
   {% for r in rows %}
         output{{ r }}_{{ s }} = fma(output{{ r }}_{{ s }}, vec4f(decay{{ r }}), recent{{ s }}_{{ r }});
@@ -172,13 +174,13 @@ fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index
         }
         let row = task_row(task, owned);
         store_softmax(partial_at(task.part, row.record), softmax);
-        (*line)[SPARE].x = bitcast<u32>(totals_of(row, softmax).factor);
+        (*line)[SPARE] = vec4u(bitcast<u32>(totals_of(row, softmax).factor), schedule_word(task.entries + owned), 0u, 0u);
     }
     workgroupBarrier();
 {% for r in rows %}
     if y * THREAD_ROWS + {{ r }}u < task.rows {
-        // Found again, so that it takes no registers during the steps.
-        let row = task_row(task, y * THREAD_ROWS + {{ r }}u);
+        // Found by way of its owner, so that it takes no registers during the steps.
+        let row = row_of(left[{{ r }}][y][SPARE].y, task.repeat);
         let factor = bitcast<f32>(left[{{ r }}][y][SPARE].x);
   {% for s in slices %}
         store_result(task.part, row, {{ s }}u * KEY_THREADS + x, output{{ r }}_{{ s }}, factor);

@@ -1,6 +1,6 @@
 //! The fused kernel for f16 on cooperative matrices, which run on a GPU's tensor cores.
 
-use super::{Family, Hardware, Request, Tile};
+use super::{Family, Hardware, Request, Tile, Tiling};
 use crate::runtime::Shader;
 
 pub(super) const FAMILY: Family = Family { name: "matrix", tiles };

@@ -90,3 +90,10 @@ impl Request {
 fn fitting(room: usize, each: usize, most: usize) -> usize {
     1 << (room / each).clamp(1, most).ilog2()
 }
+
+/// Orders tiles by their drawbacks on this device and request, and otherwise as their table does.
+fn best_first<D: Ord + Copy>(tiles: impl Iterator<Item = (D, Tile)>) -> Vec<Tile> {
+    let mut tiles: Vec<_> = tiles.collect();
+    tiles.sort_by_key(|&(drawbacks, _)| drawbacks);
+    tiles.into_iter().map(|(_, tile)| tile).collect()
+}

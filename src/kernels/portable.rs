@@ -1,6 +1,6 @@
 //! The fused kernel for many rows on any GPU. It needs no feature.
 
-use super::{Family, Hardware, Request, Tile, fitting};
+use super::{Family, Hardware, Request, Tile, best_first, fitting};
 use crate::runtime::Shader;
 
 pub(super) const FAMILY: Family = Family { name: "portable", tiles };
@@ -16,24 +16,23 @@ struct Configuration {
     thread_rows: usize,
     /// The most quads of outputs in a thread's registers. Wide values leave it fewer rows.
     output_quads: usize,
+    /// Whether it spills where a thread has only 128 registers.
+    is_heavy: bool,
 }
 
-const CONFIGURATIONS: [Configuration; 4] = [
-    Configuration { name: "64 by 64", key_threads: 16, thread_rows: 8, output_quads: 16 },
-    Configuration { name: "64 by 32", key_threads: 8, thread_rows: 8, output_quads: 16 },
-    Configuration { name: "32 by 64", key_threads: 16, thread_rows: 4, output_quads: 8 },
-    Configuration { name: "32 by 32", key_threads: 8, thread_rows: 4, output_quads: 8 },
+#[rustfmt::skip]
+const CONFIGURATIONS: [Configuration; 5] = [
+    Configuration { name: "64 by 64", key_threads: 16, thread_rows: 8, output_quads: 16, is_heavy: true },
+    Configuration { name: "64 by 32", key_threads: 8, thread_rows: 8, output_quads: 16, is_heavy: true },
+    Configuration { name: "32 by 64", key_threads: 16, thread_rows: 4, output_quads: 8, is_heavy: true },
+    Configuration { name: "32 by 64, light", key_threads: 16, thread_rows: 4, output_quads: 4, is_heavy: false },
+    Configuration { name: "32 by 32, light", key_threads: 8, thread_rows: 4, output_quads: 4, is_heavy: false },
 ];
 
 fn tiles(hardware: &Hardware, request: &Request) -> Vec<Tile> {
     let [head_quads, value_quads] = request.quads();
-    let tile = |&Configuration { name, key_threads, thread_rows, output_quads }| {
+    let tile = |&Configuration { name, key_threads, thread_rows, output_quads, is_heavy }| {
         let slices = value_quads.div_ceil(key_threads);
-        let is_unsuited = [
-            thread_rows > 4 && !hardware.has_many_registers(),
-            // Threads would have no column, or the shader would be long.
-            value_quads < key_threads.min(12) - 4 || slices > 4 && key_threads < 16,
-        ];
         let thread_rows = fitting(output_quads, slices, thread_rows).max(key_threads / 8);
         let (rows, step_keys) = (ROW_THREADS * thread_rows, 4 * key_threads);
         let iterations = 2 + 9 * (head_quads.div_ceil(8) + slices * step_keys / 32) + key_threads;
@@ -41,11 +40,12 @@ fn tiles(hardware: &Hardware, request: &Request) -> Vec<Tile> {
             .define("key_threads", key_threads)
             .define("thread_rows", thread_rows)
             .define("value_slices", slices);
-        let tile = Tile { name, shape: request.shape(rows, step_keys, iterations), shader };
+        // Narrow values leave half of 16 threads idle, and wide ones make the shader of 8 long.
+        let suits_values = if key_threads > 8 { value_quads > 8 } else { slices <= 4 };
+        let drawbacks = [is_heavy && !hardware.has_many_registers(), !suits_values];
         let bytes = 16 * (rows + 32) * (key_threads + 1) + 16;
-        hardware.holds(ROW_THREADS * key_threads, bytes).then_some((is_unsuited, tile))
+        let tile = Tile { name, shape: request.shape(rows, step_keys, iterations), shader };
+        hardware.holds(ROW_THREADS * key_threads, bytes).then_some((drawbacks, tile))
     };
-    let mut tiles: Vec<_> = CONFIGURATIONS.iter().filter_map(tile).collect();
-    tiles.sort_by_key(|&(is_unsuited, _)| is_unsuited);
-    tiles.into_iter().map(|(_, tile)| tile).collect()
+    best_first(CONFIGURATIONS.iter().filter_map(tile))
 }

@@ -91,6 +91,10 @@ impl Context {
 
     fn holds(&self, claim: Claim) -> Result<bool> {
         if self.runtime.is_trusted {
+            // Compiled all the same, since such drivers are there to show what the shaders come to.
+            if claim == Claim::ShufflesInEights {
+                self.runtime.pipeline(self_check::shuffle_probe())?;
+            }
             return Ok(true);
         }
         if let Some(&known) = lock(&self.verdicts).get(&claim) {

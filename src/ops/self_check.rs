@@ -12,14 +12,17 @@ use crate::tensor::{Element, HostTensor, Layout};
 /// Whether a workgroup of eight threads shuffles as one subgroup. Lavapipe reports subgroups of
 /// eight even where its registers have another width.
 pub(super) async fn shuffles_in_eights(runtime: Runtime) -> Result<bool> {
-    let pipeline =
-        runtime.pipeline(Shader::new("kernels/shuffle_probe").buffer("verdicts", true))?;
+    let pipeline = runtime.pipeline(shuffle_probe())?;
     let verdicts = runtime.allocate("verdicts", Layout::new(Element::U32, [8]))?;
     let (mut commands, grid) = (Commands::new(&runtime), Grid { workgroups: 1, work: 1 });
     commands
         .dispatch(&pipeline, &Params::default(), grid, |_| Resource::whole(verdicts.buffer()))?;
     runtime.submit(&commands).await?;
     Ok(runtime.download::<Ix1>(&verdicts).await?.iter().all(|&verdict| verdict == 1.0))
+}
+
+pub(super) fn shuffle_probe() -> Shader {
+    Shader::new("kernels/shuffle_probe").buffer("verdicts", true)
 }
 
 /// Whether attention and a linear map are right on a context that is set to use matrices.

@@ -71,9 +71,11 @@ pub(super) fn matrix_sides(adapter: &wgpu::Adapter) -> Vec<usize> {
 /// Only an adapter lists its matrices, and a shape that it lacks would compile with no error. A
 /// device does not lead back to its adapter, so that is looked for again.
 fn device_sides(info: &wgpu::AdapterInfo) -> Vec<usize> {
-    // Lavapipe lists only the smaller side, but runs both, which lets tests reach both.
-    if info.device_type == DeviceType::Cpu || info.backend == wgpu::Backend::Noop {
-        return vec![8, 16];
+    match (info.device_type, info.backend) {
+        // Lavapipe lists only the smaller side, but runs both, which lets tests reach both.
+        (DeviceType::Cpu, _) => return vec![8, 16],
+        (_, wgpu::Backend::Noop) => return vec![16, 8],
+        _ => {}
     }
     let mut descriptor = wgpu::InstanceDescriptor::new_without_display_handle();
     (descriptor.backends, descriptor.flags) = (info.backend.into(), wgpu::InstanceFlags::empty());

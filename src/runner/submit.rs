@@ -46,7 +46,13 @@ impl Handles {
         let readback = submitted.await?;
         // Browsers poll by themselves, and refuse to wait.
         #[cfg(not(target_family = "wasm"))]
-        super::wait(&self.device).map_err(lost)?;
+        match super::wait(&self.device) {
+            Err(_) if submission.is_trusted => {
+                (submission.read)(&vec![0; readback.size() as usize]);
+                return Ok(None);
+            }
+            waited => waited.map_err(lost)?,
+        }
         receiver.receive().await.ok_or_else(|| lost("no answer"))?.map_err(lost)?;
 
         let bytes = readback.get_mapped_range(..).map_err(lost)?;

@@ -85,6 +85,8 @@ pub(crate) struct Launch {
 pub(crate) struct Submission<'a> {
     pub(crate) pass: Pass,
     pub(crate) is_timed: bool,
+    /// Whether work that never ends reads as zeros, as it must on a driver that only compiles.
+    pub(crate) is_trusted: bool,
     pub(crate) copies: Vec<(Buffer, Range<u64>)>,
     /// Gets the bytes of all the copies, end to end.
     pub(crate) read: &'a mut (dyn FnMut(&[u8]) + Send),

@@ -123,7 +123,8 @@ impl Runtime {
             has_ended |= bytes.ends_with(&ENDED.to_le_bytes());
             read(bytes);
         };
-        let time = self.device.submit(Submission { pass, is_timed, copies, read }).await?;
+        let submission = Submission { pass, is_timed, is_trusted: self.is_trusted, copies, read };
+        let time = self.device.submit(submission).await?;
         if !has_ended {
             let cause =
                 "it reported work as finished that did not end, as after a watchdog's reset";

@@ -139,3 +139,16 @@ fn lists_and_rows_longer_than_the_drivers_loop_limit() {
     }
     assert_right(&ENGINE, &Attention::new().pattern(Pattern::random(keys / 2, 1)), &arrays);
 }
+
+/// `.ci/run widths` repeats it with other subgroup sizes.
+#[test]
+fn shuffles_are_right_at_every_subgroup_width() {
+    let shaw = Attention::new().position(Position::shaw(3, 5));
+    let prompt = cross([1, 2], 70, 75, [16, 16]).with(Input::ShawKeys, noise(&[9, 16], 4));
+    assert_right(&ENGINE.with_tiling(Tiling::Cpu), &shaw, &prompt);
+    assert_right(
+        &ENGINE.with_tiling(Tiling::Gpu),
+        &Attention::new(),
+        &cross([1, 2], 2, 300, [128, 128]),
+    );
+}

@@ -6,8 +6,11 @@ mod drawn;
 mod extremes;
 mod inspection;
 mod layers;
+#[cfg(feature = "case")]
+mod matrix;
 mod pipeline_cache;
 mod placed;
 mod properties;
 mod shuffles;
+mod skipping;
 mod support;

@@ -8,7 +8,7 @@ use crate::drawn::{Drawn, calls, decoding_at_head_size_128, prefill_at_head_size
 use crate::placed::Arena;
 use crate::support::{CRAMPED, ENGINE, PORTABLE, assert_close, seeded, tolerance};
 
-fn check(engine: &Engine, drawn: &Drawn, with_weights: bool) {
+pub(crate) fn check(engine: &Engine, drawn: &Drawn, with_weights: bool) {
     let (attention, arrays) = drawn.build();
     let expected = reference::attend_with_weights(&attention, &arrays).unwrap();
     let expected_weights = expected.weights.unwrap().into_dyn();
@@ -105,5 +105,15 @@ proptest! {
     fn decoding_at_head_size_128_in_both_tilings(drawn in decoding_at_head_size_128()) {
         check(&ENGINE.with_tiling(Tiling::Cpu), &drawn, false);
         check(&PORTABLE.with_tiling(Tiling::Gpu), &drawn, false);
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded(20))]
+
+    /// This device has room for the largest tiles, and subgroups for decoding.
+    #[test]
+    fn gpu_kernels_past_the_default_limits(drawn in prop_oneof![prefill_at_head_size_128(), decoding_at_head_size_128()]) {
+        check(&ENGINE.with_tiling(Tiling::Gpu), &drawn, false);
     }
 }

@@ -36,6 +36,14 @@ pub(crate) fn attention(engine: &Engine) -> Result<()> {
     Ok(())
 }
 
+pub(crate) fn on_matrices(engine: &Engine) -> Result<()> {
+    for path in files("tests/vectors/models", "safetensors") {
+        let case = Case::from_bytes(&std::fs::read(path).unwrap())?;
+        engine.attend_blocking(case.attention(), &case.arrays().map(|_, array| array.cast(Element::F16)))?;
+    }
+    linear(engine, Element::F16, 16, 16)
+}
+
 pub(crate) fn layer_steps(engine: &Engine) -> Result<()> {
     for element in [Element::F32, Element::F16, Element::BF16] {
         // Rows of whole quads, and others.

@@ -25,6 +25,7 @@ pub(crate) static SHADERS: LazyLock<Vec<Shader>> = LazyLock::new(|| {
         ("gpu", DeviceType::DiscreteGpu, wgpu::Features::empty(), Tiling::Gpu),
         ("cpu", DeviceType::Cpu, wgpu::Features::empty(), Tiling::Cpu),
         ("features", DeviceType::Cpu, helpful, Tiling::Cpu),
+        ("features_gpu", DeviceType::DiscreteGpu, wgpu::Features::SUBGROUP, Tiling::Gpu),
     ];
     let mut names = BTreeMap::new();
     for (device, device_type, features, full_size) in devices {
@@ -34,6 +35,15 @@ pub(crate) static SHADERS: LazyLock<Vec<Shader>> = LazyLock::new(|| {
             calls::layer_steps(&engine.with_tiling(tiling)).unwrap();
         }
         block_on(engine.peak_flops()).unwrap();
+        for (name, source) in engine.shaders() {
+            names.entry(source).or_insert(format!("{device}_{name}"));
+        }
+    }
+    // The first has matrices of the side that Metal has, and the second those of other GPUs.
+    let matrices = wgpu::Features::EXPERIMENTAL_COOPERATIVE_MATRIX | wgpu::Features::SHADER_F16;
+    for (device, device_type) in [("features_8", DeviceType::Cpu), ("features_16", DeviceType::DiscreteGpu)] {
+        let engine = open(device_type, matrices | wgpu::Features::SUBGROUP).with_tiling(Tiling::Matrix);
+        calls::on_matrices(&engine).unwrap();
         for (name, source) in engine.shaders() {
             names.entry(source).or_insert(format!("{device}_{name}"));
         }
@@ -51,7 +61,7 @@ pub(crate) fn files(folder: impl AsRef<Path>, extension: &str) -> Vec<PathBuf> {
         .collect()
 }
 
-/// An engine on a device with WebGPU's default limits.
+/// An engine on a device with WebGPU's default limits, or with the memory that matrices need.
 fn open(device_type: DeviceType, required_features: wgpu::Features) -> Engine {
     let mut descriptor = wgpu::InstanceDescriptor::new_without_display_handle();
     descriptor.backends = wgpu::Backends::NOOP;
@@ -62,7 +72,14 @@ fn open(device_type: DeviceType, required_features: wgpu::Features) -> Engine {
         ..wgpu::NoopBackendOptions::enabled()
     };
     let adapter = block_on(wgpu::Instance::new(descriptor).request_adapter(&Default::default()));
-    let descriptor = wgpu::DeviceDescriptor { required_features, ..Default::default() };
+    let mut descriptor = wgpu::DeviceDescriptor { required_features, ..Default::default() };
+    if required_features.contains(wgpu::Features::EXPERIMENTAL_COOPERATIVE_MATRIX) {
+        #[expect(unsafe_code, reason = "wgpu has no other way to enable cooperative matrices")]
+        // SAFETY: this back end runs nothing.
+        let consent = unsafe { wgpu::ExperimentalFeatures::enabled() };
+        descriptor.experimental_features = consent;
+        descriptor.required_limits.max_compute_workgroup_storage_size = 32 << 10;
+    }
     let (device, queue) = block_on(adapter.unwrap().request_device(&descriptor)).unwrap();
     Engine::new(&device, &queue)
 }

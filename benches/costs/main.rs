@@ -1,13 +1,16 @@
 //! Prints the manual's cost ratios. Words on the command line choose the tables whose titles have them.
+//! Each table is timed in both tilings, unless one of the words is `cpu` or `gpu`.
 //!
 //! A table's workloads take turns, so that a busy machine slows them alike. A time is the fastest
 //! run, and a ratio is the median of the ratios within each round.
 
+mod plans;
+#[path = "../workloads/mod.rs"]
 mod workloads;
 
 use std::time::{Duration, Instant};
 
-use wgpu_attention::{Engine, Input, Pattern, wgpu};
+use wgpu_attention::{Engine, Input, Pattern, Tiling};
 use workloads::{Prepared, Workload, is_timed_run};
 
 /// What a table's ratios compare with its first row.
@@ -18,7 +21,7 @@ enum Ratio {
 }
 
 struct Bench {
-    engine: Engine,
+    engines: Vec<(Tiling, Engine)>,
     peak_flops: f64,
     filters: Vec<String>,
 }
@@ -28,8 +31,13 @@ fn main() {
     let peak_flops = pollster::block_on(engine.peak_flops()).unwrap();
     let info = engine.device().adapter_info();
     println!("{}, {}: peak {:.0} GFLOP/s", info.name, info.driver_info, peak_flops / 1e9);
-    let filters = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
-    let bench = Bench { engine, peak_flops, filters };
+    let words = std::env::args().skip(1).filter(|word| !word.starts_with('-'));
+    let (tilings, filters): (Vec<_>, _) = words.partition(|word| ["cpu", "gpu"].contains(&&**word));
+    let engines = [("gpu", Tiling::Gpu), ("cpu", Tiling::Cpu)]
+        .into_iter()
+        .filter(|(name, _)| tilings.is_empty() || tilings.iter().any(|word| word == name))
+        .map(|(_, tiling)| (tiling, engine.with_tiling(tiling)));
+    let bench = Bench { engines: engines.collect(), peak_flops, filters };
 
     let dense = ("dense, 8 × 1,024 × 64", Workload::dense(8, 1024, 64));
     let neighbours = [
@@ -53,7 +61,7 @@ fn main() {
         ("the same with dilation 4", long.clone().pattern(Pattern::dilated_window(256, 256, 4))),
         (
             "undilated, 4 scattered global tokens",
-            long.clone().pattern(window.clone() | long.scattered_tokens()),
+            long.clone().pattern(window.clone() | long.scattered_tokens(4)),
         ),
         ("window 96, 128 global, 3 random blocks", long.pattern(blocks)),
     ];
@@ -67,6 +75,28 @@ fn main() {
     let schemes: Vec<_> = [("none", plain.clone())].into_iter().chain(plain.schemes()).collect();
     bench.table("positions at 4 × 2,048 × 64", Ratio::Time, &schemes);
 
+    let spread = Workload::dense(2, 8192, 64);
+    let with_globals = |tokens| spread.clone().pattern(Pattern::window(64, 64) | tokens);
+    let globals = [
+        ("at the start", with_globals(Pattern::global(0..128))),
+        ("scattered", with_globals(spread.scattered_tokens(128))),
+    ];
+    bench.table("128 global tokens and a window of 64, at 2 × 8,192 × 64", Ratio::Time, &globals);
+
+    let unpadded = Workload::dense(8, 1024, 64);
+    let masks = [
+        ("none", unpadded.clone()),
+        ("key_mask leaves 128", unpadded.clone().padded(&[Input::KeyMask])),
+        ("query_mask too", unpadded.padded(&[Input::KeyMask, Input::QueryMask])),
+    ];
+    bench.table("masks at 8 × 1,024 × 64", Ratio::Time, &masks);
+
+    let dilated = |by| Workload::dense(128, 4096, 16).pattern(Pattern::dilated_window(16, 16, by));
+    let dilations = [("undilated", dilated(1)), ("dilation 128", dilated(128))];
+    bench.table("dilation of a window of 16, at 128 × 4,096 × 16", Ratio::Time, &dilations);
+    bench.each_tiling("planning a causal call, one head of 64", plans::long_causal_call);
+    bench.each_tiling("a prompt of 1,024 through a cached layer, 8 heads of 64", plans::prompt);
+
     let documents =
         [("as a batch", Workload::documents(false)), ("packed", Workload::documents(true))];
     bench.table("16 documents of 4 × 250 × 64", Ratio::Time, &documents);
@@ -78,7 +108,7 @@ fn main() {
         ("no window, 4,096 keys", Workload::decoding(4096)),
     ];
     bench.table("decoding, 32 heads on 8 key heads of 128", Ratio::Time, &steps);
-    bench.recording();
+    bench.each_tiling("recording a decoding step", plans::recording);
 
     let sparse = |tokens| Workload::dense(1, tokens, 64).bigbird(128);
     let lengths = [("100,000 tokens", sparse(100_000)), ("1,000,000 tokens", sparse(1_000_000))];
@@ -90,23 +120,28 @@ fn main() {
 }
 
 impl Bench {
-    fn is_chosen(&self, title: &str) -> bool {
-        self.filters.is_empty() || self.filters.iter().any(|word| title.contains(word))
+    fn each_tiling(&self, title: &str, measure: impl Fn(&Engine)) {
+        if self.filters.is_empty() || self.filters.iter().any(|word| title.contains(word)) {
+            for (tiling, engine) in &self.engines {
+                println!("\n{title}, {tiling:?} tiling");
+                measure(engine);
+            }
+        }
     }
 
     fn table(&self, title: &str, ratio: Ratio, rows: &[(&str, Workload)]) {
-        if !self.is_chosen(title) {
-            return;
-        }
-        let prepared: Vec<_> =
-            rows.iter().map(|(_, workload)| workload.prepare(&self.engine)).collect();
-        let rounds = time_in_rounds(&prepared);
+        self.each_tiling(title, |engine| self.time_rows(engine, ratio, rows));
+    }
+
+    fn time_rows(&self, engine: &Engine, ratio: Ratio, rows: &[(&str, Workload)]) {
+        let prepared: Vec<_> = rows.iter().map(|(_, workload)| workload.prepare(engine)).collect();
+        let rounds = time_in_rounds(&prepared, Prepared::time);
         let (heading, cost): (_, fn(&Prepared, f64) -> f64) = match ratio {
             Ratio::Time => ("time", |_, seconds| seconds),
             Ratio::TimePerOperation => ("a pair", |run, seconds| seconds / run.flops as f64),
         };
         println!(
-            "\n{title}\n{:42} {:>9} {:>8} {:>8} {:>12} {heading:>8}",
+            "{:42} {:>9} {:>8} {:>8} {:>12} {heading:>8}",
             "", "ms", "GFLOP/s", "of peak", "scratch MiB"
         );
         for (index, ((name, _), run)) in rows.iter().zip(&prepared).enumerate() {
@@ -123,46 +158,17 @@ impl Bench {
             );
         }
     }
-
-    /// The host's time to record decoding steps, each at a new length, 32 to a submission as a
-    /// model's layers would be. A software driver has just emptied the caches for the first of them.
-    fn recording(&self) {
-        if !self.is_chosen("recording") {
-            return;
-        }
-        let Prepared { plan, inputs, outputs, .. } = Workload::decoding(4096).prepare(&self.engine);
-        let capacity = inputs.get(Input::K).unwrap().layout().shape()[2];
-        let (device, pipelines) = (self.engine.device(), self.engine.pipeline_count());
-        let (mut all, mut first) = (Vec::new(), Vec::new());
-        for _ in 0..if is_timed_run() { 9 } else { 1 } {
-            let mut encoder = device.create_command_encoder(&Default::default());
-            for length in capacity - 32..capacity {
-                let start = Instant::now();
-                plan.encode(&mut encoder, &inputs.clone().key_lengths([length]), &outputs).unwrap();
-                all.push(start.elapsed().as_secs_f64() * 1e6);
-            }
-            first.push(all[all.len() - 32]);
-            self.engine.queue().submit([encoder.finish()]);
-            device.poll(wgpu::PollType::wait_indefinitely()).unwrap();
-        }
-        let [all, first] = [all, first].map(median);
-        let compiled = self.engine.pipeline_count() - pipelines;
-        println!("\nrecording a decoding step");
-        println!(
-            "median {all:.0} µs, first of a submission {first:.0} µs, {compiled} new pipelines"
-        );
-    }
 }
 
-/// Each round's times in seconds, over ten seconds and at least 21 rounds, or a minute.
-fn time_in_rounds(runs: &[Prepared]) -> Vec<Vec<f64>> {
+/// Each round's times in seconds, over five seconds and at least 21 rounds, or twenty seconds and at least 3.
+fn time_in_rounds<T>(runs: &[T], time: impl Fn(&T) -> Duration) -> Vec<Vec<f64>> {
     let (least_rounds, least_time) =
-        if is_timed_run() { (21, Duration::from_secs(10)) } else { (1, Duration::ZERO) };
+        if is_timed_run() { (21, Duration::from_secs(5)) } else { (1, Duration::ZERO) };
     let (start, mut rounds) = (Instant::now(), Vec::new());
     while (rounds.len() < least_rounds || start.elapsed() < least_time)
-        && start.elapsed() < Duration::from_secs(60)
+        && (start.elapsed() < Duration::from_secs(20) || rounds.len() < 3)
     {
-        rounds.push(runs.iter().map(|run| run.time().as_secs_f64()).collect());
+        rounds.push(runs.iter().map(|run| time(run).as_secs_f64()).collect());
     }
     rounds
 }

@@ -1,0 +1,181 @@
+//! The kernels on cooperative matrices. `.ci/run matrix` runs these on a driver that has them.
+
+use std::sync::LazyLock;
+
+use pollster::block_on;
+use proptest::prelude::*;
+use wgpu_attention::case::Case;
+use wgpu_attention::{
+    Arrays, Attention, Element, Engine, HostTensor, Input, Layer, LayerCall, LayerWeights, Layout,
+    Linear, LinearWeights, Outputs, Tiling, reference, wgpu,
+};
+
+use crate::drawn::calls;
+use crate::properties::check;
+use crate::support::{ENGINE, assert_close, noise, seeded, tolerance};
+
+static AUTO: LazyLock<Engine> = LazyLock::new(|| {
+    #[expect(unsafe_code, reason = "wgpu has no other way to enable cooperative matrices")]
+    // SAFETY: only the crate's own shaders use them.
+    let consent = unsafe { wgpu::ExperimentalFeatures::enabled() };
+    block_on(Engine::open_with_matrices(consent)).unwrap()
+});
+
+fn halves(shape: &[usize], seed: u64) -> HostTensor<'static> {
+    HostTensor::from(noise(shape, seed)).cast(Element::F16)
+}
+
+fn tiles(
+    engine: &Engine,
+    attention: &Attention,
+    arrays: &Arrays<'_>,
+    output: Element,
+) -> Vec<&'static str> {
+    let layouts = arrays.layouts().unwrap();
+    let output = Layout::new(output, attention.shape(&layouts).unwrap().output());
+    engine.plan(attention, &layouts, &Outputs::new(output)).unwrap().tiles()
+}
+
+#[track_caller]
+fn assert_right(engine: &Engine, name: &str, attention: &Attention, arrays: &Arrays<'_>) {
+    let found = engine.attend_blocking(attention, arrays).unwrap();
+    let expected = reference::attend(attention, arrays).unwrap();
+    assert_close(name, &found.output, &expected.output, tolerance(Element::F16));
+    assert_close(name, &found.lse, &expected.lse, tolerance(Element::F32));
+}
+
+/// `WGPU_ATTENTION_CASES` keeps the files whose names start with one of its prefixes.
+#[test]
+#[ignore = "needs cooperative matrices"]
+fn vectors_rounded_to_f16() {
+    let (engine, mut on_matrices) = (AUTO.with_tiling(Tiling::Matrix), 0);
+    let prefixes = std::env::var("WGPU_ATTENTION_CASES").unwrap_or_default();
+    let vectors = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/vectors");
+    for entry in
+        ["models", "edges"].iter().flat_map(|folder| vectors.join(folder).read_dir().unwrap())
+    {
+        let (name, path) =
+            entry.map(|entry| (entry.file_name().into_string().unwrap(), entry.path())).unwrap();
+        if prefixes.split(',').any(|prefix| name.starts_with(prefix)) {
+            let case = Case::from_bytes(&std::fs::read(path).unwrap()).unwrap();
+            let arrays = case.arrays().map(|input, array| match input {
+                Input::Q
+                | Input::K
+                | Input::V
+                | Input::QGlobal
+                | Input::KGlobal
+                | Input::VGlobal => array.cast(Element::F16),
+                _ => array.clone(),
+            });
+            let shape = case.shape();
+            let took_matrices =
+                tiles(&engine, case.attention(), &arrays, Element::F16).contains(&"matrix");
+            assert_eq!(took_matrices, shape.queries * shape.heads / shape.key_heads > 8, "{name}");
+            on_matrices += usize::from(took_matrices);
+            assert_right(&engine, &name, case.attention(), &arrays);
+        }
+    }
+    assert!(on_matrices > 0);
+}
+
+proptest! {
+    #![proptest_config(seeded(80))]
+
+    #[test]
+    #[ignore = "needs cooperative matrices"]
+    fn drawn_calls(mut drawn in calls()) {
+        drawn.variant.elements = (Element::F16, Element::F16);
+        // Lists only add shaders of another kernel, which take long to compile.
+        drawn.parts.retain(|part| !matches!(part, crate::drawn::Part::Random(_, 1)));
+        check(&AUTO.with_tiling(Tiling::Matrix), &drawn, false);
+    }
+}
+
+#[test]
+#[ignore = "needs cooperative matrices"]
+fn enabling_the_feature_is_enough_where_the_output_is_f16() {
+    let arrays =
+        Arrays::new(halves(&[2, 200, 32], 1), halves(&[2, 200, 32], 2), halves(&[2, 200, 32], 3));
+    let causal = Attention::new().causal(true);
+    assert_eq!(tiles(&AUTO, &causal, &arrays, Element::F16), ["matrix"]);
+    assert_right(&AUTO, "output", &causal, &arrays);
+    assert_ne!(tiles(&AUTO, &causal, &arrays, Element::F32), ["matrix"]);
+    assert_eq!(tiles(&AUTO.with_tiling(Tiling::Gpu), &causal, &arrays, Element::F16), ["portable"]);
+}
+
+#[test]
+#[ignore = "needs cooperative matrices"]
+fn faint_keys_count_beside_a_dominant_one() {
+    let keys = 20_000;
+    let k =
+        ndarray::Array2::from_shape_fn((keys, 32), |at| if at == (0, 0) { 17.5_f32 } else { 0.0 });
+    let v = ndarray::Array2::from_shape_fn(
+        (keys, 32),
+        |(key, _)| if key == 0 { 0.0_f32 } else { 1000.0 },
+    );
+    let [q, k, v] = [ndarray::Array2::ones((9, 32)), k, v]
+        .map(|array| HostTensor::from(array).cast(Element::F16));
+    assert_right(
+        &AUTO.with_tiling(Tiling::Matrix),
+        "output",
+        &Attention::new().scale(1.0),
+        &Arrays::new(q, k, v),
+    );
+}
+
+#[test]
+#[ignore = "needs cooperative matrices"]
+fn linear_maps_are_as_exact_as_in_f32() {
+    let engine = AUTO.with_tiling(Tiling::Matrix);
+    for [rows, inner, columns] in [[150, 100, 72], [33, 8, 200]] {
+        let [input, weight, bias] =
+            [halves(&[rows, inner], 1), halves(&[columns, inner], 2), halves(&[columns], 3)];
+        let expected = ndarray::ArrayD::from_shape_fn(vec![rows, columns], |at| {
+            let product =
+                |n| f64::from(input.values()[[at[0], n]]) * f64::from(weight.values()[[at[1], n]]);
+            (0..inner).map(product).sum::<f64>() + f64::from(bias.values()[[at[1]]])
+        });
+        let [input, weight, bias] =
+            [input, weight, bias].map(|array| engine.upload(array).unwrap());
+        let output = engine.allocate(Layout::new(Element::F32, [rows, columns])).unwrap();
+        let linear =
+            Linear::new(&engine, &LinearWeights::new(weight).with_bias(bias), &input, &output)
+                .unwrap();
+        block_on(engine.submit(&linear.recording(&input, &output).unwrap())).unwrap();
+        assert_close("output", &block_on(engine.download(&output)).unwrap(), &expected, 5e-5);
+    }
+    let mut tiled = engine.shaders().into_iter().filter(|(name, _)| name.ends_with("linear_tiled"));
+    assert!(tiled.any(|(_, source)| source.contains("coopMultiplyAdd") && source.contains("bias")));
+}
+
+#[test]
+#[ignore = "needs cooperative matrices"]
+fn a_half_precision_layer_runs_on_matrices() {
+    let [(found, tiles), (expected, _)] =
+        [AUTO.with_tiling(Tiling::Matrix), ENGINE.clone()].map(|engine| {
+            let [q, k, v, out] = [1, 2, 3, 4].map(|seed| {
+                let weight = HostTensor::from(noise(&[64, 64], seed) / 10.0).cast(Element::F16);
+                LinearWeights::new(engine.upload(weight).unwrap())
+            });
+            let x = engine.upload(halves(&[1, 90, 64], 5)).unwrap();
+            let y = engine.allocate(*x.layout()).unwrap();
+            let (layer, weights) =
+                (Layer::full(64, 2).causal(true), LayerWeights::new(q, k, v, out));
+            let plan = engine.plan_layer(&layer, &weights, &LayerCall::new(&x, &y)).unwrap();
+            block_on(engine.submit(&plan.recording(LayerCall::new(&x, &y)).unwrap())).unwrap();
+            (block_on(engine.download(&y)).unwrap(), plan.attention().tiles())
+        });
+    assert_eq!(tiles, ["matrix"]);
+    assert_close("output", &found, &expected, tolerance(Element::F16));
+}
+
+#[test]
+fn a_device_without_matrices_refuses_their_tiling() {
+    let x = halves(&[20, 16], 1);
+    let outcome = ENGINE
+        .with_tiling(Tiling::Matrix)
+        .attend_blocking(&Attention::new(), &Arrays::new(&x, &x, &x));
+    assert!(
+        matches!(&outcome, Err(wgpu_attention::Error::Limit(why)) if why.expected.contains("matrices"))
+    );
+}
