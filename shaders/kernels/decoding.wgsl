@@ -83,13 +83,13 @@ fn main(
         products{{ r }} = add_dots(products{{ r }}, queries[{{ r }}][{{ d }}][lane], keys{{ d }});
   {% endfor %}
 {% endfor %}
-{% for apart in [1, 2, 4, 8, 16, 32] if has_subgroups and apart < lanes %}
-        if {{ apart }}u < shuffled {
+{% if has_subgroups %}
+        for (var apart = 1u; apart < shuffled; apart *= 2u) {
   {% for r in rows %}
-            products{{ r }} += subgroupShuffleXor(products{{ r }}, {{ apart }}u);
+            products{{ r }} += subgroupShuffleXor(products{{ r }}, apart);
   {% endfor %}
         }
-{% endfor %}
+{% endif %}
         if shuffled < LANES {
             workgroupBarrier();
 {% for r in rows %}
