@@ -6,6 +6,7 @@
 {% set each_row, each_quad = range(rows), range(column_quads) %}
 
 {% include "ops/linear.wgsl" %}
+{% include "runtime/multiply.wgsl" %}
 
 const LANES = {{ lanes }}u;
 const ROWS = {{ rows }}u;
@@ -42,7 +43,7 @@ fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index
   {% endfor %}
         );
   {% for r in each_row %}
-        sums{{ r }}_{{ n }} += left{{ r }} * right{{ n }};
+        sums{{ r }}_{{ n }} = add_dots(sums{{ r }}_{{ n }}, left{{ r }}, right{{ n }});
   {% endfor %}
 {% endfor %}
     }
