@@ -1,4 +1,4 @@
-// Writes the log of each record's softmax denominator.
+// Writes each record's softmax denominator: either its log, or its peak and its sum.
 
 {% include "band/rows.wgsl" %}
 {% include "band/totals.wgsl" %}
@@ -9,7 +9,17 @@ fn main(@builtin(global_invocation_id) invocation: vec3u) {
     if record < params.records {
         let row = row_of_record(record);
         let totals = load_totals(row);
+{% if binding.lse is defined %}
         let log_sum = select(log(totals.sum), 0.0, totals.sum == 0.0);
         lse_store(lse_at(vec4u(0u, row.item, row.head, row.index)), totals.peak + log_sum);
+{% else %}
+        // Applying a slope rounds the keys' peak. The sum takes what that loses, up to a bound that
+        // keeps merged sums far from the ends of f32.
+        let highest = load_softmax(partial_at(params.merged_part, record)).peak;
+        let is_of_key = totals.peak == lead(slope_of(row), highest, Score(0.0, 0));
+        let lost = select(0.0, lead(slope_of(row), highest, Score(totals.peak, 0)), is_of_key);
+        let sum = totals.sum * exp(clamp(lost, -32.0, 32.0));
+        statistics_store_quad(statistics_at(row_index(row)), 0u, 2u, vec4f(totals.peak, sum, 0.0, 0.0));
+{% endif %}
     }
 }

@@ -1,8 +1,8 @@
-// Merges attention over two sets of keys: either the outputs, or their log-sum-exps.
+// Merges attention over two sets of keys: either the outputs, or their denominators.
 
 {% include "ops/pointwise.wgsl" %}
 
-// At or below this, a log-sum-exp is that of no key.
+// At or below this, a peak is that of no key.
 const EMPTY = -1e30f;
 
 @compute @workgroup_size(THREADS)
@@ -11,12 +11,20 @@ fn main(@builtin(global_invocation_id) invocation: vec3u) {
     if !is_inside(place) {
         return;
     }
-    let stored = vec2f(first_lse_scalar(first_lse_at(place.row)), second_lse_scalar(second_lse_at(place.row)));
-    let is_empty = stored <= vec2f(EMPTY);
-    let lse = select(stored, vec2f(2.0 * EMPTY), is_empty);
-    let peak = max(lse.x, lse.y);
+{% if binding.first_lse is defined %}
+    // A log-sum-exp is a peak whose sum is 1.
+    let of_first = vec2f(first_lse_scalar(first_lse_at(place.row)), 1.0);
+    let of_second = vec2f(second_lse_scalar(second_lse_at(place.row)), 1.0);
+{% else %}
+    let of_first = first_statistics_quad(first_statistics_at(place.row), 0u, 2u).xy;
+    let of_second = second_statistics_quad(second_statistics_at(place.row), 0u, 2u).xy;
+{% endif %}
+    let is_empty = vec2f(of_first.x, of_second.x) <= vec2f(EMPTY);
+    let peaks = select(vec2f(of_first.x, of_second.x), vec2f(2.0 * EMPTY), is_empty);
+    let sums = select(vec2f(of_first.y, of_second.y), vec2f(1.0), is_empty);
+    let peak = max(peaks.x, peaks.y);
     // The bound keeps the argument where every driver's `exp` is defined.
-    let weights = exp(max(lse - peak, vec2f(-100.0)));
+    let weights = sums * exp(max(peaks - peak, vec2f(-100.0)));
     let total = weights.x + weights.y;
 {% if binding.first is defined %}
     // An empty part may hold NaN.
@@ -24,7 +32,9 @@ fn main(@builtin(global_invocation_id) invocation: vec3u) {
     let other = select(second_quad(second_at(place.row), place.quad, params.shape.w), vec4f(), is_empty.y);
     let merged = one * (weights.x / total) + other * (weights.y / total);
 {% else %}
-    let merged = vec4f(peak + log(total));
+    // Rows of statistics have two numbers, and rows of log-sum-exps one.
+    let statistics = vec4f(peak, select(total, 0.0, all(is_empty)), 0.0, 0.0);
+    let merged = select(vec4f(peak + log(total)), statistics, params.shape.w == 2u);
 {% endif %}
     output_store_quad(output_at(place.row), place.quad, params.shape.w, merged);
 }

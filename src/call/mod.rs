@@ -15,6 +15,7 @@ use crate::tensor::{Element, Extent, Layout, check_shape};
 
 pub(crate) const OUTPUT: &str = "output";
 pub(crate) const LSE: &str = "lse";
+pub(crate) const STATISTICS: &str = "statistics";
 pub(crate) const WEIGHTS: &str = "weights";
 /// The scores that an inspection reads.
 pub(crate) const CONTENT: &str = "content";
@@ -44,6 +45,7 @@ impl Call {
         let (expected, axes): (&[_], _) = match name {
             OUTPUT => (&shape.output().map(Extent::Exactly), [Item, Head, Row, Whole]),
             LSE => (&shape.lse().map(Extent::Exactly), [Whole, Item, Head, Row]),
+            STATISTICS => (&shape.statistics().map(Extent::Exactly), [Item, Head, Row, Whole]),
             _ => (&shape.weights()?.map(Extent::Exactly), [Item, Head, Row, Whole]),
         };
         check_shape(name, layout.shape(), expected)?;

@@ -2,7 +2,7 @@
 //! share a buffer with inputs.
 
 use super::{Form, staged};
-use crate::call::{Binder, Job, LSE, OUTPUT, Recorder, WEIGHTS};
+use crate::call::{Binder, Job, LSE, OUTPUT, Recorder, STATISTICS, WEIGHTS};
 use crate::error::Result;
 use crate::runtime::{Grid, Shader, Storage};
 use crate::terms::{Hook, Terms};
@@ -16,6 +16,7 @@ pub(super) fn shaders(terms: &Terms, binder: &Binder<'_>) -> Vec<(&'static str, 
     let shaders = [
         writing("kernels/output", OUTPUT, binder.quads(OUTPUT)),
         writing("kernels/totals", LSE, binder.scalars(LSE)),
+        writing("kernels/totals", STATISTICS, binder.scalars(STATISTICS)),
     ];
     shaders.into_iter().flatten().collect()
 }
@@ -29,5 +30,6 @@ pub(super) fn record(form: &Form, recorder: &mut Recorder<'_>, has_output: bool)
         recorder.run(job, Grid::plain(records * threads, 2 * value_size / threads))?;
     }
     recorder.run(Job::new(LSE), Grid::plain(records, 8))?;
+    recorder.run(Job::new(STATISTICS), Grid::plain(records, 8))?;
     staged::export(recorder, WEIGHTS)
 }

@@ -1,16 +1,25 @@
-//! Merges partial results by their log-sum-exp.
+//! Merges partial results by their softmax denominators.
 
 use super::Context;
 use super::pointwise::Pointwise;
+use crate::call::{LSE, OUTPUT, STATISTICS, WEIGHTS};
 use crate::error::{Error, Result};
 use crate::runtime::{Commands, Params, Shader, Storage, View, check_buffers, check_in_place};
 use crate::spec::Outputs;
 use crate::tensor::{Element, Layout, check_floats};
 
+/// The names of the tensors of each part, and of the merged result.
+const OUTPUT_NAMES: [&str; 3] = ["first", "second", OUTPUT];
+const LSE_NAMES: [&str; 3] = ["first_lse", "second_lse", LSE];
+const STATISTICS_NAMES: [&str; 3] = ["first_statistics", "second_statistics", STATISTICS];
+
 #[derive(Clone, Debug)]
 pub(crate) struct Merge {
+    /// Otherwise the parts give their denominators as `lse`.
+    by_statistics: bool,
     output: Pointwise,
-    lse: Pointwise,
+    /// Writes `lse` or statistics.
+    denominator: Pointwise,
 }
 
 impl Merge {
@@ -20,18 +29,23 @@ impl Merge {
         second: &Outputs<T>,
         merged: &Outputs<T>,
     ) -> Result<Self> {
-        let [lse, _] = check(first, second, merged)?;
-        let lse = lse.as_ref().as_column();
-        let scalars = Storage::scalars(Element::F32);
-        let of_lse =
-            Shader::new("ops/merge").reads("first_lse", scalars).reads("second_lse", scalars);
-        let of_output = of_lse
+        let results = [first, second, merged];
+        check(results)?;
+        let by_statistics = results.iter().any(|result| result.statistics.is_some());
+        let of_denominator = denominators([first, second], by_statistics)?
+            .into_iter()
+            .fold(Shader::new("ops/merge"), |shader, (name, _)| {
+                shader.reads(name, Storage::scalars(Element::F32))
+            });
+        let of_output = of_denominator
             .clone()
             .reads("first", Storage::quads(first.output.as_ref()))
             .reads("second", Storage::quads(second.output.as_ref()));
+        let scalar = Layout::new(Element::F32, [1]);
         Ok(Self {
+            by_statistics,
             output: Pointwise::new(context, of_output, merged.output.as_ref(), None)?,
-            lse: Pointwise::new(context, of_lse, &lse, None)?,
+            denominator: Pointwise::new(context, of_denominator, &scalar, None)?,
         })
     }
 
@@ -41,46 +55,64 @@ impl Merge {
         second: &Outputs<View>,
         merged: &Outputs<View>,
     ) -> Result<Commands> {
-        let column = |lse: &View| lse.with_layout(lse.layout().as_column());
-        let [first_lse, second_lse] = check(first, second, merged)?.map(column);
-        let merged_lse = merged.lse().map(column);
-        let lses = [("first_lse", &first_lse), ("second_lse", &second_lse)];
-        let inputs = [lses[0], lses[1], ("first", first.output()), ("second", second.output())];
-        let output = ("output", merged.output());
-        let lse = merged_lse.as_ref().map(|lse| ("lse", lse));
-        check_in_place(&inputs, &[output].into_iter().chain(lse).collect::<Vec<_>>())?;
-        check_buffers(&lses, &[output])?;
-        // The output comes first, since it needs the parts' `lse`, which may be overwritten.
-        let commands = self.output.commands(&inputs, output, |_| Params::default())?;
-        match lse {
-            Some(lse) => Ok(commands.then(self.lse.commands(&lses, lse, |_| Params::default())?)),
-            None => Ok(commands),
+        check([first, second, merged])?;
+        let mut named = STATISTICS_NAMES.into_iter().zip([first, second, merged]);
+        if !self.by_statistics
+            && let Some((name, _)) = named.find(|(_, result)| result.statistics.is_some())
+        {
+            return Err(Error::presence(name, "no such tensor, as planned", "one"));
         }
+        let [first, second, merged] = [first, second, merged].map(|result| Outputs {
+            lse: result.lse().map(|lse| lse.with_layout(lse.layout().as_column())),
+            ..result.clone()
+        });
+        let denominators = denominators([&first, &second], self.by_statistics)?;
+        let inputs =
+            [denominators, [("first", first.output()), ("second", second.output())]].concat();
+        // The parts' denominators may be overwritten. In this order, that happens last.
+        let outputs: Vec<_> = merged.named().collect();
+        check_in_place(&inputs, &outputs)?;
+        check_buffers(&denominators, &outputs[..1])?;
+        let no_params = |_: &_| Params::default();
+        let commands = self.output.commands(&inputs, outputs[0], no_params)?;
+        outputs[1..].iter().try_fold(commands, |commands, &output| {
+            Ok(commands.then(self.denominator.commands(&denominators, output, no_params)?))
+        })
     }
 }
 
-/// Checks shapes and types, and returns the `lse` of each part.
-fn check<'a, T: AsRef<Layout>>(
-    first: &'a Outputs<T>,
-    second: &'a Outputs<T>,
-    merged: &Outputs<T>,
-) -> Result<[&'a T; 2]> {
-    let dims = first.output.as_ref().dims();
-    let names = [("first", "first_lse"), ("second", "second_lse"), ("output", "lse")];
-    for ((name, lse_name), result) in names.into_iter().zip([first, second, merged]) {
-        check_floats(name, result.output.as_ref(), &dims)?;
-        if let Some(lse) = result.lse().map(T::as_ref) {
-            if lse.element() != Element::F32 {
-                return Err(Error::element(lse_name, "f32", lse.element()));
-            }
-            check_floats(lse_name, lse, &dims[..3])?;
-        }
-    }
-    if merged.weights.is_some() {
-        return Err(Error::presence("weights", "none, since weights are not merged", "a tensor"));
-    }
-    let lse = |name, part: &'a Outputs<T>| {
-        part.lse().ok_or_else(|| Error::presence(name, "the part's log-sum-exp", "none"))
+/// Checks the shapes and types of both parts and of the merged result.
+fn check<T: AsRef<Layout>>(results: [&Outputs<T>; 3]) -> Result<()> {
+    let dims @ [batch, heads, rows, _] = results[0].output.as_ref().dims();
+    let check_f32 = |name, tensor: Option<&T>, shape: &[usize]| match tensor.map(T::as_ref) {
+        Some(layout) if layout.element() == Element::F32 => check_floats(name, layout, shape),
+        Some(layout) => Err(Error::element(name, "f32", layout.element())),
+        None => Ok(()),
     };
-    Ok([lse("first_lse", first)?, lse("second_lse", second)?])
+    for (index, result) in results.into_iter().enumerate() {
+        check_floats(OUTPUT_NAMES[index], result.output.as_ref(), &dims)?;
+        check_f32(LSE_NAMES[index], result.lse(), &[batch, heads, rows])?;
+        check_f32(STATISTICS_NAMES[index], result.statistics(), &[batch, heads, rows, 2])?;
+    }
+    if results[2].weights.is_some() {
+        return Err(Error::presence(WEIGHTS, "none, since weights are not merged", "a tensor"));
+    }
+    Ok(())
+}
+
+/// The tensor that weighs each part, with its name.
+fn denominators<T>(
+    parts: [&Outputs<T>; 2],
+    by_statistics: bool,
+) -> Result<[(&'static str, &T); 2]> {
+    let of_part = |index: usize| {
+        let (name, tensor, expected) = if by_statistics {
+            let expected = "the part's statistics, in a merge that takes or gives any";
+            (STATISTICS_NAMES[index], parts[index].statistics(), expected)
+        } else {
+            (LSE_NAMES[index], parts[index].lse(), "the part's log-sum-exp")
+        };
+        Ok((name, tensor.ok_or_else(|| Error::presence(name, expected, "none"))?))
+    };
+    Ok([of_part(0)?, of_part(1)?])
 }

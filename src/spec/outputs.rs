@@ -7,13 +7,14 @@ use ndarray::{Array3, Array4};
 pub struct Outputs<T> {
     pub(crate) output: T,
     pub(crate) lse: Option<T>,
+    pub(crate) statistics: Option<T>,
     pub(crate) weights: Option<T>,
 }
 
 impl<T> Outputs<T> {
     /// The attended values, `[B, H, Lq, Dv]`, in any float type.
     pub fn new(output: T) -> Self {
-        Self { output, lse: None, weights: None }
+        Self { output, lse: None, statistics: None, weights: None }
     }
 
     /// Also writes the natural log of each softmax denominator, sink included: f32 `[B, H, Lq]`.
@@ -21,6 +22,16 @@ impl<T> Outputs<T> {
     #[must_use]
     pub fn with_lse(self, lse: T) -> Self {
         Self { lse: Some(lse), ..self }
+    }
+
+    /// Also writes each softmax denominator, sink included, as a peak and a sum: f32 `[B, H, Lq, 2]`.
+    ///
+    /// The denominator is `sum * exp(peak)`, and the peak is near the row's highest score. Unlike
+    /// `lse`, this keeps its precision where all of a row's scores are far from 0, so merge by it.
+    /// Where the denominator is empty, the peak is at or below -1e30 and the sum is 0.
+    #[must_use]
+    pub fn with_statistics(self, statistics: T) -> Self {
+        Self { statistics: Some(statistics), ..self }
     }
 
     /// Also writes the weights, f32 `[B, H, Lq, Lk]`. Only the staged kernel can.
@@ -39,6 +50,11 @@ impl<T> Outputs<T> {
         self.lse.as_ref()
     }
 
+    /// The peaks and sums, if they were asked for.
+    pub fn statistics(&self) -> Option<&T> {
+        self.statistics.as_ref()
+    }
+
     /// The weights, if they were asked for.
     pub fn weights(&self) -> Option<&T> {
         self.weights.as_ref()
@@ -48,15 +64,21 @@ impl<T> Outputs<T> {
         Outputs {
             output: convert(&self.output),
             lse: self.lse().map(&convert),
+            statistics: self.statistics().map(&convert),
             weights: self.weights().map(&convert),
         }
     }
 
     /// Every output with its name in error messages.
     pub(crate) fn named(&self) -> impl Iterator<Item = (&'static str, &T)> {
-        [("output", Some(&self.output)), ("lse", self.lse()), ("weights", self.weights())]
-            .into_iter()
-            .filter_map(|(name, tensor)| Some((name, tensor?)))
+        [
+            ("output", Some(&self.output)),
+            ("lse", self.lse()),
+            ("statistics", self.statistics()),
+            ("weights", self.weights()),
+        ]
+        .into_iter()
+        .filter_map(|(name, tensor)| Some((name, tensor?)))
     }
 }
 

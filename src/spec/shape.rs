@@ -46,6 +46,11 @@ impl Shape {
         [self.batch, self.heads, self.queries]
     }
 
+    /// `[B, H, Lq, 2]`.
+    pub fn statistics(&self) -> [usize; 4] {
+        [self.batch, self.heads, self.queries, 2]
+    }
+
     /// `[B, H, Lq, Lk]`, or an error if that is more than [`MAX_STORED_PAIRS`].
     pub fn weights(&self) -> Result<[usize; 4]> {
         let shape = [self.batch, self.heads, self.queries, self.keys];

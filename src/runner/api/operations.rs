@@ -19,7 +19,7 @@ use crate::tensor::Layout;
 /// let input = engine.upload(array![[1_f32, 10.0]])?;
 /// let output = engine.allocate(Layout::new(Element::F32, [1, 3]))?;
 ///
-/// let compiled = Linear::new(&engine, &weights, &input, &output)?;
+/// let linear = Linear::new(&engine, &weights, &input, &output)?;
 /// engine.submit(&linear.recording(&input, &output)?).await?;
 /// assert_eq!(engine.download(&output).await?, array![[21.0, 43.0, 65.0]].into_dyn());
 /// # Ok::<(), wgpu_attention::Error>(()) }).unwrap();
@@ -88,8 +88,9 @@ impl Rotation {
 /// Merges the results of two calls with the same queries and different keys into the result over
 /// all those keys. Repeat it for more parts.
 ///
-/// Each part needs its [`lse`](Outputs::with_lse). A row in which a part saw no key takes the other
-/// part's result, whatever the empty part's output holds.
+/// Both parts need their [statistics](Outputs::with_statistics), or else both their
+/// [`lse`](Outputs::with_lse), which is less precise where a row's scores are far from 0. A row in
+/// which a part saw no key takes the other part's result, whatever the empty part's output holds.
 #[derive(Clone, Debug)]
 pub struct Merge {
     runtime: Runtime,
@@ -98,7 +99,7 @@ pub struct Merge {
 
 impl Merge {
     /// Compiles for results like these. `T` is [`Layout`] or [`Tensor`]. The outputs' element types
-    /// and alignment stay as planned, and all else may change.
+    /// and alignment stay as planned, as does whether the parts have statistics. All else may change.
     pub fn new<T: AsRef<Layout>>(
         engine: &Engine,
         first: &Outputs<T>,
@@ -111,7 +112,7 @@ impl Merge {
         })
     }
 
-    /// Writes `merged`'s output, and its `lse` if it has one. `merged` may be one of the parts.
+    /// Writes `merged`'s output, and any `lse` and statistics that it has. It may be one of the parts.
     pub fn recording(
         &self,
         first: &Outputs<Tensor>,
