@@ -6,7 +6,7 @@ use safetensors::Dtype;
 use safetensors::tensor::TensorView;
 
 use crate::error::{Error, Result};
-use crate::tensor::{Element, HostTensor, collect_array, stored_floats};
+use crate::tensor::{Element, HostTensor, collect_array, stored_floats, too_many_axes};
 
 pub(super) struct StoredTensor<'a> {
     name: &'static str,
@@ -141,6 +141,9 @@ pub(super) fn with_axes<T, D: Dimension>(name: &str, mut array: ArrayD<T>) -> Re
     let found = format!("{:?}", array.shape());
     while array.ndim() > axes && array.shape()[0] == 1 {
         array.index_axis_inplace(Axis(0), 0);
+    }
+    if axes == 4 && array.ndim() > axes {
+        return Err(too_many_axes(name, array.shape()));
     }
     while array.ndim() < axes {
         array.insert_axis_inplace(Axis(0));

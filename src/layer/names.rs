@@ -12,14 +12,23 @@ use super::Projection;
 ///
 /// let llama = WeightNames::new("q_proj", "k_proj", "v_proj", "o_proj").within("layers.0.self_attn");
 /// let multihead_attention = WeightNames::packed("in_proj_", "out_proj");
+/// let bloom = WeightNames::packed_by_head("query_key_value", "dense");
+/// let gpt2 = WeightNames::packed("c_attn", "c_proj").transposed();
 /// ```
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct WeightNames {
     prefix: String,
     modules: Vec<(Projection, String)>,
-    /// Whether the query's module also holds the key's rows and then the value's.
-    pub(crate) is_packed: bool,
+    /// How the query's module also holds the key's rows and the value's, if it does.
+    pub(super) packing: Option<Packing>,
+    pub(super) is_transposed: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Packing {
+    ByProjection,
+    ByHead,
 }
 
 impl WeightNames {
@@ -27,13 +36,32 @@ impl WeightNames {
     pub fn new(query: &str, key: &str, value: &str, output: &str) -> Self {
         let modules =
             Projection::ALL.into_iter().zip([query, key, value, output].map(String::from));
-        Self { prefix: String::new(), modules: modules.collect(), is_packed: false }
+        Self {
+            prefix: String::new(),
+            modules: modules.collect(),
+            packing: None,
+            is_transposed: false,
+        }
     }
 
     /// One module whose rows are those of the query, the key and the value, in that order.
+    ///
+    /// A module of the same shape may go [by head](Self::packed_by_head) instead, and nothing in a
+    /// checkpoint tells the two apart.
     pub fn packed(query_key_value: &str, output: &str) -> Self {
         let all = query_key_value;
-        Self { is_packed: true, ..Self::new(all, all, all, output) }
+        Self { packing: Some(Packing::ByProjection), ..Self::new(all, all, all, output) }
+    }
+
+    /// One module whose rows go by key head: the queries of each head that reads it, then its key,
+    /// then its value. GPT-NeoX, BLOOM and all forms of Falcon have this order.
+    pub fn packed_by_head(query_key_value: &str, output: &str) -> Self {
+        Self { packing: Some(Packing::ByHead), ..Self::packed(query_key_value, output) }
+    }
+
+    /// Says that every weight is stored as `[inputs, outputs]`, as in GPT-2's `Conv1D` modules.
+    pub fn transposed(self) -> Self {
+        Self { is_transposed: true, ..self }
     }
 
     /// Adds Longformer's global projections.

@@ -1,9 +1,12 @@
 //! The weights of a layer's projections.
 
+use std::ops::Range;
+
+use super::names::Packing;
 use super::{Layer, Projection, WeightNames};
 use crate::error::{Error, Result};
 use crate::ops::{Context, LinearWeights};
-use crate::tensor::Checkpoint;
+use crate::tensor::{Checkpoint, Storing};
 
 #[derive(Clone, Debug)]
 pub(crate) struct LayerWeights {
@@ -19,27 +22,28 @@ impl LayerWeights {
         names: &WeightNames,
     ) -> Result<Self> {
         layer.check()?;
-        let load = |projection, shape| {
+        let load = |projection, shape, rows| {
             let unnamed =
                 || Error::presence(projection, "its name, from WeightNames::global", "none");
-            LinearWeights::load(
-                context,
-                checkpoint,
-                &names.module(projection).ok_or_else(unnamed)?,
-                shape,
-            )
+            let module = names.module(projection).ok_or_else(unnamed)?;
+            let storing = Storing { is_transposed: names.is_transposed, rows };
+            LinearWeights::load_stored(context, checkpoint, &module, shape, storing)
         };
         let mut projections = Vec::new();
-        if names.is_packed {
+        if let Some(packing) = names.packing {
             let [query, key, value] =
                 [0, 1, 2].map(|index| layer.weight_shape(Projection::ALL[index])[0]);
-            let packed = load(Projection::Query, [query + key + value, layer.width])?;
+            let rows = match packing {
+                Packing::ByProjection => None,
+                Packing::ByHead => Some(rows_by_head(layer, [query, key, value])),
+            };
+            let packed = load(Projection::Query, [query + key + value, layer.width], rows)?;
             for outputs in [0..query, query..query + key, query + key..query + key + value] {
                 projections.push(packed.outputs(outputs)?);
             }
         }
         for &projection in &layer.projections()[projections.len()..] {
-            projections.push(load(projection, layer.weight_shape(projection))?);
+            projections.push(load(projection, layer.weight_shape(projection), None)?);
         }
         Ok(Self { projections })
     }
@@ -73,4 +77,15 @@ impl LayerWeights {
         }
         Ok(&self.projections)
     }
+}
+
+/// Where the query's rows, the key's and the value's lie in a module that goes by key head.
+fn rows_by_head(layer: &Layer, outputs: [usize; 3]) -> Vec<Range<usize>> {
+    let (key_heads, _) = layer.heads_of(Projection::Key);
+    let [query, key, value] = outputs.map(|rows| rows / key_heads);
+    let each = query + key + value;
+    let of_all_heads = |rows: Range<usize>| {
+        (0..key_heads).map(move |head| head * each + rows.start..head * each + rows.end)
+    };
+    [0..query, query..query + key, query + key..each].into_iter().flat_map(of_all_heads).collect()
 }

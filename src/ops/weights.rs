@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::Context;
 use crate::error::{Error, Result};
 use crate::runtime::{Named, Usage, View};
-use crate::tensor::{Checkpoint, check_floats};
+use crate::tensor::{Checkpoint, Storing, check_floats};
 
 impl Context {
     /// Copies a checkpoint's tensor, which must have this shape, to the device.
@@ -33,9 +33,23 @@ impl LinearWeights {
         module: &str,
         shape: [usize; 2],
     ) -> Result<Self> {
+        Self::load_stored(context, checkpoint, module, shape, Storing::default())
+    }
+
+    pub(crate) fn load_stored(
+        context: &Context,
+        checkpoint: &Checkpoint<'_>,
+        module: &str,
+        shape: [usize; 2],
+        storing: Storing,
+    ) -> Result<Self> {
+        let load = |name: &str, shape| {
+            let (layout, bytes) = storing.read(checkpoint, name, shape)?;
+            context.runtime.upload_bytes(name, layout, &bytes)
+        };
         let [weight, bias] = ["weight", "bias"].map(|name| parameter(module, name));
-        let weight = context.load(checkpoint, &weight, &shape)?;
-        let bias = checkpoint.contains(&bias).then(|| context.load(checkpoint, &bias, &shape[..1]));
+        let weight = load(&weight, &shape[..])?;
+        let bias = checkpoint.contains(&bias).then(|| load(&bias, &shape[..1]));
         Ok(Self { weight, bias: bias.transpose()? })
     }
 

@@ -2,9 +2,9 @@
 
 use ndarray::{ArrayView1, ArrayView2, ArrayView4, Axis};
 
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::spec::Input;
-use crate::tensor::HostTensor;
+use crate::tensor::{HostTensor, too_many_axes};
 
 /// An input, seen with four axes.
 #[derive(Clone, Copy)]
@@ -19,7 +19,7 @@ impl<'a> Operand<'a> {
         values
             .into_dimensionality()
             .map(Self)
-            .map_err(|_| Error::shape(input, "at most four axes", "more"))
+            .map_err(|_| too_many_axes(input, tensor.values().shape()))
     }
 
     pub(super) fn at(self, index: [usize; 4]) -> f32 {

@@ -1,6 +1,7 @@
 //! Finds weights in safetensors bytes.
 
 use std::borrow::Cow;
+use std::collections::HashMap;
 
 use safetensors::tensor::TensorView;
 use safetensors::{Dtype, SafeTensors};
@@ -8,25 +9,60 @@ use safetensors::{Dtype, SafeTensors};
 use super::{Element, Layout, reserved};
 use crate::error::{Error, Result};
 
-/// The tensors of a safetensors file, by name. It borrows the file's bytes.
-pub struct Checkpoint<'a>(SafeTensors<'a>);
+/// The tensors of a safetensors file or of several shards, by name. It borrows their bytes.
+pub struct Checkpoint<'a>(Vec<SafeTensors<'a>>);
 
 impl<'a> Checkpoint<'a> {
     /// Reads the header, and checks it against the length of the bytes.
+    ///
+    /// For a model in several files, use [`from_shards`](Self::from_shards): a bias that lies in
+    /// another file than its weight would count as absent.
     pub fn new(bytes: &'a [u8]) -> Result<Self> {
         let refused = |error| Error::Format(format!("not a whole safetensors file: {error}"));
-        SafeTensors::deserialize(bytes).map(Self).map_err(refused)
+        Ok(Self(vec![SafeTensors::deserialize(bytes).map_err(refused)?]))
+    }
+
+    /// Reads all the files of a model. A name that is in two of them is refused.
+    pub fn from_shards<S: AsRef<[u8]> + ?Sized + 'a>(
+        shards: impl IntoIterator<Item = &'a S>,
+    ) -> Result<Self> {
+        let read = |(index, bytes): (usize, &'a S)| {
+            SafeTensors::deserialize(bytes.as_ref()).map_err(|error| {
+                Error::Format(format!("shard {index} is not a whole safetensors file: {error}"))
+            })
+        };
+        let shards: Vec<_> = shards.into_iter().enumerate().map(read).collect::<Result<_>>()?;
+        if shards.is_empty() {
+            return Err(Error::presence("shards", "at least one", "none"));
+        }
+        let mut homes = HashMap::new();
+        for (index, shard) in shards.iter().enumerate() {
+            let mut names = shard.names();
+            // The same files then always give the same error.
+            names.sort_unstable();
+            for name in names {
+                if let Some(first) = homes.insert(name, index) {
+                    let found = format!("it in shards {first} and {index}");
+                    return Err(Error::presence(name, "this tensor in one shard", found));
+                }
+            }
+        }
+        Ok(Self(shards))
     }
 
     /// Whether a tensor has this name.
     pub fn contains(&self, name: &str) -> bool {
-        self.0.tensor(name).is_ok()
+        self.find(name).is_some()
+    }
+
+    fn find(&self, name: &str) -> Option<TensorView<'a>> {
+        self.0.iter().find_map(|shard| shard.tensor(name).ok())
     }
 
     /// A tensor's layout and bytes, in whole words. Only f64 changes its type, to f32.
     pub(crate) fn tensor(&self, name: &str, shape: &[usize]) -> Result<(Layout, Cow<'a, [u8]>)> {
-        let absent = |_| Error::presence(name, format!("a tensor of shape {shape:?}"), "none");
-        let view = self.0.tensor(name).map_err(absent)?;
+        let absent = || Error::presence(name, format!("a tensor of shape {shape:?}"), "none");
+        let view = self.find(name).ok_or_else(absent)?;
         if view.shape() != shape {
             let is_transposed = view.shape().iter().eq(shape.iter().rev());
             let found =
@@ -43,7 +79,8 @@ impl<'a> Checkpoint<'a> {
 
 impl std::fmt::Debug for Checkpoint<'_> {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.debug_struct("Checkpoint").field("tensors", &self.0.len()).finish()
+        let tensors: usize = self.0.iter().map(SafeTensors::len).sum();
+        formatter.debug_struct("Checkpoint").field("tensors", &tensors).finish()
     }
 }
 

@@ -5,8 +5,8 @@ use std::ops::Range;
 use half::{bf16, f16};
 use ndarray::{Array, ArrayBase, ArrayView, ArrayViewD, Axis, CowArray, Data, Dimension, IxDyn};
 
-use super::{Element, Layout};
-use crate::error::{Error, Result};
+use super::{Element, Layout, too_many_axes};
+use crate::error::Result;
 
 /// An ndarray of `f32`, `f16`, `bf16` or `bool`, with any strides. Make one with `into`.
 ///
@@ -65,8 +65,7 @@ impl HostTensor<'_> {
     /// The layout that the tensor gets on a device.
     pub(crate) fn layout(&self, name: impl std::fmt::Display) -> Result<Layout> {
         let shape = self.values.shape();
-        Layout::from_shape(self.element, shape)
-            .map_err(|_| Error::shape(name, "at most four axes", format!("{shape:?}")))
+        Layout::from_shape(self.element, shape).map_err(|_| too_many_axes(name, shape))
     }
 }
 

@@ -37,7 +37,7 @@ pub(crate) type Window = [Option<Range<usize>>; 4];
 impl Layout {
     /// A contiguous row-major tensor at the start of its buffer.
     pub fn new<const RANK: usize>(element: Element, shape: [usize; RANK]) -> Self {
-        const { assert!(RANK <= 4, "a tensor has at most four axes") };
+        const { assert!(RANK <= 4, "a tensor has at most four axes: fold the leading ones into one") };
         Self::contiguous(element, RANK, padded(&shape, 1))
     }
 
@@ -53,7 +53,7 @@ impl Layout {
     /// As [`new`](Self::new), for a rank that is known only at run time.
     pub fn from_shape(element: Element, shape: &[usize]) -> Result<Self> {
         if shape.len() > 4 {
-            return Err(Error::shape("a tensor", "at most four axes", format!("{shape:?}")));
+            return Err(too_many_axes("a tensor", shape));
         }
         Ok(Self::contiguous(element, shape.len(), padded(shape, 1)))
     }
@@ -216,6 +216,15 @@ impl std::fmt::Debug for Layout {
         let (element, shape, strides) = (self.element, self.shape(), self.strides());
         write!(formatter, "{element} {shape:?} with strides {strides:?} at {}", self.offset)
     }
+}
+
+/// The refusal of a shape of more than four axes.
+pub(crate) fn too_many_axes(name: impl std::fmt::Display, shape: &[usize]) -> Error {
+    let (leading, kept) = shape.split_at(shape.len().saturating_sub(3));
+    let batch = leading.iter().copied().fold(1, usize::saturating_mul);
+    let folded = [&[batch], kept].concat();
+    let expected = format!("at most four axes (fold the leading ones into one, as {folded:?})");
+    Error::shape(name, expected, format!("{shape:?}"))
 }
 
 fn padded(values: &[usize], fill: usize) -> [usize; 4] {

@@ -7,6 +7,7 @@ mod extent;
 mod host;
 mod layout;
 mod overlap;
+mod storing;
 
 pub(crate) use allocate::{collect_array, reserved};
 pub use checkpoint::Checkpoint;
@@ -16,4 +17,5 @@ pub use element::Element;
 pub(crate) use extent::{Extent, check_floats, check_shape, each_item, with_columns};
 pub use host::HostTensor;
 pub use layout::Layout;
-pub(crate) use layout::Window;
+pub(crate) use layout::{Window, too_many_axes};
+pub(crate) use storing::Storing;
