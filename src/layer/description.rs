@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use ndarray::Array2;
+
 use crate::error::{Error, Result};
 use crate::spec::{
     Attention, CacheShape, MAX_HEAD_SIZE, MAX_LENGTH, Pattern, Position, Rotary, check_size,
@@ -136,6 +138,7 @@ impl Layer {
     }
 
     /// Replaces all that is computed between the projections, a preset's pattern included.
+    #[deprecated(note = "it drops what was set before it: use the setter of each option")]
     pub fn attention(self, attention: Attention) -> Self {
         Self { attention, ..self }
     }
@@ -153,6 +156,27 @@ impl Layer {
     /// Hides the keys after each query's position, and keeps the pattern.
     pub fn causal(self, causal: bool) -> Self {
         Self { attention: self.attention.causal(causal), ..self }
+    }
+
+    /// Multiplies `q·k` by any finite number in place of `1 / sqrt(D)`.
+    pub fn scale(self, scale: f32) -> Self {
+        Self { attention: self.attention.scale(scale), ..self }
+    }
+
+    /// Caps the scaled products, as [`Attention::softcap`] does.
+    pub fn softcap(self, cap: f32) -> Self {
+        Self { attention: self.attention.softcap(cap), ..self }
+    }
+
+    /// Sets the position of the first query, as [`Attention::query_offset`] does. Leave it unset for
+    /// decoding, where the queries must follow the cache's length.
+    pub fn query_offset(self, offset: i64) -> Self {
+        Self { attention: self.attention.query_offset(offset), ..self }
+    }
+
+    /// Packs documents into one sequence, as [`Attention::segment_ids`] does.
+    pub fn segment_ids(self, ids: Array2<i64>) -> Self {
+        Self { attention: self.attention.segment_ids(ids), ..self }
     }
 
     /// Shares each key and value head among `heads / key_heads` query heads.

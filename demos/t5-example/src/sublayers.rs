@@ -3,8 +3,8 @@
 use anyhow::{Result, ensure};
 use wgpu_attention::wgpu::CommandEncoder;
 use wgpu_attention::{
-    Attention, Checkpoint, Element, Engine, Input, KvCache, Layer, LayerCall, LayerPlan,
-    LayerWeights, Layout, Linear, LinearWeights, Position, Tensor, WeightNames,
+    Checkpoint, Element, Engine, Input, KvCache, Layer, LayerCall, LayerPlan, LayerWeights, Layout,
+    Linear, LinearWeights, Position, Tensor, WeightNames,
 };
 
 use crate::config::Config;
@@ -182,7 +182,7 @@ impl Loader<'_> {
 
     fn layer(&self) -> Layer {
         let Config { d_model, num_heads, d_kv, .. } = *self.config;
-        Layer::full(d_model, num_heads).head_size(d_kv).attention(Attention::new().scale(1.0))
+        Layer::full(d_model, num_heads).head_size(d_kv).scale(1.0)
     }
 
     fn cache(&self, capacity: usize) -> Result<KvCache> {

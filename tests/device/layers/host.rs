@@ -105,6 +105,7 @@ impl HostLayer {
         }
     }
 
+    #[expect(deprecated, reason = "the tests give the layer and the reference one description")]
     pub(super) fn layer(&self) -> Layer {
         let layer = Layer::full(self.widths.0, self.heads.0)
             .memory_width(self.widths.1)
