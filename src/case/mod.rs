@@ -24,7 +24,7 @@ mod text;
 use ndarray::{Array4, ArrayView4};
 
 use crate::error::{Error, Result};
-use crate::spec::{Arrays, Attention, Input, Pattern, Position, Shape};
+use crate::spec::{Arrays, Attention, Input, PADDED_LENGTHS, Pattern, Position, Shape};
 use crate::tensor::{Element, Extent, check_shape};
 use container::Container;
 use description::HostTables;
@@ -147,8 +147,11 @@ fn read_arrays(container: &Container) -> Result<Arrays<'static>> {
             arrays = arrays.with(input, values);
         }
     }
-    match container.tensor("key_lengths") {
-        Some(lengths) => Ok(arrays.key_lengths(lengths.lengths()?)),
-        None => Ok(arrays),
+    if let Some(lengths) = container.tensor("key_lengths") {
+        arrays = arrays.key_lengths(lengths.lengths()?);
     }
+    if let Some(lengths) = container.tensor(PADDED_LENGTHS) {
+        arrays = arrays.padded_lengths(lengths.lengths()?);
+    }
+    Ok(arrays)
 }

@@ -2,9 +2,10 @@
 
 use super::description::HostTables;
 use crate::error::{Error, Result};
-use crate::spec::Input;
+use crate::spec::{Input, PADDED_LENGTHS};
 
-const OTHER_TENSORS: [&str; 5] = ["key_lengths", "expected", "query", "key", "value"];
+const OTHER_TENSORS: [&str; 6] =
+    ["key_lengths", PADDED_LENGTHS, "expected", "query", "key", "value"];
 
 /// Below this likeness, from 0 to 1, a name is more likely another word than a misspelling.
 const MISSPELT: f64 = 0.6;

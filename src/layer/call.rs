@@ -16,6 +16,7 @@ pub(crate) struct Operands<T> {
     pub(crate) memory: Option<T>,
     pub(crate) weights: Option<T>,
     pub(crate) extras: Vec<(Input, T)>,
+    pub(crate) padded_lengths: Option<Vec<usize>>,
 }
 
 #[derive(Debug)]
@@ -29,7 +30,14 @@ pub(crate) enum CacheUse<'a> {
 impl<T> LayerCall<'_, T> {
     /// Self-attention with no cache.
     pub(crate) fn new(input: T, output: T) -> Self {
-        let operands = Operands { input, output, memory: None, weights: None, extras: Vec::new() };
+        let operands = Operands {
+            input,
+            output,
+            memory: None,
+            weights: None,
+            extras: Vec::new(),
+            padded_lengths: None,
+        };
         Self { operands, cache: CacheUse::None }
     }
 }
@@ -47,6 +55,7 @@ impl<T> Operands<T> {
             memory: self.memory.as_ref().map(&convert),
             weights: self.weights.as_ref().map(&convert),
             extras: self.extras.iter().map(|(input, tensor)| (*input, convert(tensor))).collect(),
+            padded_lengths: self.padded_lengths.clone(),
         }
     }
 }

@@ -8,7 +8,7 @@ use super::{CacheUse, GlobalForm, Layer, LayerCall, LayerWeights};
 use crate::error::{Error, Result};
 use crate::ops::{Context, KvCache, Plan, Reuse};
 use crate::runtime::{Commands, Scratch, View, check_buffers, check_in_place};
-use crate::spec::Input;
+use crate::spec::{Input, PADDED_LENGTHS};
 use crate::tensor::{Layout, check_floats};
 
 #[derive(Debug)]
@@ -84,6 +84,9 @@ impl LayerPlan {
             }
             _ => check_shapes(&projections.layer, operands, cache.get())?,
         }
+        if let (CacheUse::Append(cache, counts), None) = (&*cache, &operands.memory) {
+            check_query_offset(&projections.layer, input.layout().dims()[2], cache, *counts)?;
+        }
         self.check_buffers(operands, cache.get())?;
         let keys = match cache {
             CacheUse::None => projections.keys_and_values(source, &[0])?,
@@ -144,7 +147,30 @@ fn check_queries(layer: &Layer, operands: &Operands<View>, cache: Option<&KvCach
     if let Some(own) = roles.find(|input| [Q, K, V, QGlobal, KGlobal, VGlobal].contains(input)) {
         return Err(Error::presence(own, "none, since the layer projects its own", "one"));
     }
+    if operands.padded_lengths.is_some() && (cache.is_some() || operands.memory.is_some()) {
+        let found = if cache.is_some() { "a cache" } else { "a memory" };
+        return Err(Error::presence(PADDED_LENGTHS, "self-attention with no cache", found));
+    }
     cache.map_or(Ok(()), |cache| check_cache(layer, cache, batch))
+}
+
+/// In self-attention, each token's query must stand where its key is appended.
+fn check_query_offset(
+    layer: &Layer,
+    rows: usize,
+    cache: &KvCache,
+    counts: Option<&[usize]>,
+) -> Result<()> {
+    let Some(offset) = layer.attention.query_offset else { return Ok(()) };
+    let lengths = cache.lengths_after(rows, counts.unwrap_or(&[rows]))?;
+    for (item, own) in Projections::last_positions(&lengths, rows as u64).into_iter().enumerate() {
+        // The output of an item that takes no rows has no meaning.
+        if own != offset && lengths[item] > cache.lengths[item] {
+            let expected = format!("none, or {own}, where item {item} appends these tokens' keys");
+            return Err(Error::value("query_offset", expected, offset));
+        }
+    }
+    Ok(())
 }
 
 fn check_tokens(name: &str, tokens: &Layout, batch: usize, width: usize) -> Result<()> {

@@ -75,6 +75,9 @@ impl Projections {
                 .with(Input::KGlobal, self.heads(KeyGlobal, source)?)
                 .with(Input::VGlobal, self.heads(ValueGlobal, source)?);
         }
+        if let Some(lengths) = &operands.padded_lengths {
+            inputs = inputs.padded_lengths(lengths.iter().copied());
+        }
         let inputs =
             operands.extras.iter().fold(inputs, |all, (role, extra)| all.with(*role, extra));
         let weights = operands.weights.clone();

@@ -9,7 +9,7 @@ use crate::tensor::Layout;
 
 /// The pairs that a pattern and `causal` allow at given lengths. It needs no device.
 ///
-/// Padding masks, key lengths, segments and `bias` may hide some of these pairs in a call.
+/// Padding masks, lengths, segments and `bias` may hide some of these pairs in a call.
 ///
 /// ```
 /// use wgpu_attention::{Attention, Coverage, Pattern};
@@ -40,13 +40,19 @@ impl Coverage {
         let shape =
             Shape { batch, heads, key_heads: 1, queries, keys, head_size: 1, value_size: 1 };
         attention.check_settings(&shape)?;
-        Ok(Self { visibility: Visibility::new(&attention, shape, &Filled::All)? })
+        Self::checked(Visibility::new(&attention, shape, &Filled::All)?)
     }
 
     /// For a call with these inputs.
     pub fn of<T: AsRef<Layout>>(attention: &Attention, inputs: &Inputs<T>) -> Result<Self> {
         let shape = attention.shape(inputs)?;
-        Ok(Self { visibility: Visibility::new(attention, shape, &inputs.filled)? })
+        Self::checked(Visibility::new(attention, shape, &inputs.filled)?)
+    }
+
+    /// Counting pairs cannot fail, so a draw that it would never finish is refused here.
+    fn checked(visibility: Visibility) -> Result<Self> {
+        visibility.check_counted_draws()?;
+        Ok(Self { visibility })
     }
 
     /// The number of pairs, each counted once, over all batch items and heads.

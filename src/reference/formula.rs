@@ -84,7 +84,7 @@ impl<'a> Formula<'a> {
         let is_padding = |mask: Option<Operand>, index| {
             mask.is_some_and(|mask| mask.at([0, 0, item, index]) == 0.0)
         };
-        if is_padding(self.operand(Input::QueryMask), row) {
+        if query.is_padding() || is_padding(self.operand(Input::QueryMask), row) {
             return Vec::new();
         }
         let q = self.projection(query, [Input::Q, Input::QGlobal], head);

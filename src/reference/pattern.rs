@@ -38,6 +38,10 @@ impl<'a> Query<'a> {
         }
     }
 
+    pub(super) fn is_padding(&self) -> bool {
+        self.stream.is_padding(self.item, self.row)
+    }
+
     pub(super) fn stored_keys(&self) -> impl Iterator<Item = Key> {
         self.stream.stored(self.item).map(|position| self.stream.key(position))
     }

@@ -27,12 +27,13 @@ impl<'a> Stream<'a> {
         let capacity = shape.keys as i64;
         let extent = match filled {
             Filled::Ring(lengths) => lengths.iter().fold(capacity, |most, &n| most.max(n as i64)),
-            Filled::All | Filled::Prefix(_) => capacity,
+            Filled::All | Filled::Prefix(_) | Filled::Padded(_) => capacity,
         };
         if extent > capacity {
             check_wrapped(attention, extent)?;
         }
-        let (query_offset, queries) = (attention.query_offset, shape.queries as i64);
+        let query_offset = if filled.is_padded() { Some(0) } else { attention.query_offset };
+        let queries = shape.queries as i64;
         Ok(Self { filled, query_offset, queries, capacity, extent })
     }
 
@@ -40,11 +41,15 @@ impl<'a> Stream<'a> {
         row as i64 + self.query_offset.unwrap_or(self.stored(item).end - self.queries)
     }
 
+    pub(super) fn is_padding(&self, item: usize, row: usize) -> bool {
+        matches!(self.filled, Filled::Padded(lengths) if row >= lengths[item])
+    }
+
     /// The positions of the keys that the tensors hold.
     pub(super) fn stored(&self, item: usize) -> Range<i64> {
         let length = match self.filled {
             Filled::All => self.capacity,
-            Filled::Prefix(lengths) => lengths[item] as i64,
+            Filled::Prefix(lengths) | Filled::Padded(lengths) => lengths[item] as i64,
             Filled::Ring(lengths) => lengths[item] as i64,
         };
         (length - self.capacity).max(0)..length

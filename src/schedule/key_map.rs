@@ -44,10 +44,20 @@ impl KeyMap {
     pub(crate) fn held(&self, item: usize) -> Range<i64> {
         let length = match &self.filled {
             Filled::All => self.capacity,
-            Filled::Prefix(lengths) => lengths[item] as i64,
+            Filled::Prefix(lengths) | Filled::Padded(lengths) => lengths[item] as i64,
             Filled::Ring(lengths) => lengths[item] as i64,
         };
         (length - self.capacity).max(0)..length
+    }
+
+    /// Where an item's rows end, unless the call has a query offset.
+    pub(super) fn end_of_rows(&self, item: usize) -> i64 {
+        if self.filled.is_padded() { self.capacity } else { self.held(item).end }
+    }
+
+    /// Whether a row is past its item's length in a padded batch.
+    pub(super) fn is_padding(&self, item: usize, row: usize) -> bool {
+        self.filled.is_padded() && row as i64 >= self.held(item).end
     }
 
     pub(super) fn varies_by_item(&self, items: usize) -> bool {

@@ -51,7 +51,7 @@ impl Span {
     }
 
     /// Appends what is left of the span outside `holes`, which are sorted and disjoint.
-    fn subtract(&self, holes: &[Span], rest: &mut Vec<Span>) {
+    pub(super) fn subtract(&self, holes: &[Span], rest: &mut Vec<Span>) {
         let mut from = self.start;
         let ahead = &holes[holes.partition_point(|hole| hole.end <= self.start)..];
         for hole in ahead.iter().take_while(|hole| hole.start < self.end) {
@@ -162,6 +162,14 @@ impl RowKeys {
         }
         self.listed.sort_unstable();
         self.listed.dedup();
+    }
+
+    /// Adds every key below `end`.
+    pub(crate) fn fill(&mut self, end: i64) {
+        self.plain.push(Span::plain(0..end));
+        self.settle(end);
+        self.dilated.clear();
+        self.listed.clear();
     }
 
     /// Keeps only the keys in `allowed`, which is sorted and disjoint.

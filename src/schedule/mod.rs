@@ -4,6 +4,7 @@
 //! two [bands](Band), whose schedules spell out every key to visit, so kernels know no patterns.
 
 mod band;
+mod draw_limit;
 mod geometry;
 mod key_map;
 mod keys;

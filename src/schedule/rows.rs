@@ -3,7 +3,7 @@
 use ndarray::s;
 
 use super::keys::{RowKeys, Span, equal_runs, reach, set_spans};
-use super::random::draw_blocks;
+use super::random::Candidates;
 use super::visibility::Visibility;
 use crate::error::Result;
 use crate::spec::Part;
@@ -29,6 +29,10 @@ impl<'a> RowReader<'a> {
 
     /// The keys that no host value hides.
     pub(crate) fn visible(&mut self, item: usize, head: usize, row: usize) -> Result<&RowKeys> {
+        if self.visibility.key_map.is_padding(item, row) {
+            self.keys.clear();
+            return Ok(&self.keys);
+        }
         self.named(item, head, row);
         self.visibility.hide(item, self.visibility.position(item, row), &mut self.keys)?;
         Ok(&self.keys)
@@ -51,8 +55,13 @@ impl<'a> RowReader<'a> {
         visibility.add_windows(position, &mut self.keys);
         for part in visibility.parts() {
             if let Part::Random { count, block: 1, seed } = *part {
-                let drawn = draw_blocks(visibility, count, 1, seed, position, &mut self.excluded);
-                self.keys.add_listed(&drawn);
+                let candidates = Candidates::new(visibility, 1, position, &mut self.excluded);
+                if candidates.are_all_taken(count) {
+                    // The row already has the keys that are not candidates.
+                    self.keys.fill(end);
+                } else {
+                    self.keys.add_listed(&candidates.draw(count, seed));
+                }
             }
         }
         &self.keys
@@ -72,10 +81,10 @@ impl<'a> RowReader<'a> {
                 let size = reach(block, 1);
                 let positions = position.div_euclid(size);
                 add_block((0, positions), &mut || {
-                    let drawn = draw_blocks(visibility, count, size, seed, positions, excluded);
+                    let candidates = Candidates::new(visibility, size, positions, excluded);
+                    let drawn = candidates.draw_spans(count, seed).into_iter();
                     drawn
-                        .iter()
-                        .map(|block| Span::plain(block * size..(block + 1) * size))
+                        .map(|blocks| Span::plain(blocks.start * size..blocks.end * size))
                         .collect()
                 });
             }

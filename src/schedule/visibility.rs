@@ -88,7 +88,7 @@ impl Visibility {
     }
 
     pub(crate) fn position(&self, item: usize, row: usize) -> i64 {
-        let last_positions = || self.key_map.held(item).end - self.shape.queries as i64;
+        let last_positions = || self.key_map.end_of_rows(item) - self.shape.queries as i64;
         row as i64 + self.attention.query_offset.unwrap_or_else(last_positions)
     }
 

@@ -8,6 +8,9 @@ use crate::tensor::{Extent, HostTensor, Layout, check_shape};
 /// The most keys that a ring may have had. It leaves room to add a window to a position.
 pub(crate) const MAX_STREAM: u64 = 1 << 60;
 
+/// The name in case files and error messages.
+pub(crate) const PADDED_LENGTHS: &str = "padded_lengths";
+
 /// The role of an input tensor.
 ///
 /// Shapes use `B` batch items, `H` heads, `Hkv` key heads, `Lq` queries, `Lk` keys, and head sizes
@@ -17,9 +20,9 @@ pub(crate) const MAX_STREAM: u64 = 1 << 60;
 pub enum Input {
     /// Queries, `[B, H, Lq, D]`.
     Q,
-    /// Keys, `[B, Hkv, Lk, D]`. Head `h` reads key head `h / (H / Hkv)`.
+    /// Keys, `[B or 1, Hkv, Lk, D]`. Head `h` reads key head `h / (H / Hkv)`.
     K,
-    /// Values, `[B, Hkv, Lk, Dv]`.
+    /// Values, `[B or 1, Hkv, Lk, Dv]`.
     V,
     /// Added to the scores, `[B, H, Lq, Lk]`; any axis may be 1. At or below -1e30 it hides the key.
     Bias,
@@ -108,6 +111,8 @@ impl std::fmt::Display for Input {
 pub struct Inputs<T> {
     tensors: BTreeMap<Input, T>,
     pub(crate) filled: Filled,
+    /// Whether both padded lengths and the lengths of keys were given, which a call refuses.
+    pub(crate) has_both_lengths: bool,
 }
 
 /// Inputs in host memory.
@@ -125,13 +130,25 @@ pub(crate) enum Filled {
     Prefix(Vec<usize>),
     /// The last `Lk` of so many, for each batch item, with key `j` in slot `j % Lk`.
     Ring(Vec<u64>),
+    /// The first so many, for each batch item, which has only that many queries too.
+    Padded(Vec<usize>),
+}
+
+impl Filled {
+    pub(crate) fn is_cache(&self) -> bool {
+        matches!(self, Self::Prefix(_) | Self::Ring(_))
+    }
+
+    pub(crate) fn is_padded(&self) -> bool {
+        matches!(self, Self::Padded(_))
+    }
 }
 
 impl<T> Inputs<T> {
     /// The three inputs that every call has.
     pub fn new(q: impl Into<T>, k: impl Into<T>, v: impl Into<T>) -> Self {
         let tensors = [(Input::Q, q.into()), (Input::K, k.into()), (Input::V, v.into())];
-        Self { tensors: tensors.into(), filled: Filled::All }
+        Self { tensors: tensors.into(), filled: Filled::All, has_both_lengths: false }
     }
 
     /// Adds an input, or replaces it.
@@ -143,10 +160,11 @@ impl<T> Inputs<T> {
 
     /// Says how many keys each batch item has. The slots after them may hold anything.
     ///
-    /// Unless the call has a query offset, each item's queries stand at its last positions.
+    /// Unless the call has a query offset, each item's queries stand at its last positions. That
+    /// suits a cache. For an encoder's batch, use [`padded_lengths`](Self::padded_lengths).
     #[must_use]
     pub fn key_lengths(self, lengths: impl IntoIterator<Item = usize>) -> Self {
-        Self { filled: Filled::Prefix(lengths.into_iter().collect()), ..self }
+        self.filled_as(Filled::Prefix(lengths.into_iter().collect()))
     }
 
     /// As [`key_lengths`](Self::key_lengths), for a ring that holds only the last `Lk` keys of each
@@ -155,7 +173,24 @@ impl<T> Inputs<T> {
     /// A call whose pattern names a key that has been overwritten is refused.
     #[must_use]
     pub fn ring_lengths(self, lengths: impl IntoIterator<Item = u64>) -> Self {
-        Self { filled: Filled::Ring(lengths.into_iter().collect()), ..self }
+        self.filled_as(Filled::Ring(lengths.into_iter().collect()))
+    }
+
+    /// Says how many tokens each item has, in self-attention over a batch that is padded at the end.
+    ///
+    /// Row `r` stands at position `r`. The padded keys are hidden, and the padded rows are skipped
+    /// and give zeros. Both may hold anything. The call needs `Lq = Lk`, no query offset other
+    /// than 0, and no other lengths.
+    #[must_use]
+    pub fn padded_lengths(self, lengths: impl IntoIterator<Item = usize>) -> Self {
+        self.filled_as(Filled::Padded(lengths.into_iter().collect()))
+    }
+
+    fn filled_as(self, filled: Filled) -> Self {
+        let both = [&self.filled, &filled];
+        let is_mixed =
+            both.into_iter().any(Filled::is_cache) && both.into_iter().any(Filled::is_padded);
+        Self { filled, has_both_lengths: self.has_both_lengths || is_mixed, ..self }
     }
 
     /// The tensor in a role, if there is one.
@@ -171,7 +206,7 @@ impl<T> Inputs<T> {
     /// Converts every tensor, and keeps the roles and lengths.
     pub fn map<'a, U>(&'a self, mut convert: impl FnMut(Input, &'a T) -> U) -> Inputs<U> {
         let tensors = self.iter().map(|(input, tensor)| (input, convert(input, tensor))).collect();
-        Inputs { tensors, filled: self.filled.clone() }
+        self.with_tensors(tensors)
     }
 
     /// As [`map`](Self::map), for a conversion that can fail.
@@ -180,7 +215,11 @@ impl<T> Inputs<T> {
         mut convert: impl FnMut(Input, &'a T) -> Result<U, E>,
     ) -> Result<Inputs<U>, E> {
         let tensors = self.iter().map(|(input, tensor)| Ok((input, convert(input, tensor)?)));
-        Ok(Inputs { tensors: tensors.collect::<Result<_, E>>()?, filled: self.filled.clone() })
+        Ok(self.with_tensors(tensors.collect::<Result<_, E>>()?))
+    }
+
+    fn with_tensors<U>(&self, tensors: BTreeMap<Input, U>) -> Inputs<U> {
+        Inputs { tensors, filled: self.filled.clone(), has_both_lengths: self.has_both_lengths }
     }
 
     pub(crate) fn remove(&mut self, input: Input) {

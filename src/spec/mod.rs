@@ -13,7 +13,7 @@ mod shape;
 pub use attention::Attention;
 pub use cache_shape::CacheShape;
 pub use inputs::{Arrays, Input, Inputs, Layouts};
-pub(crate) use inputs::{Filled, MAX_STREAM};
+pub(crate) use inputs::{Filled, MAX_STREAM, PADDED_LENGTHS};
 pub use inspection::Inspection;
 pub use outputs::{Attended, Outputs};
 pub use pattern::Pattern;

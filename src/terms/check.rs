@@ -5,7 +5,8 @@ use crate::call::Operand;
 use crate::error::{Error, Result};
 use crate::schedule::Axis;
 use crate::spec::{
-    Attention, Filled, Input, Inputs, Layouts, MAX_HEAD_SIZE, MAX_LENGTH, MAX_STREAM, Shape,
+    Attention, Filled, Input, Inputs, Layouts, MAX_HEAD_SIZE, MAX_LENGTH, MAX_STREAM,
+    PADDED_LENGTHS, Shape,
 };
 use crate::tensor::Extent::{Exactly, OrOne};
 use crate::tensor::{Layout, check_shape};
@@ -34,6 +35,7 @@ impl Attention {
             kind.check_needed(&layouts)?;
             term.check(&layouts, &shape)?;
         }
+        self.check_padding(&layouts, &shape)?;
         check_filled(&layouts.filled, &shape)?;
         self.check_settings(&shape)?;
         Ok(shape)
@@ -59,6 +61,28 @@ impl Attention {
             check_shape("segment_ids", ids.shape(), &[OrOne(shape.batch), Exactly(shape.keys)])?;
         }
         self.pattern.check(shape)
+    }
+
+    /// Padded lengths count queries and keys alike, so those must be the same tokens.
+    fn check_padding(&self, layouts: &Layouts, shape: &Shape) -> Result<()> {
+        if layouts.has_both_lengths {
+            let expected = "none beside key_lengths or a cache";
+            return Err(Error::presence(PADDED_LENGTHS, expected, "both"));
+        }
+        if !layouts.filled.is_padded() {
+            return Ok(());
+        }
+        if shape.queries != shape.keys {
+            let expected = "as many queries as keys (otherwise use key_mask and query_mask)";
+            let found = format!("{} queries and {} keys", shape.queries, shape.keys);
+            return Err(Error::shape(PADDED_LENGTHS, expected, found));
+        }
+        match self.query_offset {
+            None | Some(0) => Ok(()),
+            Some(offset) => {
+                Err(Error::value("query_offset", "none or 0 with padded_lengths", offset))
+            }
+        }
     }
 
     fn check_global_inputs(&self, layouts: &Layouts) -> Result<()> {
@@ -124,8 +148,8 @@ fn check_projections(layouts: &Layouts, shape: &Shape) -> Result<()> {
     let &Shape { batch, heads, key_heads, queries, keys, head_size, value_size } = shape;
     let expected = [
         [batch, heads, queries, head_size].map(Exactly),
-        [batch, key_heads, keys, head_size].map(Exactly),
-        [batch, key_heads, keys, value_size].map(Exactly),
+        [OrOne(batch), Exactly(key_heads), Exactly(keys), Exactly(head_size)],
+        [OrOne(batch), Exactly(key_heads), Exactly(keys), Exactly(value_size)],
     ];
     let inputs = [Input::Q, Input::K, Input::V].into_iter().chain(GLOBAL_INPUTS);
     inputs
@@ -155,7 +179,7 @@ fn read_shape(layouts: &Layouts) -> Result<Shape> {
 fn check_filled(filled: &Filled, shape: &Shape) -> Result<()> {
     let (items, longest, most) = match filled {
         Filled::All => return Ok(()),
-        Filled::Prefix(lengths) => {
+        Filled::Prefix(lengths) | Filled::Padded(lengths) => {
             (lengths.len(), lengths.iter().max().map(|&n| n as u64), shape.keys as u64)
         }
         Filled::Ring(lengths) => {
@@ -163,10 +187,15 @@ fn check_filled(filled: &Filled, shape: &Shape) -> Result<()> {
             (lengths.len(), lengths.iter().max().copied(), most)
         }
     };
-    check_shape("key_lengths", &[items], &[Exactly(shape.batch)])?;
+    let (name, bound) = if filled.is_padded() {
+        (PADDED_LENGTHS, "the number of tokens")
+    } else {
+        ("key_lengths", "the capacity")
+    };
+    check_shape(name, &[items], &[Exactly(shape.batch)])?;
     match longest {
         Some(length) if length > most => {
-            Err(Error::value("key_lengths", format!("at most the capacity, {most}"), length))
+            Err(Error::value(name, format!("at most {bound}, {most}"), length))
         }
         _ => Ok(()),
     }

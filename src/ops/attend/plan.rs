@@ -10,7 +10,7 @@ use crate::kernels::{Form, Kernel, Tiling, Workload, check_staged, choose};
 use crate::ops::Context;
 use crate::runtime::{Commands, Runtime, View, check_buffers, lock};
 use crate::schedule::Visibility;
-use crate::spec::{Attention, Filled, Inputs, Layouts, Outputs, Shape};
+use crate::spec::{Attention, Inputs, Layouts, Outputs, Shape};
 use crate::tensor::{Element, Layout};
 use crate::terms::{Terms, operand};
 
@@ -91,8 +91,8 @@ impl Plan {
         for operand in call.operands.iter().rev() {
             runtime.check_buffer_size(operand.name, operand.layout.buffer_size())?;
         }
-        let visibility = Visibility::new(attention, call.shape, &call.filled)?;
-        let has_cache = call.filled != Filled::All;
+        let visibility = visibility_of(attention, call)?;
+        let has_cache = call.filled.is_cache();
         // Tensor cores round the weights to f16, which an f32 output would show.
         let is_half =
             |name| call.layout(name).is_none_or(|layout| layout.element() == Element::F16);
@@ -149,7 +149,7 @@ impl Plan {
             if self.kernel() == Kernel::Staged {
                 check_staged(call)?;
             }
-            let visibility = Visibility::new(attention, call.shape, &call.filled)?;
+            let visibility = visibility_of(attention, call)?;
             latest = Scheduled::new(
                 runtime,
                 attention,
@@ -184,4 +184,11 @@ impl Plan {
     pub(crate) fn scratch_bytes(&self) -> u64 {
         lock(&self.latest).scratch_bytes()
     }
+}
+
+/// Refuses a call whose schedule would take too long to make.
+fn visibility_of(attention: &Attention, call: &Call) -> Result<Visibility> {
+    let visibility = Visibility::new(attention, call.shape, &call.filled)?;
+    visibility.check_scheduled_draws(call.rows.clone())?;
+    Ok(visibility)
 }

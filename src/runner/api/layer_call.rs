@@ -30,6 +30,9 @@ impl<'a, T: Clone> LayerCall<'a, T> {
     }
 
     /// Appends this call's keys and values to a cache, and attends to all that it then holds.
+    ///
+    /// In self-attention, a query offset that puts the queries elsewhere than their own keys is
+    /// refused.
     pub fn appending(self, cache: &'a mut KvCache) -> Self {
         self.using(CacheUse::Append(&mut cache.cache, None))
     }
@@ -49,6 +52,16 @@ impl<'a, T: Clone> LayerCall<'a, T> {
     /// `Lk` is its capacity.
     pub fn with(mut self, input: Input, tensor: &T) -> Self {
         self.0.operands.extras.push((input, tensor.clone()));
+        self
+    }
+
+    /// Says how many tokens each item has, in a batch that is padded at the end, as
+    /// [`Inputs::padded_lengths`](crate::Inputs::padded_lengths) does. The padded rows of the input
+    /// may hold anything, and those of the output get the output projection's bias, or zeros.
+    ///
+    /// A call with a memory or a cache is refused.
+    pub fn padded_lengths(mut self, lengths: impl IntoIterator<Item = usize>) -> Self {
+        self.0.operands.padded_lengths = Some(lengths.into_iter().collect());
         self
     }
 
