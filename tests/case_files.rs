@@ -277,3 +277,23 @@ proptest! {
         read_and_compute(&file.described(&description).bytes())?;
     }
 }
+
+#[test]
+fn padded_lengths_leave_the_queries_in_place() {
+    let file = File::plain(3, 1)
+        .described(r#"{"causal": true}"#)
+        .with("v", F32, &[3, 1], &[2.0, 4.0, f64::NAN])
+        .with("padded_lengths", I64, &[1], &[2.0])
+        .with("expected", F32, &[3, 1], &[2.0, 3.0, 0.0]);
+    assert_clean(&file);
+    assert_refused(
+        &file.with("key_lengths", I64, &[1], &[2.0]).bytes(),
+        &["padded_lengths", "key_lengths"],
+    );
+}
+
+#[test]
+fn a_mask_of_five_axes_is_told_how_to_fold() {
+    let file = File::plain(3, 1).with("mask", BOOL, &[2, 3, 1, 3, 3], &[1.0]);
+    assert_refused(&file.bytes(), &["mask", "four axes", "[6, 1, 3, 3]"]);
+}

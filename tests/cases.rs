@@ -1,4 +1,4 @@
-//! Every vector in `models/` and `edges/`, on every kernel.
+//! Every vector in `models/`, `edges/` and `faults/`, on every kernel.
 //!
 //! `WGPU_ATTENTION_CASES=t5,half` keeps the files whose names start with one of those prefixes.
 
@@ -10,7 +10,7 @@ use wgpu_attention::ndarray::{Array3, Zip};
 use wgpu_attention::{Engine, Kernel, Result, Tiling, reference};
 
 fn chosen_cases() -> Vec<(String, Case)> {
-    let mut paths: Vec<_> = ["models", "edges"]
+    let mut paths: Vec<_> = ["models", "edges", "faults"]
         .iter()
         .flat_map(|folder| files::vectors().join(folder).read_dir().unwrap())
         .map(|entry| entry.unwrap().path())

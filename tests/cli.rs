@@ -398,3 +398,12 @@ mod open_files {
         assert_eq!(stderr, "");
     }
 }
+
+#[test]
+fn too_many_random_keys_are_refused() {
+    let pattern = r#"{"pattern": [{"type": "random", "count": 60000, "seed": 1}]}"#;
+    let folder = Folder::with_case(&File::plain(65_536, 1).described(pattern));
+    let output = folder.command("run case").output().unwrap();
+    assert_eq!(output.status.code(), Some(2));
+    assert!(String::from_utf8_lossy(&output.stderr).contains("random keys or blocks in a call"));
+}

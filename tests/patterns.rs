@@ -5,7 +5,10 @@ use std::sync::LazyLock;
 
 use pollster::block_on;
 use wgpu_attention::ndarray::{Array2, Array3, Array4, array, s};
-use wgpu_attention::{Arrays, Attention, Coverage, Engine, Error, Mismatch, Pattern};
+use wgpu_attention::{
+    Arrays, Attention, Coverage, Element, Engine, Error, Input, Layout, Layouts, Mismatch, Outputs,
+    Pattern,
+};
 
 static ENGINE: LazyLock<Engine> = LazyLock::new(|| Engine::open_blocking().unwrap());
 
@@ -253,4 +256,54 @@ fn bad_parts_are_named_on_the_host_and_in_a_call() {
         assert_eq!(Coverage::new(&attention, 8, 8).unwrap_err(), error);
         assert_eq!(ENGINE.attend_blocking(&attention, &revealing(8)).unwrap_err(), error);
     }
+}
+
+#[test]
+fn a_count_that_covers_all_candidates_draws_nothing() {
+    const TOKENS: u64 = 65_536;
+    let billion = 1_000_000_000;
+    for (pattern, pairs) in [
+        (window(3) | Pattern::random(billion, 1), TOKENS * TOKENS),
+        (Pattern::random_blocks(billion, 2, 1), TOKENS * TOKENS),
+        // The window leaves no more than 35,535 candidates.
+        (window(30_000) | Pattern::random(40_000, 1), TOKENS * TOKENS),
+        // The other key of a row's own block is neither in the window nor in a candidate.
+        (window(0) | Pattern::random_blocks(billion, 2, 1), TOKENS * (TOKENS - 1)),
+    ] {
+        let (attention, tokens) = (with(pattern), TOKENS as usize);
+        assert_eq!(Coverage::new(&attention, tokens, tokens).unwrap().pairs(), pairs);
+        let [heads, output] = [Layout::new(Element::F32, [tokens, 4]); 2];
+        let plan =
+            ENGINE.plan(&attention, &Layouts::new(heads, heads, heads), &Outputs::new(output));
+        assert!(plan.unwrap().scratch_bytes() < 100 << 20);
+    }
+}
+
+#[test]
+fn too_many_random_keys_are_refused_before_any_is_drawn() {
+    let is_refused =
+        |error| matches!(error, Some(Error::Limit(limit)) if limit.argument == "pattern");
+    let layouts = |batch, heads| {
+        let [q, k] = [heads, 1].map(|heads| Layout::new(Element::F32, [batch, heads, 65_536, 1]));
+        Layouts::new(q, k, k)
+    };
+    let plan = |pattern, layouts: &Layouts| {
+        let output = *layouts.get(Input::Q).unwrap();
+        ENGINE.plan(&with(pattern), layouts, &Outputs::new(output)).err()
+    };
+    let by_item = layouts(64, 1).key_lengths(65_000..65_064);
+    for (pattern, layouts) in [
+        (Pattern::random(65_000, 1), &layouts(1, 1)),
+        (Pattern::random(3000, 1) | Pattern::random(3000, 2), &layouts(1, 1)),
+        (Pattern::random_blocks(20_000, 2, 1), &layouts(1, 1)),
+        (Pattern::random(2000, 1), &by_item),
+    ] {
+        assert!(is_refused(Coverage::of(&with(pattern.clone()), layouts).err()), "{pattern:?}");
+        assert!(is_refused(plan(pattern, layouts)));
+    }
+    assert!(is_refused(plan(Pattern::random(100, 1), &by_item)));
+    assert!(is_refused(plan(Pattern::random(100, 1), &layouts(1, 64))));
+    assert!(is_refused(Coverage::new(&with(Pattern::random(1 << 26, 1)), 1, 1 << 29).err()));
+    // A question about one row draws only that row's keys.
+    assert_eq!(coverage(Pattern::random(3, 1), 1 << 29).keys_of_row(0, 0, 9).unwrap().len(), 3);
 }

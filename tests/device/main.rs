@@ -2,6 +2,8 @@
 
 mod application;
 mod bad_input;
+mod batches;
+mod dominant_key;
 mod drawn;
 mod extremes;
 mod inspection;

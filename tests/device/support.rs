@@ -1,11 +1,12 @@
 //! Devices, seeded arrays and comparisons for all tests.
 
+use std::fmt::Debug;
 use std::sync::LazyLock;
 
 use ndarray::{ArrayD, ArrayRef, Dimension};
 use pollster::block_on;
 use proptest::test_runner::{Config, RngSeed};
-use wgpu_attention::{Arrays, Attended, Attention, Element, Engine, reference, wgpu};
+use wgpu_attention::{Arrays, Attended, Attention, Element, Engine, Result, reference, wgpu};
 
 /// The device with everything that its adapter offers.
 pub(crate) static ENGINE: LazyLock<Engine> = LazyLock::new(|| Engine::open_blocking().unwrap());
@@ -105,4 +106,10 @@ pub(crate) fn assert_matches(found: &Attended, expected: &Attended<f64>) {
 pub(crate) fn assert_right(engine: &Engine, attention: &Attention, arrays: &Arrays<'_>) {
     let found = engine.attend_blocking(attention, arrays).unwrap();
     assert_matches(&found, &reference::attend(attention, arrays).unwrap());
+}
+
+#[track_caller]
+pub(crate) fn assert_refused<T: Debug>(outcome: Result<T>, message: &str) {
+    let error = outcome.unwrap_err().to_string();
+    assert!(error.contains(message), "{error:?} lacks {message:?}");
 }

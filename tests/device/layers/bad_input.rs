@@ -1,7 +1,5 @@
 //! Each mistake gets an error that names it, and changes nothing.
 
-use std::fmt::Debug;
-
 use safetensors::Dtype;
 use safetensors::tensor::TensorView;
 use wgpu_attention::Element::{F16, F32, U8, U32};
@@ -13,13 +11,7 @@ use wgpu_attention::{
 
 use super::host::HostLayer;
 use super::{download, run};
-use crate::support::ENGINE;
-
-#[track_caller]
-fn assert_refused<T: Debug>(outcome: Result<T>, message: &str) {
-    let error = outcome.unwrap_err().to_string();
-    assert!(error.contains(message), "{error:?} lacks {message:?}");
-}
+use crate::support::{ENGINE, assert_refused};
 
 fn zeros<const RANK: usize>(shape: [usize; RANK]) -> Tensor {
     ENGINE.allocate(Layout::new(F32, shape)).unwrap()

@@ -2,12 +2,16 @@
 
 mod bad_input;
 mod cache;
+mod checkpoints;
 mod decoding;
+mod halves;
 mod host;
 mod linear;
 mod merge;
+mod options;
 mod rotary;
-mod schemes;
+pub(crate) mod schemes;
+mod statistics;
 mod vectors;
 mod whole;
 

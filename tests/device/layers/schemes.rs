@@ -5,13 +5,13 @@ use wgpu_attention::{HostTensor, Input, Position};
 use crate::drawn::Scheme;
 use crate::support::noise;
 
-pub(super) const SCHEMES: [Scheme; 5] =
+pub(crate) const SCHEMES: [Scheme; 5] =
     [Scheme::None, Scheme::T5, Scheme::Alibi, Scheme::ShawWithValues, Scheme::Xl];
 
-pub(super) type Tables = Vec<(Input, HostTensor<'static>)>;
+pub(crate) type Tables = Vec<(Input, HostTensor<'static>)>;
 
 /// The tables reach 9 keys back and 3 ahead, so that longer inputs pass their ends.
-pub(super) fn position(scheme: Scheme, heads: usize, sizes: (usize, usize)) -> (Position, Tables) {
+pub(crate) fn position(scheme: Scheme, heads: usize, sizes: (usize, usize)) -> (Position, Tables) {
     let table = |input, shape: &[usize]| (input, noise(shape, input as u64).into());
     let shaw_keys = table(Input::ShawKeys, &[heads, 13, sizes.0]);
     match scheme {
