@@ -260,13 +260,13 @@ fn bad_parts_are_named_on_the_host_and_in_a_call() {
 
 #[test]
 fn a_count_that_covers_all_candidates_draws_nothing() {
-    const TOKENS: u64 = 65_536;
+    const TOKENS: u64 = 16_384;
     let billion = 1_000_000_000;
     for (pattern, pairs) in [
         (window(3) | Pattern::random(billion, 1), TOKENS * TOKENS),
         (Pattern::random_blocks(billion, 2, 1), TOKENS * TOKENS),
-        // The window leaves no more than 35,535 candidates.
-        (window(30_000) | Pattern::random(40_000, 1), TOKENS * TOKENS),
+        // The window leaves no more than 8,883 candidates.
+        (window(7500) | Pattern::random(10_000, 1), TOKENS * TOKENS),
         // The other key of a row's own block is neither in the window nor in a candidate.
         (window(0) | Pattern::random_blocks(billion, 2, 1), TOKENS * (TOKENS - 1)),
     ] {
@@ -293,6 +293,7 @@ fn too_many_random_keys_are_refused_before_any_is_drawn() {
     };
     let by_item = layouts(64, 1).key_lengths(65_000..65_064);
     for (pattern, layouts) in [
+        (Pattern::random(1_000_000_000, 1), &layouts(1, 1)),
         (Pattern::random(65_000, 1), &layouts(1, 1)),
         (Pattern::random(3000, 1) | Pattern::random(3000, 2), &layouts(1, 1)),
         (Pattern::random_blocks(20_000, 2, 1), &layouts(1, 1)),

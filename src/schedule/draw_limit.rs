@@ -34,11 +34,11 @@ impl Visibility {
             let &Part::Random { count, block, .. } = part else { return None };
             let size = reach(block, 1);
             let blocks = (self.key_map.end + size - 1) / size;
-            ((count as u64) < blocks as u64).then_some((count, size))
+            Some(((count as u64).min(blocks as u64), size))
         });
         let draws: Vec<_> = draws.collect();
         let items = if self.varies_by_item { self.shape.batch } else { self.shape.batch.min(1) };
-        let most = draws.iter().map(|&(count, _)| count as u64).fold(0, u64::saturating_add);
+        let most = draws.iter().map(|&(count, _)| count).fold(0, u64::saturating_add);
         let bound = [items, heads, rows.len()]
             .map(|n| n as u64)
             .into_iter()
@@ -51,8 +51,7 @@ impl Visibility {
         for (row, item) in rows.rev().flat_map(|row| (0..items).map(move |item| (row, item))) {
             let drawn = draws.iter().map(|&(count, size)| {
                 let positions = self.position(item, row).div_euclid(size);
-                let candidates = Candidates::new(self, size, positions, &mut excluded);
-                if candidates.are_all_taken(count) { 0 } else { count as u64 }
+                Candidates::new(self, size, positions, &mut excluded).len().min(count)
             });
             let drawn = drawn.fold(0, u64::saturating_add);
             total = total.saturating_add(drawn.saturating_mul(heads as u64));

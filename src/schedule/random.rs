@@ -39,9 +39,13 @@ impl<'a> Candidates<'a> {
         Self { excluded, blocks, positions }
     }
 
+    pub(super) fn len(&self) -> u64 {
+        (self.blocks - self.excluded.len()) as u64
+    }
+
     /// Whether a draw of `count` takes them all, and so need not be made.
     pub(super) fn are_all_taken(&self, count: usize) -> bool {
-        count as u64 >= (self.blocks - self.excluded.len()) as u64
+        count as u64 >= self.len()
     }
 
     /// The blocks that are drawn, ascending.

@@ -61,6 +61,8 @@ impl Run {
         if self.weights {
             case.shape().weights()?;
         }
+        // This refuses a pattern that is past a limit, before anything is computed.
+        let coverage = Coverage::of(case.attention(), &case.arrays().layouts()?)?;
         let on_device = |kernel| {
             compute::on_device(&self.device.open()?, kernel, &case, self.weights, self.repeat)
         };
@@ -70,13 +72,12 @@ impl Run {
             KernelFlag::Staged => on_device(Kernel::Staged)?,
             KernelFlag::Reference => compute::on_host(&case, self.weights, self.repeat)?,
         };
-        let pairs = Coverage::of(case.attention(), &case.arrays().layouts()?)?.pairs();
         let difference = case.difference(computed.output.view());
 
         if let Some(folder) = &self.shaders {
             save::shaders(folder, &computed.shaders)?;
         }
-        let report = Report::new(&computed, pairs, difference);
+        let report = Report::new(&computed, coverage.pairs(), difference);
         if self.json { console::print_json(&report) } else { console::print(&report) }?;
         // Last of all, so that no failure can follow a change to the file.
         if let Some(destination) = destination {

@@ -4,7 +4,7 @@ use pollster::block_on;
 use wgpu_attention::case::Case;
 use wgpu_attention::ndarray::Array3;
 use wgpu_attention::{
-    Arrays, Attention, CacheShape, Element, Engine, HostTensor, Kernel, KvCache, Layout, Linear,
+    Arrays, Attention, CacheShape, Element, Engine, HostTensor, Kernel, KvCache, Layout, Layouts, Linear,
     LinearWeights, Merge, Outputs, Pattern, Result, Rotary, Rotation,
 };
 
@@ -54,6 +54,9 @@ pub(crate) fn layer_steps(engine: &Engine) -> Result<()> {
             }
             let part = Outputs::new(heads).with_lse(Layout::new(Element::F32, [1, 2, 20]));
             Merge::new(engine, &part, &part, &part)?;
+            let part = Outputs::new(heads).with_statistics(Layout::new(Element::F32, [1, 2, 20, 2]));
+            Merge::new(engine, &part, &part, &part)?;
+            engine.plan(&Attention::new(), &Layouts::new(heads, heads, heads), &part)?;
             KvCache::new(engine, CacheShape::new(1, 2, 20, size).element(element))?;
             linear(engine, element, size, size)?;
         }
