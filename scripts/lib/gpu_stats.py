@@ -144,19 +144,19 @@ def weighed(*parts: tuple[Counter[str], int]) -> Counter[str]:
 def step(code: str, size: int) -> Counter[str]:
     """One thread's instructions in one step of the portable kernel, rare branches included."""
     bodies = loops(code)[1]
-    outer, *staging = (body for body in bodies if body["barriers"])
+    outer, *fetching = (body for body in bodies if body["barriers"])
     products = [body for body in bodies if not body["barriers"] and body["multiply-adds"] >= 128]
-    # Keys are staged 32 columns at a time, and values 32 keys. A product takes 8 quads of those.
+    # Keys are fetched 32 columns at a time, and values 32 keys. A product takes 8 quads of those.
     trips = [size // 32] + [2] * (size // 64)
-    staged = zip(staging, trips, strict=True)
+    fetched = zip(fetching, trips, strict=True)
     multiplied = zip(products, (8 * number for number in trips), strict=True)
-    return weighed((outer, 1), *staged, *multiplied)
+    return weighed((outer, 1), *fetched, *multiplied)
 
 
 def product(code: str, inner: int) -> Counter[str]:
-    """One thread's instructions in a matrix product, which stages 4 quads at a time."""
-    straight, (staging, multiplying) = loops(code)
-    return weighed((straight, 1), (staging, -(-inner // 16)), (multiplying, -(-inner // 4)))
+    """One thread's instructions in a matrix product, which fetches 4 quads at a time."""
+    straight, (fetching, multiplying) = loops(code)
+    return weighed((straight, 1), (fetching, -(-inner // 16)), (multiplying, -(-inner // 4)))
 
 
 def print_registers() -> None:

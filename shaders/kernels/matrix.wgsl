@@ -24,7 +24,7 @@ const GAIN = 128.0;
 const SLACK = 5.5;
 
 // Keys, and then transposed values.
-{{ lines("staged", "f16", [step_keys * key_pitch, 4 * value_quads * weight_pitch] | max, in_quads) }}
+{{ lines("fetched", "f16", [step_keys * key_pitch, 4 * value_quads * weight_pitch] | max, in_quads) }}
 // At the start, queries.
 {{ lines("weights", "f16", tile_rows * weight_pitch, in_quads) }}
 // Also outputs, on their way to be scaled or stored.
@@ -35,15 +35,15 @@ var<workgroup> shares: array<array<vec4u, TILE_ROWS>, ROW_THREADS>;
 var<workgroup> raises: u32;
 var<workgroup> step_keys: u32;
 
-fn stage_keys(task: Task, step: Step, thread: u32) {
+fn fetch_keys(task: Task, step: Step, thread: u32) {
     for (var index = thread; index < {{ step_keys * head_quads }}u; index += WORKGROUP) {
         let key = index / {{ head_quads }}u;
         let quad = index % {{ head_quads }}u;
-        staged_set(key * {{ key_pitch }}u + quad, key_quad(source_in(task, key_of(task, step, key)), quad));
+        fetched_set(key * {{ key_pitch }}u + quad, key_quad(source_in(task, key_of(task, step, key)), quad));
     }
 }
 
-fn stage_values(task: Task, step: Step, thread: u32) {
+fn fetch_values(task: Task, step: Step, thread: u32) {
     for (var index = thread; index < {{ step_quads * value_quads }}u; index += WORKGROUP) {
         let four_keys = index / {{ value_quads }}u;
         let quad = index % {{ value_quads }}u;
@@ -53,7 +53,7 @@ fn stage_values(task: Task, step: Step, thread: u32) {
 {% endfor %}
         ));
 {% for c in range(4) %}
-        staged_set((4u * quad + {{ c }}u) * {{ weight_pitch }}u + four_keys, columns[{{ c }}]);
+        fetched_set((4u * quad + {{ c }}u) * {{ weight_pitch }}u + four_keys, columns[{{ c }}]);
 {% endfor %}
     }
 }
@@ -125,12 +125,12 @@ fn main(
             raises = 0u;
         }
         if workgroupUniformLoad(&step_keys) == 0u { break; }
-        stage_keys(task, step, thread);
+        fetch_keys(task, step, thread);
         workgroupBarrier();
 {% for n in key_squares %}
         var products{{ n }} = Sums();
   {% for d in head_squares %}
-        let keys{{ n }}_{{ d }} = coopLoad<Right>({{ square("staged", key_pitch, n * side ~ "u", d * side_quads, in_quads) }});
+        let keys{{ n }}_{{ d }} = coopLoad<Right>({{ square("fetched", key_pitch, n * side ~ "u", d * side_quads, in_quads) }});
     {% for part in query_parts %}
         products{{ n }} = coopMultiplyAdd(query{{ part }}_{{ d }}, keys{{ n }}_{{ d }}, products{{ n }});
     {% endfor %}
@@ -139,7 +139,7 @@ fn main(
 {% endfor %}
         workgroupBarrier();
 
-        stage_values(task, step, thread);
+        fetch_values(task, step, thread);
         var peak = softmax.peak;
 {% for n in own_quads %}
         let own{{ n }} = scores_get(line * {{ score_pitch }}u + first_own + {{ n }}u);
@@ -190,7 +190,7 @@ fn main(
 {% for n in key_squares %}
         let factors{{ n }} = coopLoadT<Left>({{ square("weights", weight_pitch, "strip", n * side_quads, in_quads) }});
   {% for d in value_squares %}
-        let values{{ n }}_{{ d }} = coopLoad<Right>({{ square("staged", weight_pitch, d * side ~ "u", n * side_quads, in_quads) }});
+        let values{{ n }}_{{ d }} = coopLoad<Right>({{ square("fetched", weight_pitch, d * side ~ "u", n * side_quads, in_quads) }});
         output{{ d }} = coopMultiplyAdd(factors{{ n }}, values{{ n }}_{{ d }}, output{{ d }});
   {% endfor %}
 {% endfor %}

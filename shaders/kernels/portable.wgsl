@@ -2,7 +2,7 @@
 //
 // Thread (x, y) has the rows from `y * THREAD_ROWS`. Of each step it scores the four keys from
 // `4 * x`, and of the outputs it sums the quads x, `x + KEY_THREADS`, and so on. Both products read
-// their factors from workgroup memory, where those are staged eight quads of the inner axis at a time.
+// their factors from workgroup memory, which takes eight quads of the inner axis at a time.
 // The arrays are nested, since wgpu clamps every index that is not a constant.
 
 {% include "band/task.wgsl" %}
@@ -23,7 +23,7 @@ var<workgroup> right: array<array<array<vec4f, KEY_THREADS + 1u>, 8>, 4>;
 
 {# Fills `right[c][line][column]` from its block, once all threads have read what was there. Loads
    that start before that hide some of their wait, but only large threads have the registers. #}
-{% macro stage(line, column) %}
+{% macro fetch(line, column) %}
   {% for c in keys if thread_rows > 4 %}
             let loaded{{ c }} = {{ caller(c) }};
   {% endfor %}
@@ -33,7 +33,7 @@ var<workgroup> right: array<array<array<vec4f, KEY_THREADS + 1u>, 8>, 4>;
   {% endfor %}
 {% endmacro %}
 
-{# Adds to `<sums><row>` the product of the staged quads `0..quads`, and `left`'s from `first`. #}
+{# Adds to `<sums><row>` the product of the fetched quads `0..quads`, and `left`'s from `first`. #}
 {% macro multiply(add, sums, first, quads) %}
             for (var quad = 0u; quad < min({{ quads }}, 8u); quad++) {
                 let lines = mat4x4f({% for c in keys %}right[{{ c }}][quad][x], {% endfor %});
@@ -68,7 +68,7 @@ fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index
     let x = thread % KEY_THREADS;
     let y = thread / KEY_THREADS;
 {% for n in query_loads %}
-    let staged_row{{ n }} = task_row(task, y * THREAD_ROWS + {{ n * rows_at_once }}u + x / 8u);
+    let fetched_row{{ n }} = task_row(task, y * THREAD_ROWS + {{ n * rows_at_once }}u + x / 8u);
 {% endfor %}
 {% for r in rows %}
     let row{{ r }} = task_row(task, y * THREAD_ROWS + {{ r }}u);
@@ -88,18 +88,18 @@ fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index
         let step = next_step(task, &cursor);
         if is_idle(step, thread) { break; }
 
-        // When staging queries and keys, eight neighbouring threads read eight neighbouring quads.
+        // When fetching queries and keys, eight neighbouring threads read eight neighbouring quads.
 {% for c in keys %}
-        let staged{{ c }} = source_in(task, key_of(task, step, thread / 8u * 4u + {{ c }}u));
+        let fetched{{ c }} = source_in(task, key_of(task, step, thread / 8u * 4u + {{ c }}u));
 {% endfor %}
 {% for r in rows %}
         var products{{ r }} = vec4f();
 {% endfor %}
         for (var first = 0u; first < quads_of(params.head_size); first += 8u) {
             let own_quad = first + thread % 8u;
-{% call(c) stage("thread % 8u", "thread / 8u") %}key_quad(staged{{ c }}, own_quad){% endcall %}
+{% call(c) fetch("thread % 8u", "thread / 8u") %}key_quad(fetched{{ c }}, own_quad){% endcall %}
 {% for n in query_loads %}
-            left[{{ n * rows_at_once }}u + x / 8u][y][thread % 8u] = bitcast<vec4u>(query_quad(staged_row{{ n }}, own_quad));
+            left[{{ n * rows_at_once }}u + x / 8u][y][thread % 8u] = bitcast<vec4u>(query_quad(fetched_row{{ n }}, own_quad));
 {% endfor %}
             workgroupBarrier();
 {{ multiply("add_dots", "products", "0u", "quads_of(params.head_size) - first") }}
@@ -151,7 +151,7 @@ fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index
         var recent{{ s }}_{{ r }} = vec4f();
   {% endfor %}
         for (var first = 0u; first < STEP_KEYS / 4u; first += 8u) {
-{% call(c) stage("y", "x") %}value_quad(source_in(task, key_of(task, step, 4u * (first + y) + {{ c }}u)), {{ s }}u * KEY_THREADS + x){% endcall %}
+{% call(c) fetch("y", "x") %}value_quad(source_in(task, key_of(task, step, 4u * (first + y) + {{ c }}u)), {{ s }}u * KEY_THREADS + x){% endcall %}
             workgroupBarrier();
 {{ multiply("add_lines", "recent" ~ s ~ "_", "first", "max(quads_of(step.keys), first) - first") }}
         }

@@ -1,5 +1,5 @@
 // For f16 on tensor cores. Each subgroup sums two squares of rows for all the block's columns, while
-// both factors are staged eight quads of the inner axis at a time.
+// both factors are fetched eight quads of the inner axis at a time.
 
 {% include "product/cooperative.wgsl" %}
 {% from "product/lines.wgsl" import lines, square %}
@@ -27,7 +27,7 @@ fn main(
     let line = thread / 8u;
     let own_quad = thread % 8u;
 {% for n in left_loads %}
-    let staged{{ n }} = block_row(block, min(line + {{ n * lines_at_once }}u, block.rows - 1u));
+    let fetched{{ n }} = block_row(block, min(line + {{ n * lines_at_once }}u, block.rows - 1u));
 {% endfor %}
 {% for h in halves %}
   {% for c in squares %}
@@ -38,7 +38,7 @@ fn main(
     for (var first = 0u; first < quads_of(size.inner); first += 8u) {
         workgroupBarrier();
 {% for n in left_loads %}
-        left_set((line + {{ n * lines_at_once }}u) * 10u + own_quad, left_quad(staged{{ n }}, first + own_quad));
+        left_set((line + {{ n * lines_at_once }}u) * 10u + own_quad, left_quad(fetched{{ n }}, first + own_quad));
 {% endfor %}
 {% for n in right_loads %}
         let column{{ n }} = line + {{ n * lines_at_once }}u;

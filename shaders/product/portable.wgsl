@@ -25,11 +25,11 @@ fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index
     let first_column = tile % column_blocks * COLUMNS;
     let x = thread % COLUMN_THREADS;
     let y = thread / COLUMN_THREADS;
-    // When staging, neighbouring threads read neighbouring quads of one row or column.
+    // When fetching, neighbouring threads read neighbouring quads of one row or column.
     let line = thread / DEPTH;
     let own_quad = thread % DEPTH;
 {% for n in left_loads %}
-    let staged{{ n }} = block_row(block, min(line + {{ n * lines_at_once }}u, block.rows - 1u));
+    let fetched{{ n }} = block_row(block, min(line + {{ n * lines_at_once }}u, block.rows - 1u));
 {% endfor %}
 {% for r in rows %}
   {% for h in halves %}
@@ -44,7 +44,7 @@ fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index
 {% endif %}
 {% for n in left_loads %}
         let row{{ n }} = line + {{ n * lines_at_once }}u;
-        left[row{{ n }} % THREAD_ROWS][row{{ n }} / THREAD_ROWS][own_quad] = left_quad(staged{{ n }}, first + own_quad){{ " + shift" if shifts_rows else "" }};
+        left[row{{ n }} % THREAD_ROWS][row{{ n }} / THREAD_ROWS][own_quad] = left_quad(fetched{{ n }}, first + own_quad){{ " + shift" if shifts_rows else "" }};
 {% endfor %}
         if line < COLUMNS / 4u {
             let lines = transpose(mat4x4f(

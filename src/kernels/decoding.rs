@@ -30,7 +30,9 @@ const CONFIGURATIONS: [Configuration; 6] = [
 
 fn tiles(hardware: &Hardware, request: &Request) -> Vec<Tile> {
     // With few sizes, calls share their shaders.
-    let Some(wanted_rows) = request.few_rows.map(usize::next_power_of_two) else { return Vec::new() };
+    let Some(wanted_rows) = request.few_rows.map(usize::next_power_of_two) else {
+        return Vec::new();
+    };
     let tile = |&Configuration { name, threads, output_quads, wanted_tasks }| {
         // A thread holds its quads of four keys at once, so those stay few even where the rows are.
         let most_quads = (output_quads / wanted_rows.max(4)).max(1);

@@ -6,14 +6,14 @@ use super::compile::OwnPipeline;
 use super::device::{Handles, buffer_of};
 use super::wgpu;
 use crate::error::Result;
-use crate::runtime::{Launch, Pass};
+use crate::runtime::{ComputePass, Launch};
 
 impl Handles {
     /// On an error, it has recorded nothing.
     pub(super) fn encode(
         &self,
         encoder: &mut wgpu::CommandEncoder,
-        pass: &Pass,
+        pass: &ComputePass,
         timestamp_writes: Option<wgpu::ComputePassTimestampWrites<'_>>,
     ) -> Result<()> {
         if pass.launches.is_empty() {

@@ -8,7 +8,7 @@ use wgpu::BufferUsages;
 use super::device::{Handles, buffer_of, lost};
 use super::wgpu;
 use crate::error::Result;
-use crate::runtime::{Contents, Pass, Submission};
+use crate::runtime::{ComputePass, Contents, Submission};
 
 /// The start and the end of a pass.
 const TIMESTAMP_BYTES: u64 = 16;
@@ -70,7 +70,7 @@ impl Handles {
     fn encode_timed(
         &self,
         encoder: &mut wgpu::CommandEncoder,
-        pass: &Pass,
+        pass: &ComputePass,
         is_timed: bool,
     ) -> Result<Option<wgpu::Buffer>> {
         if !is_timed {

@@ -69,7 +69,7 @@ impl PartialEq for Buffer {
 
 /// One compute pass, with all its buffers found.
 #[derive(Debug, Default)]
-pub(crate) struct Pass {
+pub(crate) struct ComputePass {
     pub(crate) launches: Vec<Launch>,
 }
 
@@ -83,7 +83,7 @@ pub(crate) struct Launch {
 
 /// A pass, and then copies to the host.
 pub(crate) struct Submission<'a> {
-    pub(crate) pass: Pass,
+    pub(crate) pass: ComputePass,
     pub(crate) is_timed: bool,
     /// Whether work that never ends reads as zeros, as it must on a driver that only compiles.
     pub(crate) is_trusted: bool,

@@ -1,6 +1,6 @@
 //! Runs compute shaders on some [`Device`]. It knows nothing about attention, and does not name wgpu.
 //!
-//! Operations make [`Commands`], which are plain data. Those become [passes](Pass) for a runner.
+//! Operations make [`Commands`], which are plain data. Those become [passes](ComputePass) for a runner.
 
 mod capabilities;
 mod commands;
@@ -25,7 +25,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 pub(crate) use capabilities::{Capabilities, LOOP_BUDGET, Limits, Processor, Vendor};
 pub(crate) use commands::{Commands, Grid, Resource};
 pub(crate) use device::{
-    Allocation, Buffer, Contents, Device, Launch, Pass, Pending, Submission, Usage,
+    Allocation, Buffer, ComputePass, Contents, Device, Launch, Pending, Submission, Usage,
 };
 pub(crate) use params::{Param, Params};
 pub(crate) use pipeline::Pipeline;
@@ -57,7 +57,7 @@ struct Shared {
     /// The multiply-adds that make a slice of a good length, or 0 until one has been timed.
     pace: AtomicU64,
     /// What has been uploaded since the queue was last made to take it.
-    staged_bytes: AtomicU64,
+    unflushed_bytes: AtomicU64,
 }
 
 impl Runtime {
@@ -68,7 +68,7 @@ impl Runtime {
             pipelines: Mutex::default(),
             scratch: Mutex::default(),
             pace: AtomicU64::default(),
-            staged_bytes: AtomicU64::default(),
+            unflushed_bytes: AtomicU64::default(),
         });
         Self { device, slice_budget: None, progress: None, is_trusted, shared }
     }

@@ -3,7 +3,7 @@
 use super::commands::Dispatch;
 use super::scratch::Buffers;
 use super::view::Memory;
-use super::{Commands, Grid, Launch, Pass, Runtime, Usage, lock};
+use super::{Commands, ComputePass, Grid, Launch, Runtime, Usage, lock};
 use crate::error::Result;
 
 /// Commands that are being taken in slices, with scratch memory of their own.
@@ -25,7 +25,7 @@ pub(crate) struct Cursor {
 impl Runtime {
     /// All the commands as one pass, on the shared scratch memory. One queue orders all passes, so
     /// they cannot disturb each other there.
-    pub(crate) fn pass(&self, commands: &Commands) -> Result<Pass> {
+    pub(crate) fn pass(&self, commands: &Commands) -> Result<ComputePass> {
         let scratch = {
             let mut shared = lock(&self.shared.scratch);
             shared.grow(self, &commands.scratch)?;
@@ -47,7 +47,7 @@ impl Slicer {
         &mut self,
         runtime: &Runtime,
         budget: u64,
-        encode: impl FnOnce(Pass) -> Result<T>,
+        encode: impl FnOnce(ComputePass) -> Result<T>,
     ) -> Result<T> {
         let mut cursor = self.cursor;
         let encoded = encode(take(runtime, &self.commands, &self.scratch, &mut cursor, budget)?)?;
@@ -80,7 +80,7 @@ fn take(
     scratch: &Buffers,
     cursor: &mut Cursor,
     budget: u64,
-) -> Result<Pass> {
+) -> Result<ComputePass> {
     let limits = runtime.limits();
     let (mut taken, mut words, mut spent) = (Vec::new(), Vec::new(), 0_u64);
     while let Some(dispatch) = commands.dispatches.get(cursor.dispatch) {
@@ -103,7 +103,7 @@ fn take(
     }
     cursor.work = cursor.work.saturating_add(spent);
     if taken.is_empty() {
-        return Ok(Pass::default());
+        return Ok(ComputePass::default());
     }
     // Each pass has its own. Were they written to one buffer, two passes would both see the last.
     let uniforms =
@@ -116,5 +116,5 @@ fn take(
         let bindings = [(uniforms.clone(), bytes)].into_iter().chain(storage).collect();
         Launch { pipeline: dispatch.pipeline.clone(), bindings, workgroups }
     });
-    Ok(Pass { launches: launches.collect() })
+    Ok(ComputePass { launches: launches.collect() })
 }

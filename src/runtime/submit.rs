@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use web_time::Instant;
 
-use super::{Buffer, Commands, Pass, Processor, Resource, Runtime, Slicer, Submission, Usage};
+use super::{
+    Buffer, Commands, ComputePass, Processor, Resource, Runtime, Slicer, Submission, Usage,
+};
 use crate::error::{Error, Result};
 
 /// In multiply-adds: a third of a second at 100 GFLOP/s.
@@ -85,7 +87,7 @@ impl Runtime {
     }
 
     /// Metal reports a command buffer that it killed as finished, so the pass ends by setting a mark.
-    async fn run_pass(&self, mut pass: Pass, work: u64, is_timed: bool) -> Result<Duration> {
+    async fn run_pass(&self, mut pass: ComputePass, work: u64, is_timed: bool) -> Result<Duration> {
         let marked = self.watch(|| {
             let (mark, mut marking) = (self.zeroed_buffer("mark", 16)?, Commands::new(self));
             marking.fill(self, 0..1, ENDED, |_| Resource::whole(&mark))?;
@@ -107,13 +109,13 @@ impl Runtime {
     ) -> Result<()> {
         let mark = self.watch(|| self.filled_buffer("mark", Usage::Storage, &ENDED.to_le_bytes()));
         let copies = vec![(buffer.clone(), bytes), (mark.await?, 0..4)];
-        self.wait_for(Pass::default(), false, copies, read).await.map(drop)
+        self.wait_for(ComputePass::default(), false, copies, read).await.map(drop)
     }
 
     /// The last of the copies is the mark.
     async fn wait_for(
         &self,
-        pass: Pass,
+        pass: ComputePass,
         is_timed: bool,
         copies: Vec<(Buffer, Range<u64>)>,
         mut read: impl FnMut(&[u8]) + Send,

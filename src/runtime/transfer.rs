@@ -11,7 +11,7 @@ use crate::tensor::{Element, HostTensor, Layout, reserved};
 
 /// wgpu keeps a copy of each upload until the next submission, which would double the memory of
 /// loading a model. So the queue takes them whenever they come to this much.
-const MOST_STAGED_BYTES: u64 = 32 << 20;
+const MOST_UNFLUSHED_BYTES: u64 = 32 << 20;
 
 impl Runtime {
     /// A tensor of zeros in a new buffer.
@@ -39,9 +39,9 @@ impl Runtime {
         bytes: &[u8],
     ) -> Result<View> {
         let buffer = self.filled_buffer(name, Usage::Storage, bytes)?;
-        let staged = &self.shared.staged_bytes;
-        if staged.fetch_add(buffer.size(), Relaxed) + buffer.size() >= MOST_STAGED_BYTES {
-            staged.store(0, Relaxed);
+        let unflushed = &self.shared.unflushed_bytes;
+        if unflushed.fetch_add(buffer.size(), Relaxed) + buffer.size() >= MOST_UNFLUSHED_BYTES {
+            unflushed.store(0, Relaxed);
             self.device.flush()?;
         }
         Ok(View::new(buffer, layout))

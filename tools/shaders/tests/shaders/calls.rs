@@ -4,8 +4,8 @@ use pollster::block_on;
 use wgpu_attention::case::Case;
 use wgpu_attention::ndarray::Array3;
 use wgpu_attention::{
-    Arrays, Attention, CacheShape, Element, Engine, HostTensor, Kernel, KvCache, Layout, Layouts, Linear,
-    LinearWeights, Merge, Outputs, Pattern, Result, Rotary, Rotation,
+    Arrays, Attention, CacheShape, Element, Engine, HostTensor, Kernel, KvCache, Layout, Layouts,
+    Linear, LinearWeights, Merge, Outputs, Pattern, Result, Rotary, Rotation,
 };
 
 use crate::catalogue::files;
@@ -39,7 +39,10 @@ pub(crate) fn attention(engine: &Engine) -> Result<()> {
 pub(crate) fn on_matrices(engine: &Engine) -> Result<()> {
     for path in files("tests/vectors/models", "safetensors") {
         let case = Case::from_bytes(&std::fs::read(path).unwrap())?;
-        engine.attend_blocking(case.attention(), &case.arrays().map(|_, array| array.cast(Element::F16)))?;
+        engine.attend_blocking(
+            case.attention(),
+            &case.arrays().map(|_, array| array.cast(Element::F16)),
+        )?;
     }
     linear(engine, Element::F16, 16, 16)
 }
@@ -54,7 +57,8 @@ pub(crate) fn layer_steps(engine: &Engine) -> Result<()> {
             }
             let part = Outputs::new(heads).with_lse(Layout::new(Element::F32, [1, 2, 20]));
             Merge::new(engine, &part, &part, &part)?;
-            let part = Outputs::new(heads).with_statistics(Layout::new(Element::F32, [1, 2, 20, 2]));
+            let part =
+                Outputs::new(heads).with_statistics(Layout::new(Element::F32, [1, 2, 20, 2]));
             Merge::new(engine, &part, &part, &part)?;
             engine.plan(&Attention::new(), &Layouts::new(heads, heads, heads), &part)?;
             KvCache::new(engine, CacheShape::new(1, 2, 20, size).element(element))?;

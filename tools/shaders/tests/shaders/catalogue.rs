@@ -41,8 +41,11 @@ pub(crate) static SHADERS: LazyLock<Vec<Shader>> = LazyLock::new(|| {
     }
     // The first has matrices of the side that Metal has, and the second those of other GPUs.
     let matrices = wgpu::Features::EXPERIMENTAL_COOPERATIVE_MATRIX | wgpu::Features::SHADER_F16;
-    for (device, device_type) in [("features_8", DeviceType::Cpu), ("features_16", DeviceType::DiscreteGpu)] {
-        let engine = open(device_type, matrices | wgpu::Features::SUBGROUP).with_tiling(Tiling::Matrix);
+    for (device, device_type) in
+        [("features_8", DeviceType::Cpu), ("features_16", DeviceType::DiscreteGpu)]
+    {
+        let engine =
+            open(device_type, matrices | wgpu::Features::SUBGROUP).with_tiling(Tiling::Matrix);
         calls::on_matrices(&engine).unwrap();
         for (name, source) in engine.shaders() {
             names.entry(source).or_insert(format!("{device}_{name}"));

@@ -51,7 +51,10 @@ fn every_shader_translates_to_msl_and_hlsl() {
 
 fn translate(wgsl: &str) -> Result<(), Box<dyn Error>> {
     let module = naga::front::wgsl::parse_str(wgsl)?;
-    let capabilities = Capabilities::SUBGROUP | Capabilities::SHADER_INT64 | Capabilities::SHADER_FLOAT16 | Capabilities::COOPERATIVE_MATRIX;
+    let capabilities = Capabilities::SUBGROUP
+        | Capabilities::SHADER_INT64
+        | Capabilities::SHADER_FLOAT16
+        | Capabilities::COOPERATIVE_MATRIX;
     let info = Validator::new(ValidationFlags::all(), capabilities).validate(&module)?;
 
     // Metal has no matrices of side 16, and DirectX none at all.
@@ -60,7 +63,8 @@ fn translate(wgsl: &str) -> Result<(), Box<dyn Error>> {
         return Ok(());
     }
 
-    let options = msl::Options { lang_version: (2, if has_matrices { 3 } else { 1 }), ..Default::default() };
+    let options =
+        msl::Options { lang_version: (2, if has_matrices { 3 } else { 1 }), ..Default::default() };
     let (_, translation) = msl::write_string(&module, &info, &options, &Default::default())?;
     translation.entry_point_names.into_iter().next().ok_or("no entry point in MSL")??;
     if has_matrices {
