@@ -30,6 +30,7 @@ pub mod reference;
 mod ops;
 
 mod layer;
+mod survey;
 
 #[cfg(all(doctest, feature = "wgpu-31"))]
 mod manual;
@@ -45,6 +46,7 @@ pub use spec::{
     Arrays, Attended, Attention, CacheShape, Input, Inputs, Inspection, Layouts, MAX_HEAD_SIZE,
     MAX_LENGTH, MAX_STORED_PAIRS, Outputs, Pattern, Position, Rotary, Shape, position,
 };
+pub use survey::{Profile, Verdict};
 pub use tensor::{Checkpoint, Element, HostTensor, Layout};
 #[cfg(feature = "wgpu-31")]
 pub use wgpu31::*;

@@ -90,6 +90,41 @@ fn saved_shaders_compile_alone_and_follow_the_tiling() {
 }
 
 #[test]
+fn tiles_names_the_kernels_that_ran() {
+    let folder = Folder::with_case(&File::plain(40, 2));
+    folder.write("few-rows", File::plain(4, 2).bytes());
+    for (arguments, tiles) in [
+        ("case --tiling cpu", json!(["software"])),
+        ("case --tiling gpu", json!(["portable"])),
+        ("few-rows --tiling gpu", json!(["decoding"])),
+        ("case --kernel staged", json!(["staged"])),
+        ("case --kernel reference", json!([])),
+    ] {
+        assert_eq!(report(&mut folder.command(&format!("run {arguments}")), 0)["tiles"], tiles);
+    }
+}
+
+#[test]
+fn the_matrix_tiling_needs_a_device_with_matrices() {
+    let folder = Folder::with_case(&File::plain(40, 2));
+    // No adapter has them with --portable.
+    for arguments in ["run case", "compare --lengths 32"] {
+        let mut command = folder.command(&format!("{arguments} --tiling matrix --portable"));
+        assert_fails(&mut command, 2, "cooperative matrices");
+    }
+}
+
+#[test]
+fn a_trusted_device_is_still_compared_with_expected() {
+    for (expected, status) in [(1.0, 0), (1.5, 1)] {
+        let case = File::plain(4, 2).with("expected", Dtype::F32, &[4, 2], &[expected]);
+        let report =
+            report(&mut Folder::with_case(&case).command("run case --trust-device"), status);
+        assert_eq!(report["matches"], status == 0);
+    }
+}
+
+#[test]
 fn a_spec_comes_inline_or_from_a_file_with_any_name() {
     let folder = Folder::with_case(&File::plain(4, 2));
     let utf16 = "\u{FEFF}{\"causal\": true}\r\n".encode_utf16().flat_map(u16::to_le_bytes);

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// Each may use only those before it.
-const MODULES: [&str; 13] = [
+const MODULES: [&str; 14] = [
     "error",
     "tensor",
     "spec",
@@ -17,6 +17,7 @@ const MODULES: [&str; 13] = [
     "kernels",
     "ops",
     "layer",
+    "survey",
     "runner",
 ];
 
@@ -81,7 +82,8 @@ fn only_the_runner_names_wgpu() {
 
 #[test]
 fn each_scheme_has_few_homes_and_none_among_the_kernels() {
-    let homes = ["src/spec", "src/terms", "src/reference", "src/case", "shaders/terms"];
+    let homes =
+        ["src/spec", "src/terms", "src/reference", "src/case", "src/survey", "shaders/terms"];
     let all = [sources("src"), sources("shaders")].concat();
     for scheme in ["t5", "alibi", "shaw", "xl"] {
         let names_it = |text: &str| {

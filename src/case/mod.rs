@@ -19,7 +19,7 @@ mod difference;
 mod json;
 mod names;
 mod tensor;
-mod text;
+pub(crate) mod text;
 
 use ndarray::{Array4, ArrayView4};
 

@@ -3,7 +3,7 @@
 use crate::error::{Error, Result};
 
 /// Decodes UTF-8 or UTF-16, and drops a byte-order mark.
-pub(super) fn decode(bytes: &[u8]) -> Result<String> {
+pub(crate) fn decode(bytes: &[u8]) -> Result<String> {
     // JSON starts with an ASCII character, so a zero byte gives UTF-16 away where no mark does.
     let text = match bytes {
         [0xFF, 0xFE, ..] | [1..=0x7F, 0, ..] => utf16(bytes, u16::from_le_bytes),

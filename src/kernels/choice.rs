@@ -1,9 +1,12 @@
 //! Chooses the kernels of a plan.
 
 use super::form::Method;
-use super::{FEW_ROWS, Family, Hardware, Request, Tile, decoding, matrix, portable, software};
+use super::{
+    FEW_ROWS, Family, Hardware, Request, Tile, Tiling, decoding, matrix, portable, software,
+};
 use crate::error::{Error, Result};
-use crate::spec::Shape;
+use crate::runtime::Runtime;
+use crate::spec::{MAX_HEAD_SIZE, Shape, check_size};
 
 /// The first that serves a request gets it.
 const FAMILIES: [Family; 4] =
@@ -35,9 +38,56 @@ impl Pin {
     pub(crate) fn matrix_side(&self) -> Option<usize> {
         matrix::side_of(&self.configuration).filter(|_| self.family == matrix::FAMILY.name)
     }
+
+    /// Refuses what no table has. A configuration that this device cannot run is only left unused.
+    pub(crate) fn check(&self, runtime: &Runtime) -> Result<()> {
+        check_size("most_head_size", self.most_head_size, MAX_HEAD_SIZE)?;
+        let names = Family::named(&self.family)?.all_names(runtime);
+        if !names.contains(&self.configuration.as_str()) {
+            let argument = format!("the {} configuration", self.family);
+            let found = format!("{:?}", self.configuration);
+            return Err(Error::value(argument, format!("one of {names:?}"), found));
+        }
+        Ok(())
+    }
 }
 
 impl Family {
+    fn named(name: &str) -> Result<Self> {
+        FAMILIES.into_iter().find(|family| family.name == name).ok_or_else(|| {
+            let names = FAMILIES.map(|family| family.name);
+            Error::value("family", format!("one of {names:?}"), format!("{name:?}"))
+        })
+    }
+
+    /// The configurations that serve many rows, and those that serve few.
+    fn names(&self, hardware: &Hardware, head_size: usize) -> [Vec<&'static str>; 2] {
+        [None, Some(FEW_ROWS / 2)].map(|few_rows| {
+            let request = Request { head_size, value_size: head_size, few_rows, is_half: true };
+            (self.tiles)(hardware, &request).iter().map(|tile| tile.name).collect()
+        })
+    }
+
+    /// The whole table: what a device with no limits and either side of matrices could run.
+    fn all_names(&self, runtime: &Runtime) -> Vec<&'static str> {
+        let mut capabilities = runtime.capabilities().clone();
+        capabilities.limits.workgroup_threads = usize::MAX;
+        capabilities.limits.workgroup_bytes = usize::MAX;
+        capabilities.subgroup_sizes = None;
+        let runtime = Runtime::new(runtime.device.clone(), capabilities);
+        let hardware = |side| Hardware {
+            runtime: runtime.clone(),
+            tiling: Tiling::Cpu,
+            shuffles_in_eights: true,
+            matrix_side: Some(side),
+            pins: Default::default(),
+        };
+        let mut names = [8, 16].map(|side| self.names(&hardware(side), 64).concat()).concat();
+        names.sort_unstable();
+        names.dedup();
+        names
+    }
+
     /// The pinned configuration, or else the best.
     fn tile(&self, hardware: &Hardware, request: &Request) -> Option<Tile> {
         let covers =
@@ -46,6 +96,17 @@ impl Family {
         let tiles = (self.tiles)(hardware, request).into_iter();
         tiles.min_by_key(|tile| pin.is_some_and(|pin| pin.configuration != tile.name))
     }
+}
+
+/// A family's configurations that the hardware can run at a head size, with the default first.
+pub(crate) fn candidates(
+    hardware: &Hardware,
+    family: &str,
+    head_size: usize,
+) -> Result<Vec<&'static str>> {
+    check_size("head_size", head_size, MAX_HEAD_SIZE)?;
+    let [many_rows, few_rows] = Family::named(family)?.names(hardware, head_size);
+    Ok(if many_rows.is_empty() { few_rows } else { many_rows })
 }
 
 /// The methods to compile: the staged kernel, or a fused one for many rows, for few, or for both.

@@ -20,6 +20,8 @@ pub(crate) struct Method {
 #[derive(Debug)]
 pub(crate) struct Form {
     pub(crate) family: &'static str,
+    /// The staged kernel has none.
+    pub(crate) configuration: Option<&'static str>,
     pub(crate) geometry: Geometry,
     pub(crate) pipelines: Pipelines,
     pub(super) is_software: bool,
@@ -60,6 +62,7 @@ impl Form {
         Ok(Self {
             pipelines: Pipelines(pipelines.collect::<Result<_>>()?),
             family: tile.as_ref().map_or("staged", |(family, _)| family),
+            configuration: tile.as_ref().map(|(_, tile)| tile.name),
             geometry: Geometry {
                 tile: tile.map(|(_, tile)| tile.shape),
                 product_rows: has_products.then(|| product.rows()),

@@ -16,7 +16,7 @@ mod results;
 mod software;
 mod staged;
 
-pub(crate) use choice::{Pin, Workload, choose};
+pub(crate) use choice::{Pin, Workload, candidates, choose};
 pub(crate) use form::Form;
 pub(crate) use hardware::Hardware;
 pub use hardware::{Kernel, Tiling};

@@ -73,10 +73,7 @@ impl Context {
         if self.checked_side.is_some() {
             return Ok(Hardware { matrix_side: self.checked_side, ..hardware });
         }
-        let sides = &self.runtime.capabilities().matrix_sides;
-        let pinned =
-            self.pins.iter().filter_map(Pin::matrix_side).filter(|side| sides.contains(side));
-        for side in pinned.chain(sides.iter().copied()) {
+        for side in self.matrix_sides() {
             if self.holds(Claim::Matrices { side })? {
                 return Ok(Hardware { matrix_side: Some(side), ..hardware });
             }
@@ -87,6 +84,14 @@ impl Context {
             ));
         }
         Ok(hardware)
+    }
+
+    /// The sides that the device reports, in the order in which they are tried.
+    pub(crate) fn matrix_sides(&self) -> impl Iterator<Item = usize> {
+        let sides = &self.runtime.capabilities().matrix_sides;
+        let pinned =
+            self.pins.iter().filter_map(Pin::matrix_side).filter(|side| sides.contains(side));
+        pinned.chain(sides.iter().copied())
     }
 
     fn holds(&self, claim: Claim) -> Result<bool> {

@@ -2,6 +2,7 @@
 //!
 //! Operations make [`Commands`], which are plain data. Those become [passes](ComputePass) for a runner.
 
+mod bandwidth;
 mod capabilities;
 mod commands;
 #[cfg(test)]

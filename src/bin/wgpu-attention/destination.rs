@@ -40,6 +40,11 @@ impl Destination {
         matches!((self.path.canonicalize(), path.canonicalize()), (Ok(own), Ok(other)) if own == other)
     }
 
+    /// Whether a second write replaces the first, so that work can be saved as it goes.
+    pub(crate) fn is_replaced(&self) -> bool {
+        matches!(self.target, Target::File(_))
+    }
+
     pub(crate) fn write(&self, bytes: &[u8]) -> Result<()> {
         let written = match &self.target {
             Target::File(path) => replace(path, bytes),

@@ -1,9 +1,11 @@
 //! The device that a command works on.
 
-use clap::{Args, ValueEnum};
-use wgpu_attention::{Element, Engine, Layout, Tiling, wgpu};
+use std::path::{Path, PathBuf};
 
-use crate::failure::Result;
+use clap::{Args, ValueEnum};
+use wgpu_attention::{Element, Engine, Layout, Profile, Tiling, wgpu};
+
+use crate::failure::{Failure, Result};
 
 #[derive(Args)]
 pub(crate) struct DeviceFlags {
@@ -16,6 +18,15 @@ pub(crate) struct DeviceFlags {
     /// Skip every check that the device really computed, for drivers that only compile
     #[arg(long)]
     trust_device: bool,
+    #[command(flatten)]
+    pub(crate) profile: ProfileFlag,
+}
+
+#[derive(Args)]
+pub(crate) struct ProfileFlag {
+    /// Use the configurations that `tune` saved for this adapter
+    #[arg(long, value_name = "FILE")]
+    profile: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -28,13 +39,11 @@ enum TilingFlag {
 
 impl DeviceFlags {
     pub(crate) fn open(&self) -> Result<Engine> {
-        let engine = if self.portable {
-            pollster::block_on(Engine::open_portable())?
-        } else if matches!(self.tiling, TilingFlag::Matrix) {
-            open_with_matrices()?
-        } else {
-            Engine::open_blocking()?
-        };
+        let engine = self.profile.apply_to(|| match self.tiling {
+            _ if self.portable => Ok(pollster::block_on(Engine::open_portable())?),
+            TilingFlag::Matrix => open_with_matrices(),
+            _ => Ok(Engine::open_blocking()?),
+        })?;
         let engine = if self.trust_device { engine.trusting_device() } else { engine };
         Ok(engine.with_tiling(match self.tiling {
             TilingFlag::Auto => Tiling::Auto,
@@ -43,6 +52,31 @@ impl DeviceFlags {
             TilingFlag::Matrix => Tiling::Matrix,
         }))
     }
+}
+
+impl ProfileFlag {
+    pub(crate) fn path(&self) -> Option<&Path> {
+        self.profile.as_deref()
+    }
+
+    /// Reads the file before `open` runs, so that a damaged one is refused with no adapter too.
+    pub(crate) fn apply_to(&self, open: impl FnOnce() -> Result<Engine>) -> Result<Engine> {
+        let Some(path) = self.path() else { return open() };
+        let bytes = std::fs::read(path).map_err(Failure::file("read", path))?;
+        let profile = Profile::from_json(&bytes).map_err(Failure::file("use", path))?;
+        open()?.with_profile(&profile).map_err(Failure::file("use", path))
+    }
+}
+
+/// The adapter's name, back end and driver, for the head of a report.
+pub(crate) fn describe(engine: &Engine) -> [(&'static str, String); 2] {
+    let info = engine.device().adapter_info();
+    let is_software = info.device_type == wgpu::DeviceType::Cpu;
+    let warning = if is_software { ": a software driver, not a GPU" } else { "" };
+    [
+        ("adapter", format!("{} on {}{warning}", info.name, info.backend)),
+        ("driver", format!("{} {}", info.driver, info.driver_info).trim().into()),
+    ]
 }
 
 /// Opens the adapter with its tensor cores, if it has any.

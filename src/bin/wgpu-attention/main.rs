@@ -1,5 +1,7 @@
 //! The `wgpu-attention` command.
 
+mod bench;
+mod check;
 mod compare;
 mod console;
 mod destination;
@@ -12,6 +14,8 @@ mod run;
 mod sample;
 mod stream;
 mod table;
+mod timing;
+mod tune;
 
 use std::process::ExitCode;
 
@@ -46,6 +50,13 @@ enum Command {
     Plot(plot::Plot),
     /// List the adapters and their limits
     Devices(devices::Devices),
+    /// Run every kernel that the adapter supports against the reference
+    Check(check::Check),
+    /// Time the kernels' configurations, and save the best as a profile
+    Tune(tune::Tune),
+    /// The GPU kit's benchmarks. Their flags and output may change in any release
+    #[command(hide = true)]
+    Bench(bench::Bench),
 }
 
 fn main() -> ExitCode {
@@ -55,6 +66,9 @@ fn main() -> ExitCode {
         Command::Run(run) => run.execute(),
         Command::Plot(plot) => plot.execute(),
         Command::Devices(devices) => devices.execute(),
+        Command::Check(check) => check.execute(),
+        Command::Tune(tune) => tune.execute(),
+        Command::Bench(bench) => bench.execute(),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

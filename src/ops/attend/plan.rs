@@ -180,6 +180,13 @@ impl Plan {
         families
     }
 
+    /// That of the first kernel that runs at the latest lengths.
+    pub(crate) fn configuration(&self) -> Option<&'static str> {
+        let latest = lock(&self.latest);
+        let (_, form) = self.forms.iter().enumerate().find(|&(form, _)| latest.uses(form))?;
+        form.configuration
+    }
+
     /// At the latest lengths.
     pub(crate) fn scratch_bytes(&self) -> u64 {
         lock(&self.latest).scratch_bytes()

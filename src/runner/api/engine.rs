@@ -128,6 +128,12 @@ impl Engine {
         self.0.runtime.peak_flops().await
     }
 
+    /// The bytes a second that a kernel that only reads gets from the device's memory. To get past
+    /// the caches, it fills a buffer of up to 1 GiB for as long as it measures.
+    pub async fn peak_bandwidth(&self) -> Result<f64> {
+        self.0.runtime.peak_bandwidth().await
+    }
+
     fn with(&self, change: impl FnOnce(&mut Context)) -> Self {
         let mut context = self.0.clone();
         change(&mut context);

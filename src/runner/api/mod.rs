@@ -9,6 +9,7 @@ mod open;
 mod operations;
 mod plan;
 mod recording;
+mod survey;
 mod tensor;
 mod weights;
 

@@ -112,7 +112,8 @@ impl Run {
     fn destination(&self) -> Result<Option<Destination>> {
         let Some(out) = &self.out else { return Ok(None) };
         let destination = Destination::check(out)?;
-        if self.spec.iter().chain([&self.case]).any(|input| destination.is(input)) {
+        let inputs = [Some(self.case.as_path()), self.spec.as_deref(), self.device.profile.path()];
+        if inputs.into_iter().flatten().any(|input| destination.is(input)) {
             return Err(Failure::Input(format!(
                 "--out would overwrite the input {}",
                 out.display()

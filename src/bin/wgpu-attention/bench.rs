@@ -1,0 +1,159 @@
+//! `bench`: the GPU kit's benchmarks. Each row is printed and saved as soon as it is known.
+
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use clap::Args;
+use pollster::block_on;
+use serde_json::{Value, json};
+use wgpu_attention::ndarray::s;
+use wgpu_attention::{Element, Engine, Error};
+
+use crate::destination::Destination;
+use crate::device::{ProfileFlag, describe, open_with_matrices};
+use crate::failure::{Failure, Result};
+use crate::timing::{Inputs, Kind, Problem, Sizes, Trial};
+use crate::{console, table};
+
+const PREFILL: [Kind; 4] = [Kind::Dense, Kind::Causal, Kind::T5, Kind::BigBird];
+const MOST_RUNS: usize = 20;
+const ENOUGH_TIME: Duration = Duration::from_millis(300);
+const LEGEND: &str = "\
+Prefill has 16 heads. Decoding has 32 heads on 8 key heads, and a batch of 512 / head size.
+Times are the fastest run's. TFLOP/s count 4 x head size operations for each visible pair, and
+GB/s the keys and values, read once. Decoding's share is of the measured bandwidth. All other
+shares are of the measured f32 peak, those of f16 too: tensor cores can pass 100% of it.";
+
+#[derive(Args)]
+pub(crate) struct Bench {
+    /// Write the rows to a JSON file, for the kit's PyTorch script
+    #[arg(long, value_name = "FILE")]
+    out: Option<PathBuf>,
+    #[command(flatten)]
+    profile: ProfileFlag,
+    /// Use tiny problems, only to see that the benchmarks work
+    #[arg(long)]
+    quick: bool,
+}
+
+struct Peaks {
+    flops: f64,
+    bandwidth: f64,
+}
+
+impl Bench {
+    pub(crate) fn execute(self) -> Result<()> {
+        let destination = self.out.as_deref().map(Destination::check).transpose()?;
+        let engine = self.profile.apply_to(open_with_matrices)?;
+        let peaks = Peaks {
+            flops: block_on(engine.peak_flops())?,
+            bandwidth: block_on(engine.peak_bandwidth())?,
+        };
+        let mut heading = describe(&engine).to_vec();
+        heading.push(("f32 peak", format!("{:.3} TFLOP/s, measured", peaks.flops / 1e12)));
+        heading.push(("bandwidth", format!("{:.2} GB/s, measured", peaks.bandwidth / 1e9)));
+        console::print(format_args!("{}\n\n{LEGEND}\n", table::fields(0, &heading)))?;
+        let titles = label("workload", "keys", "head", "type");
+        console::print(titles + &figures(["kernel", "ms", "rate", "of peak", "error"]))?;
+
+        let (mut rows, mut all_are_right) = (Vec::new(), true);
+        for (kinds, sizes, element) in self.groups() {
+            let inputs = Inputs::new(&engine, sizes, element);
+            for &kind in kinds {
+                let label = label(kind.into(), sizes.keys, sizes.head_size, element);
+                let measured = match &inputs {
+                    Ok(inputs) => measure(&engine, &peaks, kind, inputs),
+                    Err(error) => Err(error.clone().into()),
+                };
+                match measured {
+                    Ok((text, row)) => {
+                        console::print(label + &text)?;
+                        all_are_right &= row["matches"] == true;
+                        rows.push(row);
+                    }
+                    Err(Failure::Library(error @ Error::Limit(_))) => {
+                        console::print(format_args!("{label}skipped: {error}"))?;
+                    }
+                    Err(failure) => {
+                        console::print(format_args!("{label}FAILED: {failure}"))?;
+                        all_are_right = false;
+                    }
+                }
+                if let Some(destination) = &destination {
+                    destination.write(format!("{}\n", json!(rows)).as_bytes())?;
+                }
+            }
+        }
+        if all_are_right {
+            return Ok(());
+        }
+        Err(Failure::Differs("a benchmark failed, or differs from the reference".into()))
+    }
+
+    /// The workloads that share inputs. The longest come last, in case the time runs out.
+    fn groups(&self) -> Vec<(&'static [Kind], Sizes, Element)> {
+        let mut groups = Vec::new();
+        let mut add = |kinds: &'static [Kind], sizes: fn(usize, usize) -> Sizes, keys| {
+            let head_sizes = if self.quick { &[64][..] } else { &[64, 128] };
+            for element in [Element::F32, Element::F16] {
+                groups.extend(head_sizes.iter().map(|&size| (kinds, sizes(keys, size), element)));
+            }
+        };
+        if self.quick {
+            add(&[Kind::Decoding], Sizes::decoding, 512);
+            // Long enough for BigBird to leave out blocks.
+            add(&PREFILL, Sizes::prefill, 640);
+        } else {
+            add(&[Kind::Decoding], Sizes::decoding, 16_384);
+            add(&PREFILL, Sizes::prefill, 4096);
+            add(&PREFILL, Sizes::prefill, 16_384);
+        }
+        groups
+    }
+}
+
+/// A row's figures as text, and the row as JSON.
+fn measure(engine: &Engine, peaks: &Peaks, kind: Kind, inputs: &Inputs) -> Result<(String, Value)> {
+    let problem = Problem::new(engine, kind, inputs)?;
+    let mut trial = Trial::new(engine, &problem)?;
+    let start = Instant::now();
+    for _ in 0..MOST_RUNS {
+        trial.time()?;
+        if start.elapsed() >= ENOUGH_TIME {
+            break;
+        }
+    }
+    let (difference, time_ms) = (trial.difference()?, trial.fastest.as_secs_f64() * 1e3);
+    let share = trial.rate() / if kind == Kind::Decoding { peaks.bandwidth } else { peaks.flops };
+    let text = figures([
+        &trial.tiles.join("+"),
+        &format!("{time_ms:.3}"),
+        &trial.rate_in_words(),
+        &format!("{:.1}%", share * 100.0),
+        &format!("{:.1e}{}", difference.error(), if difference.matches() { "" } else { " WRONG" }),
+    ]);
+    let row = json!({
+        "kind": kind,
+        "sizes": problem.sizes,
+        "element": problem.element.to_string(),
+        "blocks": problem.blocks()?,
+        "operations": problem.operations,
+        "bytes": problem.bytes(),
+        "tiles": trial.tiles,
+        "time_ms": time_ms,
+        "share_of_peak": share,
+        "matches": difference.matches(),
+        "last_row": problem.expected.slice(s![-1, -1, -1, ..]).to_vec(),
+    });
+    Ok((text, row))
+}
+
+/// Rows come one by one, so their columns have fixed widths.
+fn label<T: ToString>(kind: &str, keys: T, head_size: T, element: impl ToString) -> String {
+    let [keys, head_size] = [keys, head_size].map(|size| size.to_string());
+    format!("{kind:<9}{keys:>6}{head_size:>6}  {:<6}", element.to_string())
+}
+
+fn figures([kernel, time, rate, share, error]: [&str; 5]) -> String {
+    format!("{kernel:<18}{time:>10}{rate:>18}{share:>9}  {error}")
+}

@@ -1,0 +1,146 @@
+//! Problems whose inputs another program can make too.
+
+use serde::Serialize;
+use wgpu_attention::ndarray::{Array, Array4, Dimension, IntoDimension};
+use wgpu_attention::{
+    Arrays, Attention, Coverage, Element, Engine, Error, HostTensor, Input, Pattern, Position,
+    Tensors, reference,
+};
+
+use crate::failure::Result;
+
+const BIGBIRD_BLOCK: usize = 64;
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(into = "&str")]
+pub(crate) enum Kind {
+    Dense,
+    Causal,
+    T5,
+    BigBird,
+    Decoding,
+}
+
+impl From<Kind> for &str {
+    fn from(kind: Kind) -> Self {
+        match kind {
+            Kind::Dense => "dense",
+            Kind::Causal => "causal",
+            Kind::T5 => "T5",
+            Kind::BigBird => "BigBird",
+            Kind::Decoding => "decoding",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Serialize)]
+pub(crate) struct Sizes {
+    pub(crate) batch: usize,
+    pub(crate) heads: usize,
+    pub(crate) key_heads: usize,
+    pub(crate) queries: usize,
+    pub(crate) keys: usize,
+    pub(crate) head_size: usize,
+}
+
+impl Sizes {
+    pub(crate) fn prefill(tokens: usize, head_size: usize) -> Self {
+        Self { batch: 1, heads: 16, key_heads: 16, queries: tokens, keys: tokens, head_size }
+    }
+
+    /// At 16,384 keys, the batch makes the keys and values larger than a card's caches.
+    pub(crate) fn decoding(keys: usize, head_size: usize) -> Self {
+        Self { batch: 512 / head_size, heads: 32, key_heads: 8, queries: 1, keys, head_size }
+    }
+}
+
+/// Queries, keys and values on the host and on the device. Several problems can share them.
+pub(crate) struct Inputs {
+    sizes: Sizes,
+    element: Element,
+    arrays: Arrays<'static>,
+    tensors: Tensors,
+}
+
+impl Inputs {
+    pub(crate) fn new(engine: &Engine, sizes: Sizes, element: Element) -> Result<Self, Error> {
+        let Sizes { batch, heads, key_heads, queries, keys, head_size } = sizes;
+        // Large scores keep the outputs from averaging out to less than the tolerance.
+        let q = noise([batch, heads, queries, head_size], 1) * 2.0;
+        let [k, v] = [2, 3].map(|seed| noise([batch, key_heads, keys, head_size], seed));
+        let [q, k, v] = [q, k, v].map(|values| HostTensor::from(values).cast(element));
+        let arrays = Arrays::new(q, k, v);
+        Ok(Self { sizes, element, tensors: engine.upload_all(&arrays)?, arrays })
+    }
+}
+
+pub(crate) struct Problem {
+    pub(crate) kind: Kind,
+    pub(crate) sizes: Sizes,
+    pub(crate) element: Element,
+    pub(super) attention: Attention,
+    pub(super) tensors: Tensors,
+    /// The rows that are checked. The last is among them.
+    pub(super) rows: Vec<usize>,
+    /// The reference's output for those rows.
+    pub(crate) expected: Array4<f64>,
+    /// Two for each multiply-add of the two products, over the visible pairs.
+    pub(crate) operations: f64,
+}
+
+impl Problem {
+    pub(crate) fn new(engine: &Engine, kind: Kind, inputs: &Inputs) -> Result<Self> {
+        let Inputs { sizes, element, .. } = *inputs;
+        let mut arrays = inputs.arrays.map(|_, array| HostTensor::from(array));
+        let mut tensors = inputs.tensors.clone();
+        let attention = match kind {
+            Kind::Dense | Kind::Decoding => Attention::new(),
+            Kind::Causal => Attention::new().causal(true),
+            Kind::T5 => {
+                let table = noise([32, sizes.heads], 4);
+                tensors = tensors.with(Input::T5Table, engine.upload(&table)?);
+                arrays = arrays.with(Input::T5Table, table);
+                Attention::new().position(Position::t5_two_way(128))
+            }
+            Kind::BigBird => {
+                Attention::new().pattern(Pattern::bigbird_blocks(BIGBIRD_BLOCK, 3, 2, 3, 42))
+            }
+        };
+        // Sevenths fall on different rows of a tile.
+        let mut rows = [0, 2, 5, 7].map(|sevenths| (sizes.queries - 1) * sevenths / 7).to_vec();
+        rows.dedup();
+        let expected = reference::attend_rows(&attention, &arrays, &rows)?.output;
+        let pairs = Coverage::of(&attention, &tensors)?.pairs();
+        let operations = 4.0 * pairs as f64 * sizes.head_size as f64;
+        Ok(Self { kind, sizes, element, attention, tensors, rows, expected, operations })
+    }
+
+    /// Of the keys and values, which decoding must read once.
+    pub(crate) fn bytes(&self) -> f64 {
+        let Sizes { batch, key_heads, keys, head_size, .. } = self.sizes;
+        (2 * batch * key_heads * keys * head_size * self.element.size()) as f64
+    }
+
+    /// For BigBird, the blocks of keys that each block of queries sees.
+    pub(crate) fn blocks(&self) -> Result<Option<Vec<Vec<usize>>>> {
+        if self.kind != Kind::BigBird {
+            return Ok(None);
+        }
+        let coverage = Coverage::of(&self.attention, &self.tensors)?;
+        let blocks = (0..self.sizes.queries).step_by(BIGBIRD_BLOCK).map(|row| {
+            let keys = coverage.keys_of_row(0, 0, row)?.into_iter().step_by(BIGBIRD_BLOCK);
+            Ok(keys.map(|key| key / BIGBIRD_BLOCK).collect())
+        });
+        blocks.collect::<Result<_>>().map(Some)
+    }
+}
+
+/// From -2 to 2, and exact in f16. Each value is a hash of its index, which the kit's PyTorch script
+/// repeats, so that gigabytes of inputs need no file.
+fn noise<D: Dimension>(shape: impl IntoDimension<Dim = D>, seed: u32) -> Array<f32, D> {
+    let mix = |bits: u32| (bits ^ (bits >> 16)).wrapping_mul(0x45D_9F3B);
+    let mut indices = (seed << 28)..;
+    Array::from_shape_simple_fn(shape.into_dimension(), || {
+        (mix(mix(indices.next().unwrap_or(0))) >> 21) as f32 / 512.0 - 2.0
+    })
+}
