@@ -59,17 +59,14 @@ fn trials() -> Vec<(&'static str, Trial)> {
 }
 
 impl Context {
-    pub(crate) async fn check(&self) -> Vec<Verdict> {
-        let mut trials = trials();
-        trials.retain(|(family, _)| self.supports(family));
+    pub(crate) async fn check(&self, mut report: impl FnMut(&Verdict)) -> Vec<Verdict> {
         let mut verdicts = Vec::new();
-        for (family, trial) in &trials {
+        for (family, trial) in trials().into_iter().filter(|(family, _)| self.supports(family)) {
             let mut context = self.for_family(family);
             (context.runtime.is_trusted, context.runtime.progress) = (false, None);
-            verdicts.push(context.try_out(family, trial).await);
-            if let Some(report) = &self.runtime.progress {
-                report(verdicts.len() as f64 / trials.len() as f64);
-            }
+            let verdict = context.try_out(family, &trial).await;
+            report(&verdict);
+            verdicts.push(verdict);
         }
         verdicts
     }

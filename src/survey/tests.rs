@@ -65,7 +65,9 @@ fn a_choice_that_the_device_cannot_run_is_accepted_and_left_unused() {
 
 #[test]
 fn a_device_that_computes_nothing_fails_every_check_even_if_trusted() {
-    let verdicts = block_on(card(16).check());
+    let mut reported = Vec::new();
+    let verdicts = block_on(card(16).check(|verdict| reported.push(verdict.clone())));
+    assert_eq!(reported, verdicts);
     assert!(verdicts.iter().all(|verdict| verdict.fault.is_some()), "{verdicts:?}");
     let matrix = verdicts.iter().find(|verdict| verdict.kernel == "matrix").unwrap();
     assert!(matrix.fault.as_ref().unwrap().contains("cooperative matrices gave wrong results"));

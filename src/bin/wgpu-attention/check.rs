@@ -7,7 +7,6 @@ use wgpu_attention::Verdict;
 
 use crate::device::{ProfileFlag, describe, open_with_matrices};
 use crate::failure::{Failure, Result};
-use crate::progress::Progress;
 use crate::{console, table};
 
 #[derive(Args)]
@@ -22,7 +21,11 @@ pub(crate) struct Check {
 impl Check {
     pub(crate) fn execute(self) -> Result<()> {
         let engine = self.profile.apply_to(open_with_matrices)?;
-        let verdicts = pollster::block_on(Progress::new("checking").follow(&engine).check());
+        // These lines are all that is left if a driver crashes or hangs.
+        let verdicts = pollster::block_on(engine.check(|verdict| {
+            let Verdict { kernel, problem, .. } = verdict;
+            console::note(format_args!("{kernel} on {problem}: {}", in_words(verdict)));
+        }));
         let faulty = verdicts.iter().filter(|verdict| verdict.fault.is_some());
         let mut wrong: Vec<_> = faulty.map(|verdict| verdict.kernel).collect();
         wrong.sort_unstable();
@@ -46,6 +49,10 @@ impl Check {
     }
 }
 
+fn in_words(verdict: &Verdict) -> String {
+    verdict.fault.as_ref().map_or("right".into(), |fault| format!("WRONG: {fault}"))
+}
+
 fn as_json(verdict: &Verdict) -> Value {
     json!({
         "kernel": verdict.kernel,
@@ -65,7 +72,7 @@ fn as_table(verdicts: &[Verdict]) -> String {
             verdict.configuration.unwrap_or("-").into(),
             verdict.problem.clone(),
             verdict.error.map_or("-".into(), |error| format!("{error:.1e}")),
-            verdict.fault.as_ref().map_or("right".into(), |fault| format!("WRONG: {fault}")),
+            in_words(verdict),
         ]
     });
     let mut text = table::columns(0, CellAlignment::Left, [titles].into_iter().chain(lines));

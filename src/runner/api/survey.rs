@@ -8,10 +8,9 @@ impl Engine {
     /// Runs every kernel that the device supports against the reference, on built-in problems.
     ///
     /// It uses the engine's profile, and ignores its kernel, its tiling and its trust in the device.
-    /// It compiles full-size tiles, which can take a minute, and tells
-    /// [`with_progress`](Self::with_progress) of each verdict.
-    pub async fn check(&self) -> Vec<Verdict> {
-        self.0.check().await
+    /// It compiles full-size tiles, which can take minutes, so `report` gets each verdict at once.
+    pub async fn check(&self, report: impl FnMut(&Verdict)) -> Vec<Verdict> {
+        self.0.check(report).await
     }
 
     /// The configurations of a [kernel family](super::Plan::tiles) that the device can run at a
