@@ -11,3 +11,7 @@ struct Layers;
 
 #[doc = include_str!("../docs/application.md")]
 struct Application;
+
+#[cfg(feature = "profile")]
+#[doc = include_str!("../docs/tuning.md")]
+struct Tuning;
