@@ -1,0 +1,174 @@
+"""Times PyTorch's attention on the workloads and inputs of the kit's benchmarks.
+
+The argument is the JSON file that they saved. KIT_TORCH_DEVICE=cpu runs this with no GPU.
+"""
+
+import json
+import math
+import os
+import sys
+import time
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+try:
+    import torch
+except ImportError as error:
+    print(f"PyTorch was not timed: {error}.")
+    sys.exit()
+
+DEVICE = os.environ.get("KIT_TORCH_DEVICE", "cuda")
+T5_BUCKETS, T5_MAX_DISTANCE = 32, 128
+BIGBIRD_BLOCK = 64
+# Wide enough for any kernel's rounding. Other inputs or another mask would be far outside it.
+TOLERANCE = 1e-2
+# FlexAttention compiles for each workload, so the time may run out. These kinds matter most.
+FLEX_ORDER = ["T5", "BigBird", "causal", "dense", "decoding"]
+LEGEND = """\
+Times are the mean of a run of calls, in the fastest of three runs. "ours" is PyTorch's time over
+this crate's: above 1, the crate is faster. SDPA gets T5 and BigBird as dense masks, made
+beforehand, and takes a decoding group's heads as rows."""
+
+Call = Callable[[], torch.Tensor]
+
+
+def noise(shape: list[int], seed: int) -> torch.Tensor:
+    """The benchmarks' own inputs: each value is a hash of its index."""
+    bits = torch.arange(math.prod(shape), device=DEVICE) + (seed << 28)
+    for _ in range(2):
+        bits = ((bits ^ (bits >> 16)) * 0x45D9F3B) & 0xFFFFFFFF
+    return ((bits >> 21) / 512 - 2).reshape(shape)
+
+
+def t5_bucket(distance: int) -> int:
+    side, exact, length = T5_BUCKETS // 2, T5_BUCKETS // 4, abs(distance)
+    if length >= exact:
+        # Base 2 is exact where a distance lies on a bucket's edge.
+        share = math.log2(length / exact) / math.log2(T5_MAX_DISTANCE / exact)
+        length = min(exact + int(share * (side - exact)), side - 1)
+    return length + (side if distance > 0 else 0)
+
+
+@dataclass
+class Problem:
+    kind: str
+    q: torch.Tensor
+    k: torch.Tensor
+    v: torch.Tensor
+    block_lists: list[list[int]]
+
+    @classmethod
+    def of(cls, row: dict[str, Any]) -> "Problem":
+        sizes = row["sizes"]
+        element = torch.float16 if row["element"] == "f16" else torch.float32
+        queries = [sizes[name] for name in ("batch", "heads", "queries", "head_size")]
+        keys = [sizes[name] for name in ("batch", "key_heads", "keys", "head_size")]
+        q, k, v = (x.to(element) for x in (2 * noise(queries, 1), noise(keys, 2), noise(keys, 3)))
+        return cls(row["kind"], q, k, v, row["blocks"] or [])
+
+    def biases(self) -> torch.Tensor:
+        """T5's bias for each head and each distance, from the lowest."""
+        heads, tokens = self.q.shape[1:3]
+        buckets = [t5_bucket(distance) for distance in range(1 - tokens, tokens)]
+        return noise([T5_BUCKETS, heads], 4)[buckets].T.to(self.q.dtype).contiguous()
+
+    def blocks(self) -> torch.Tensor:
+        """Whether each block of queries sees each block of keys."""
+        visible = torch.zeros([len(self.block_lists)] * 2, dtype=torch.bool)
+        for index, blocks in enumerate(self.block_lists):
+            visible[index, blocks] = True
+        return visible.to(DEVICE)
+
+
+def sdpa(problem: Problem) -> Call:
+    q, k, v, mask = problem.q, problem.k, problem.v, None
+    if problem.kind == "T5":
+        mask = problem.biases().unfold(1, k.shape[2], 1).flip(1)[None].contiguous()
+    elif problem.kind == "BigBird":
+        scores = torch.where(problem.blocks(), 0.0, -math.inf).to(q.dtype)
+        mask = scores.repeat_interleave(BIGBIRD_BLOCK, 0).repeat_interleave(BIGBIRD_BLOCK, 1)
+    elif problem.kind == "decoding":
+        # With enable_gqa, f32 would fall back on PyTorch's slowest kernel.
+        q = q.reshape(*k.shape[:2], -1, q.shape[3])
+    attend = torch.nn.functional.scaled_dot_product_attention
+    return lambda: attend(q, k, v, mask, is_causal=problem.kind == "causal")
+
+
+def flex(problem: Problem) -> Call:
+    from torch.nn.attention.flex_attention import create_block_mask, flex_attention
+
+    tokens = problem.k.shape[2]
+    options: dict[str, object] = {"enable_gqa": problem.kind == "decoding"}
+
+    def block_mask(sees: Callable[..., torch.Tensor], size: int) -> object:
+        return create_block_mask(sees, None, None, tokens, tokens, device=DEVICE, BLOCK_SIZE=size)
+
+    if problem.kind == "T5":
+        biases = problem.biases()
+        options["score_mod"] = lambda score, b, h, i, j: score + biases[h, j - i + (tokens - 1)]
+    elif problem.kind == "causal":
+        options["block_mask"] = block_mask(lambda b, h, i, j: j <= i, 128)
+    elif problem.kind == "BigBird":
+        blocks, size = problem.blocks(), BIGBIRD_BLOCK
+        options["block_mask"] = block_mask(lambda b, h, i, j: blocks[i // size, j // size], size)
+        # A tile must divide the mask's blocks.
+        options["kernel_options"] = {"BLOCK_M": size, "BLOCK_N": size}
+    # Past its limit on recompiling, PyTorch would quietly run the unfused form.
+    torch.compiler.reset()
+    attend = torch.compile(flex_attention, dynamic=False)
+    return lambda: attend(problem.q, problem.k, problem.v, **options)
+
+
+def mean_seconds(call: Call, count: int) -> float:
+    wait = torch.cuda.synchronize if DEVICE == "cuda" else torch.cpu.synchronize
+    wait()
+    start = time.perf_counter()
+    for _ in range(count):
+        call()
+    wait()
+    return (time.perf_counter() - start) / count
+
+
+def measure(row: dict[str, Any], prepare: Callable[[Problem], Call]) -> str:
+    call = prepare(Problem.of(row))
+    last_row = call()[-1, -1, -1].float().cpu()
+    error = (last_row - torch.tensor(row["last_row"])).abs().max().item()
+    # Calls in a run overlap their launches with the work before them.
+    count = min(max(int(0.05 / mean_seconds(call, 1)), 1), 50)
+    seconds = min(mean_seconds(call, count) for _ in range(3))
+    if row["kind"] == "decoding":
+        rate = f"{row['bytes'] / seconds / 1e9:.2f} GB/s"
+    else:
+        rate = f"{row['operations'] / seconds / 1e12:.4f} TFLOP/s"
+    ratio = f"{1e3 * seconds / row['time_ms']:.2f}x" if row["matches"] else "-"
+    verdict = "" if error <= TOLERANCE else " WRONG"
+    return f"{1e3 * seconds:>10.3f}{rate:>18}{ratio:>9}  {error:.1e}{verdict}"
+
+
+def main() -> None:
+    if DEVICE == "cuda" and not torch.cuda.is_available():
+        print(f"PyTorch was not timed: its version {torch.__version__} finds no CUDA device.")
+        return
+    rows = json.loads(Path(sys.argv[1]).read_text())
+    device = torch.cuda.get_device_name() if DEVICE == "cuda" else "the CPU, not a GPU"
+    print(f"PyTorch {torch.__version__} on {device}\n\n{LEGEND}\n")
+    print(f"workload   keys  head  type  {'kernel':<18}{'ms':>10}{'rate':>18}{'ours':>9}  error")
+    by_interest = sorted(rows, key=lambda row: (row["element"], FLEX_ORDER.index(row["kind"])))
+    for name, prepare, chosen in (("SDPA", sdpa, rows), ("FlexAttention", flex, by_interest)):
+        for row in chosen:
+            try:
+                with torch.no_grad():
+                    figures = measure(row, prepare)
+            # Running out of memory, or having no compiler, should cost only this row.
+            except Exception as error:  # noqa: BLE001
+                traceback.print_exc()
+                figures = f"failed: {type(error).__name__}: {' '.join(str(error).split())[:100]}"
+            keys, size = row["sizes"]["keys"], row["sizes"]["head_size"]
+            print(f"{row['kind']:<9}{keys:>6}{size:>6}  {row['element']:<6}{name:<18}{figures}")
+
+
+if __name__ == "__main__":
+    main()
