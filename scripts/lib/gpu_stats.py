@@ -167,9 +167,13 @@ def print_registers() -> None:
                 shaders = Call(size, kernel).shaders(chip)
                 largest = shaders[0].groupdict()
                 registers = int(largest["registers"]) * CHIPS[chip][0].register_unit
-                spills, scratch = (sum(int(s[kind]) for s in shaders) for kind in ("spills", "scratch"))
+                spills, scratch = (
+                    sum(int(s[kind]) for s in shaders) for kind in ("spills", "scratch")
+                )
                 matrix = count(largest.get("code", "").splitlines())["matrix"] or ""
-                print(f"{kernel:9} {size:4}  {chip:8} {registers:9.0f} {spills:7} {scratch:8} {matrix:8}")
+                print(
+                    f"{kernel:9} {size:4}  {chip:8} {registers:9.0f} {spills:7} {scratch:8} {matrix:8}"
+                )
 
 
 def print_hot_loop() -> None:
@@ -202,7 +206,9 @@ def print_positions() -> None:
     for name, call, blocks in schemes:
         kernel, *others = (shader["code"] for shader in call.shaders("navi21"))
         products = [product(code, size) for code in others if "s_barrier" in code]
-        totals.append(keys // 64 * step(kernel, size)["all"] + blocks * sum(p["all"] for p in products))
+        totals.append(
+            keys // 64 * step(kernel, size)["all"] + blocks * sum(p["all"] for p in products)
+        )
         print(f"{name:6} {totals[-1] / totals[0]:.2f}")
 
 

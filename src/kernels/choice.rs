@@ -1,11 +1,8 @@
 //! Chooses the kernels of a plan.
 
 use super::form::Method;
-use super::{
-    FEW_ROWS, Family, Hardware, Request, Tile, Tiling, decoding, matrix, portable, software,
-};
+use super::{FEW_ROWS, Family, Hardware, Request, Tile, decoding, matrix, portable, software};
 use crate::error::{Error, Result};
-use crate::runtime::Runtime;
 use crate::spec::{MAX_HEAD_SIZE, Shape, check_size};
 
 /// The first that serves a request gets it.
@@ -23,6 +20,7 @@ pub(crate) struct Workload {
     pub(crate) expects_prompts: bool,
     pub(crate) has_global_rows: bool,
     pub(crate) is_half: bool,
+    pub(crate) has_hooks: bool,
 }
 
 /// A configuration to use in place of a family's default, wherever it serves.
@@ -40,9 +38,9 @@ impl Pin {
     }
 
     /// Refuses what no table has. A configuration that this device cannot run is only left unused.
-    pub(crate) fn check(&self, runtime: &Runtime) -> Result<()> {
+    pub(crate) fn check(&self) -> Result<()> {
         check_size("most_head_size", self.most_head_size, MAX_HEAD_SIZE)?;
-        let names = Family::named(&self.family)?.all_names(runtime);
+        let names = (Family::named(&self.family)?.configurations)();
         if !names.contains(&self.configuration.as_str()) {
             let argument = format!("the {} configuration", self.family);
             let found = format!("{:?}", self.configuration);
@@ -63,29 +61,15 @@ impl Family {
     /// The configurations that serve many rows, and those that serve few.
     fn names(&self, hardware: &Hardware, head_size: usize) -> [Vec<&'static str>; 2] {
         [None, Some(FEW_ROWS / 2)].map(|few_rows| {
-            let request = Request { head_size, value_size: head_size, few_rows, is_half: true };
+            let request = Request {
+                head_size,
+                value_size: head_size,
+                few_rows,
+                is_half: true,
+                has_hooks: false,
+            };
             (self.tiles)(hardware, &request).iter().map(|tile| tile.name).collect()
         })
-    }
-
-    /// The whole table: what a device with no limits and either side of matrices could run.
-    fn all_names(&self, runtime: &Runtime) -> Vec<&'static str> {
-        let mut capabilities = runtime.capabilities().clone();
-        capabilities.limits.workgroup_threads = usize::MAX;
-        capabilities.limits.workgroup_bytes = usize::MAX;
-        capabilities.subgroup_sizes = None;
-        let runtime = Runtime::new(runtime.device.clone(), capabilities);
-        let hardware = |side| Hardware {
-            runtime: runtime.clone(),
-            tiling: Tiling::Cpu,
-            shuffles_in_eights: true,
-            matrix_side: Some(side),
-            pins: Default::default(),
-        };
-        let mut names = [8, 16].map(|side| self.names(&hardware(side), 64).concat()).concat();
-        names.sort_unstable();
-        names.dedup();
-        names
     }
 
     /// The pinned configuration, or else the best.
@@ -128,8 +112,9 @@ pub(crate) fn choose(hardware: &Hardware, workload: &Workload) -> Result<Vec<Met
     };
     let has_many_rows = !is_small && most_queries.saturating_mul(group) > FEW_ROWS;
     let wanted = has_many_rows.then_some(None).into_iter().chain(few_rows.map(Some));
+    let Workload { is_half, has_hooks, .. } = *workload;
     let method = |few_rows: Option<usize>| {
-        let request = Request { head_size, value_size, few_rows, is_half: workload.is_half };
+        let request = Request { head_size, value_size, few_rows, is_half, has_hooks };
         let first_tile = |family: &Family| Some((family.name, family.tile(hardware, &request)?));
         let tile = FAMILIES.iter().find_map(first_tile).ok_or_else(|| {
             Error::limit("the device's workgroups", "64 threads and 16 KiB, as in WebGPU", "less")

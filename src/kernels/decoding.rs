@@ -4,7 +4,11 @@ use super::{Family, Hardware, Request, Tile, best_first};
 use crate::runtime::Shader;
 use crate::schedule::TileShape;
 
-pub(super) const FAMILY: Family = Family { name: "decoding", tiles };
+pub(super) const FAMILY: Family = Family {
+    name: "decoding",
+    configurations: || CONFIGURATIONS.map(|known| known.name).into(),
+    tiles,
+};
 
 /// The threads that may share a key. With at least eight, they read whole cache lines.
 const LANES: [usize; 4] = [8, 16, 32, 64];

@@ -3,7 +3,11 @@
 use super::{Family, Hardware, Request, Tile, Tiling};
 use crate::runtime::Shader;
 
-pub(super) const FAMILY: Family = Family { name: "matrix", tiles };
+pub(super) const FAMILY: Family = Family {
+    name: "matrix",
+    configurations: || CONFIGURATIONS.map(|known| known.name).into(),
+    tiles,
+};
 
 /// A workgroup has a strip of rows for each of so many subgroups.
 const STRIPS: usize = 4;

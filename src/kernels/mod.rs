@@ -35,6 +35,8 @@ const MOST_KEYS_A_TASK: usize = 16_384;
 /// A fused kernel.
 struct Family {
     name: &'static str,
+    /// The names in its table.
+    configurations: fn() -> Vec<&'static str>,
     /// Its configurations that the device can run and that serve the request, best first.
     tiles: fn(&Hardware, &Request) -> Vec<Tile>,
 }
@@ -48,6 +50,8 @@ struct Request {
     few_rows: Option<usize>,
     /// Whether the inputs are f16, and weights may be rounded to f16 too.
     is_half: bool,
+    /// Whether terms add to the kernel, which takes registers.
+    has_hooks: bool,
 }
 
 /// A fused kernel in one configuration, for one request.

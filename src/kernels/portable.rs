@@ -3,7 +3,11 @@
 use super::{Family, Hardware, Request, Tile, best_first, fitting};
 use crate::runtime::Shader;
 
-pub(super) const FAMILY: Family = Family { name: "portable", tiles };
+pub(super) const FAMILY: Family = Family {
+    name: "portable",
+    configurations: || CONFIGURATIONS.map(|known| known.name).into(),
+    tiles,
+};
 
 /// The threads that divide a tile's rows.
 const ROW_THREADS: usize = 8;
@@ -16,7 +20,8 @@ struct Configuration {
     thread_rows: usize,
     /// The most quads of outputs in a thread's registers. Wide values leave it fewer rows.
     output_quads: usize,
-    /// Whether it spills where a thread has only 128 registers.
+    /// Whether it spills where a thread has only 128 registers. The others halve their outputs to
+    /// make room for hooks.
     is_heavy: bool,
 }
 
@@ -33,6 +38,8 @@ fn tiles(hardware: &Hardware, request: &Request) -> Vec<Tile> {
     let [head_quads, value_quads] = request.quads();
     let tile = |&Configuration { name, key_threads, thread_rows, output_quads, is_heavy }| {
         let slices = value_quads.div_ceil(key_threads);
+        let output_quads =
+            if request.has_hooks && !is_heavy { output_quads / 2 } else { output_quads };
         let thread_rows = fitting(output_quads, slices, thread_rows).max(key_threads / 8);
         let (rows, step_keys) = (ROW_THREADS * thread_rows, 4 * key_threads);
         let iterations = 2 + 9 * (head_quads.div_ceil(8) + slices * step_keys / 32) + key_threads;

@@ -4,7 +4,11 @@ use super::{FEW_ROWS, Family, Hardware, Request, Tile, fitting};
 use crate::runtime::Shader;
 use crate::schedule::TileShape;
 
-pub(super) const FAMILY: Family = Family { name: "software", tiles };
+pub(super) const FAMILY: Family = Family {
+    name: "software",
+    configurations: || CONFIGURATIONS.map(|known| known.name).into(),
+    tiles,
+};
 
 pub(super) const LANES: usize = 8;
 /// The compile time grows steeply with a thread's variables. This many quads is still quick.

@@ -60,6 +60,11 @@ pub(super) fn of(device: &wgpu::Device) -> Capabilities {
 /// The sides of the matrices that an adapter multiplies in f16 with f32 sums, largest first.
 pub(super) fn matrix_sides(adapter: &wgpu::Adapter) -> Vec<usize> {
     use wgpu::CooperativeScalarType::{F16, F32};
+    // At other widths lavapipe lists its matrices and then refuses them, and wgpu panics.
+    let info = adapter.get_info();
+    if info.device_type == DeviceType::Cpu && info.subgroup_max_size != 8 {
+        return Vec::new();
+    }
     let shapes = adapter.cooperative_matrix_properties();
     let has_side = |&side: &u32| {
         let mut halves = shapes.iter().filter(|shape| (shape.ab_type, shape.cr_type) == (F16, F32));

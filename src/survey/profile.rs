@@ -41,7 +41,7 @@ impl Context {
                 format!("{:?}", profile.adapter),
             ));
         }
-        profile.pins.iter().try_for_each(|pin| pin.check(&self.runtime))?;
+        profile.pins.iter().try_for_each(Pin::check)?;
         let mut context = self.clone();
         context.pins = profile.pins.as_slice().into();
         Ok(context)

@@ -26,6 +26,10 @@ impl Terms {
         Self(KINDS.iter().filter_map(member).collect())
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     /// Gives a shader these hooks of every term, and what they read.
     pub(crate) fn hook(&self, shader: Shader, binder: &Binder<'_>, hooks: &[Hook]) -> Shader {
         hook(self.0.iter(), shader, binder, hooks)

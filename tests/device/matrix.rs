@@ -7,7 +7,7 @@ use proptest::prelude::*;
 use wgpu_attention::case::Case;
 use wgpu_attention::{
     Arrays, Attention, Element, Engine, HostTensor, Input, Layer, LayerCall, LayerWeights, Layout,
-    Linear, LinearWeights, Outputs, Tiling, reference, wgpu,
+    Linear, LinearWeights, Outputs, Pattern, Tiling, reference, wgpu,
 };
 
 use crate::drawn::calls;
@@ -101,6 +101,21 @@ fn enabling_the_feature_is_enough_where_the_output_is_f16() {
     assert_right(&AUTO, "output", &causal, &arrays);
     assert_ne!(tiles(&AUTO, &causal, &arrays, Element::F32), ["matrix"]);
     assert_eq!(tiles(&AUTO.with_tiling(Tiling::Gpu), &causal, &arrays, Element::F16), ["portable"]);
+}
+
+/// Most GPUs have this side. Lavapipe runs it too, though it lists only the other.
+#[test]
+#[ignore = "needs cooperative matrices"]
+fn matrices_of_side_16() {
+    let profile = AUTO.profile().with("matrix", 1024, "side 16, 32 keys");
+    let engine = AUTO.with_profile(&profile).unwrap().with_tiling(Tiling::Matrix);
+    // The check on the device has compiled this very shader, and that of a linear map.
+    let arrays =
+        Arrays::new(halves(&[4, 70, 32], 1), halves(&[2, 131, 32], 2), halves(&[2, 131, 32], 3));
+    let sparse = Attention::new().pattern(Pattern::window(20, 9) | Pattern::global([3, 77, 100]));
+    assert_right(&engine, "output", &sparse, &arrays);
+    assert!(engine.shaders().iter().any(|(_, source)| source.contains("coop_mat16x16")));
+    assert_eq!(engine.configurations("matrix", 32).unwrap()[0], "side 16, 32 keys");
 }
 
 #[test]

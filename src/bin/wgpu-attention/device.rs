@@ -1,12 +1,10 @@
 //! The device that a command works on.
 
-use std::panic::catch_unwind;
 use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
 use wgpu_attention::{Element, Engine, Layout, Profile, Tiling, wgpu};
 
-use crate::console;
 use crate::failure::{Failure, Result};
 
 #[derive(Args)]
@@ -86,12 +84,7 @@ pub(crate) fn open_with_matrices() -> Result<Engine> {
     #[expect(unsafe_code, reason = "wgpu has no other way to enable cooperative matrices")]
     // SAFETY: only the crate's own shaders use them, in shapes that the adapter lists.
     let consent = unsafe { wgpu::ExperimentalFeatures::enabled() };
-    // wgpu panics if a driver lists matrices and then refuses them, as lavapipe does at some widths.
-    let opened = catch_unwind(|| pollster::block_on(Engine::open_with_matrices(consent)));
-    Ok(opened.unwrap_or_else(|_| {
-        console::note("warning: the driver refused its matrices, so it is opened without them");
-        Engine::open_blocking()
-    })?)
+    Ok(pollster::block_on(Engine::open_with_matrices(consent))?)
 }
 
 /// Waits until uploads have arrived and dropped buffers are freed, so that neither is measured.

@@ -99,6 +99,7 @@ impl Plan {
         let is_half = ["q", "k", "v", "q_global", "k_global", "v_global"].into_iter().all(is_half)
             && (is_half(OUTPUT) || context.tiling == Tiling::Matrix)
             && !is_staged;
+        let terms = Terms::new(attention, &checked.layouts);
         let workload = Workload {
             shape: call.computed_shape(),
             is_staged,
@@ -106,9 +107,9 @@ impl Plan {
             expects_prompts: has_cache && reuse == Reuse::OnCaches,
             has_global_rows: attention.pattern.has_global_part(),
             is_half,
+            has_hooks: !terms.is_empty(),
         };
-        let (hardware, terms) =
-            (context.hardware_for(is_half)?, Terms::new(attention, &checked.layouts));
+        let hardware = context.hardware_for(is_half)?;
         let methods = choose(&hardware, &workload)?.into_iter();
         let forms = methods.map(|method| Form::compile(&hardware, method, attention, call, &terms));
         let forms: Vec<_> = forms.collect::<Result<_>>()?;

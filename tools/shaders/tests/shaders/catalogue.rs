@@ -35,6 +35,7 @@ pub(crate) static SHADERS: LazyLock<Vec<Shader>> = LazyLock::new(|| {
             calls::layer_steps(&engine.with_tiling(tiling)).unwrap();
         }
         block_on(engine.peak_flops()).unwrap();
+        block_on(engine.peak_bandwidth()).unwrap();
         for (name, source) in engine.shaders() {
             names.entry(source).or_insert(format!("{device}_{name}"));
         }
