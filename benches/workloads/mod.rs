@@ -138,7 +138,9 @@ impl Workload {
         let outputs = Outputs::new(engine.allocate(Layout::new(self.element, queries)).unwrap());
         let plan = engine.plan(&self.attention, &inputs, &outputs).unwrap();
         let pairs = Coverage::of(&self.attention, &inputs).unwrap().pairs();
-        let flops = pairs / self.documents * 4 * self.head_size as u64;
+        let flops = (pairs / self.documents / 8_u64.pow(self.masks.len() as u32))
+            * 4
+            * self.head_size as u64;
         let prepared = Prepared { engine: engine.clone(), plan, inputs, outputs, flops };
         prepared.time();
         prepared
@@ -151,7 +153,7 @@ pub(crate) struct Prepared {
     pub(crate) plan: Plan,
     pub(crate) inputs: Tensors,
     pub(crate) outputs: Outputs<Tensor>,
-    /// Of the two products, for the pairs that the pattern allows.
+    /// Of the two products, for the pairs that the pattern and the masks allow.
     pub(crate) flops: u64,
 }
 

@@ -29,6 +29,8 @@ use crate::schedule::{MOST_ADDITIONS, TileShape};
 
 /// The most rows on a key head that count as few, as in decoding.
 const FEW_ROWS: usize = 8;
+/// With fewer, storing and merging a task's part would be much of its cost.
+const LEAST_KEYS_A_TASK: usize = 256;
 /// Bounds the run time of one workgroup, which no slicing can cut.
 const MOST_KEYS_A_TASK: usize = 16_384;
 
@@ -82,7 +84,7 @@ impl Request {
             most_rows: self.few_rows.map_or(usize::MAX, |_| (2 * rows).min(FEW_ROWS)),
             workgroup_tasks: 1,
             wanted_tasks: 1024,
-            least_steps: 2,
+            least_steps: LEAST_KEYS_A_TASK.div_ceil(step_keys),
             most_steps: most_steps.min(MOST_ADDITIONS),
             longest_list: 0,
             list_piece: list_steps.min(MOST_ADDITIONS),
