@@ -40,6 +40,7 @@ pub mod wgpu30;
 mod wgpu31;
 
 pub use error::{Error, Mismatch, Result};
+pub use kernels::{Kernel, Tiling};
 pub use layer::{GlobalForm, Layer, Projection, WeightNames};
 pub use ops::Coverage;
 pub use spec::{

@@ -103,7 +103,8 @@ fn rounding_is_that_of_the_half_crate_but_saturates() {
     // Every tie of either type has its low 12 bits clear, so this has each with both neighbours.
     let near = |high: u32| [(high << 12).wrapping_sub(1), high << 12, (high << 12) + 1];
     let numbers = (0..1 << 20).flat_map(near).map(f32::from_bits);
-    let types: [(Element, fn(f32) -> f32, f32); 2] = [
+    type Rounding = fn(f32) -> f32;
+    let types: [(Element, Rounding, f32); 2] = [
         (F16, |wide| f16::from_f32(wide).into(), f16::MAX.into()),
         (BF16, |wide| bf16::from_f32(wide).into(), bf16::MAX.into()),
     ];
