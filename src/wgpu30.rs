@@ -13,6 +13,8 @@ mod runner;
 
 pub use runner::*;
 
+pub use crate::kernels::{Kernel, Tiling};
+
 /// Waits for all submitted work. This version has no way to do so that does not panic if the device
 /// has been lost meanwhile.
 #[cfg(not(target_family = "wasm"))]

@@ -86,6 +86,7 @@ pub(crate) struct Submission<'a> {
     pub(crate) pass: ComputePass,
     pub(crate) is_timed: bool,
     /// Whether work that never ends reads as zeros, as it must on a driver that only compiles.
+    #[cfg_attr(target_family = "wasm", expect(dead_code, reason = "browsers do the waiting"))]
     pub(crate) is_trusted: bool,
     pub(crate) copies: Vec<(Buffer, Range<u64>)>,
     /// Gets the bytes of all the copies, end to end.

@@ -25,4 +25,4 @@ pub use weights::{LayerWeights, LinearWeights};
 
 use super::device::{Handles, buffer_of, handle};
 use super::{capabilities, wgpu};
-pub use crate::kernels::{Kernel, Tiling};
+use crate::kernels::{Kernel, Tiling};
