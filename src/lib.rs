@@ -13,6 +13,8 @@ mod error;
 
 mod tensor;
 
+pub mod position;
+
 mod runtime;
 mod spec;
 
@@ -43,12 +45,13 @@ pub use error::{Error, Mismatch, Result};
 pub use kernels::{Kernel, Tiling};
 pub use layer::{GlobalForm, Layer, Projection, WeightNames};
 pub use ops::Coverage;
+pub use position::Position;
 pub use spec::{
     Arrays, Attended, Attention, CacheShape, Input, Inputs, Inspection, Layouts, MAX_HEAD_SIZE,
-    MAX_LENGTH, MAX_STORED_PAIRS, Outputs, Pattern, Position, Rotary, Shape, position,
+    MAX_LENGTH, Outputs, Pattern, Rotary, Shape,
 };
 pub use survey::{Profile, Verdict};
-pub use tensor::{Checkpoint, Element, HostTensor, Layout};
+pub use tensor::{Checkpoint, Element, HostTensor, Layout, MAX_STORED_PAIRS};
 #[cfg(feature = "wgpu-31")]
 pub use wgpu31::*;
 pub use {half, ndarray};

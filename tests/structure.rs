@@ -4,9 +4,10 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// Each may use only those before it.
-const MODULES: [&str; 14] = [
+const MODULES: [&str; 15] = [
     "error",
     "tensor",
+    "position",
     "spec",
     "runtime",
     "schedule",
@@ -64,7 +65,7 @@ fn imports_run_one_way() {
 fn the_reference_uses_only_descriptions() {
     for (path, text) in sources("src/reference") {
         assert!(
-            used_modules(&text).iter().all(|used| MODULES[..3].contains(used)),
+            used_modules(&text).iter().all(|used| MODULES[..4].contains(used)),
             "{}",
             path.display()
         );
@@ -82,8 +83,15 @@ fn only_the_runner_names_wgpu() {
 
 #[test]
 fn each_scheme_has_few_homes_and_none_among_the_kernels() {
-    let homes =
-        ["src/spec", "src/terms", "src/reference", "src/case", "src/survey", "shaders/terms"];
+    let homes = [
+        "src/position",
+        "src/spec",
+        "src/terms",
+        "src/reference",
+        "src/case",
+        "src/survey",
+        "shaders/terms",
+    ];
     let all = [sources("src"), sources("shaders")].concat();
     for scheme in ["t5", "alibi", "shaw", "xl"] {
         let names_it = |text: &str| {

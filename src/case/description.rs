@@ -9,7 +9,9 @@ use super::container::Container;
 use super::json::Json;
 use super::tensor::{StoredTensor, with_axes};
 use crate::error::{Error, Result};
-use crate::spec::{Attention, Part, Pattern, Position, Scheme, check_stored};
+use crate::position::{Position, Scheme};
+use crate::spec::{Attention, Part, Pattern};
+use crate::tensor::check_stored;
 
 const FIELDS: [&str; 6] = ["scale", "query_offset", "causal", "softcap", "position", "pattern"];
 

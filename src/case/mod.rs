@@ -24,7 +24,8 @@ pub(crate) mod text;
 use ndarray::{Array4, ArrayView4};
 
 use crate::error::{Error, Result};
-use crate::spec::{Arrays, Attention, Input, PADDED_LENGTHS, Pattern, Position, Shape};
+use crate::position::Position;
+use crate::spec::{Arrays, Attention, Input, PADDED_LENGTHS, Pattern, Shape};
 use crate::tensor::{Element, Extent, check_shape};
 use container::Container;
 use description::HostTables;

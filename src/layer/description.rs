@@ -5,9 +5,8 @@ use std::ops::Range;
 use ndarray::Array2;
 
 use crate::error::{Error, Result};
-use crate::spec::{
-    Attention, CacheShape, MAX_HEAD_SIZE, MAX_LENGTH, Pattern, Position, Rotary, check_size,
-};
+use crate::position::Position;
+use crate::spec::{Attention, CacheShape, MAX_HEAD_SIZE, MAX_LENGTH, Pattern, Rotary, check_size};
 
 /// Attention between projections: the sizes, and what is computed. It is plain data.
 ///

@@ -4,8 +4,9 @@ use ndarray::Array2;
 
 use crate::error::{Error, Result};
 use crate::schedule::{RowReader, Visibility};
-use crate::spec::{Attention, Filled, Inputs, Part, Shape, check_stored};
+use crate::spec::{Attention, Filled, Inputs, Part, Shape};
 use crate::tensor::Layout;
+use crate::tensor::check_stored;
 
 /// The pairs that a pattern and `causal` allow at given lengths. It needs no device.
 ///

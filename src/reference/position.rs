@@ -7,7 +7,8 @@ use num_bigint::BigUint;
 
 use super::operand::{Operand, dot};
 use crate::error::Result;
-use crate::spec::{Arrays, Attention, Input, Inputs, Scheme, Shape};
+use crate::position::Scheme;
+use crate::spec::{Arrays, Attention, Input, Inputs, Shape};
 
 pub(super) struct Positions<'a> {
     scheme: &'a Scheme,

@@ -6,7 +6,8 @@ use super::keys::{RowKeys, reach};
 use super::random::Candidates;
 use super::visibility::Visibility;
 use crate::error::{Error, Result};
-use crate::spec::{MAX_STORED_PAIRS, Part};
+use crate::spec::Part;
+use crate::tensor::MAX_STORED_PAIRS;
 
 /// The most random keys or blocks of a call. A schedule has a word for each key.
 const MOST_DRAWN: u64 = MAX_STORED_PAIRS as u64;

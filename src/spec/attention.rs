@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use ndarray::Array2;
 
-use super::{Pattern, Position};
+use super::Pattern;
+use crate::position::Position;
 
 /// What to compute. It is plain data, cheap to clone, and checked when it meets the tensors.
 ///

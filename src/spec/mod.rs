@@ -6,7 +6,6 @@ mod inputs;
 mod inspection;
 mod outputs;
 mod pattern;
-pub mod position;
 mod rotary;
 mod shape;
 
@@ -18,8 +17,6 @@ pub use inspection::Inspection;
 pub use outputs::{Attended, Outputs};
 pub use pattern::Pattern;
 pub(crate) use pattern::{Part, draw_ranks};
-pub use position::Position;
-pub(crate) use position::Scheme;
 pub use rotary::Rotary;
-pub use shape::{MAX_HEAD_SIZE, MAX_LENGTH, MAX_STORED_PAIRS, Shape};
-pub(crate) use shape::{check_size, check_stored};
+pub(crate) use shape::check_size;
+pub use shape::{MAX_HEAD_SIZE, MAX_LENGTH, Shape};

@@ -1,6 +1,7 @@
 //! The sizes of a call, and the crate's limits on them.
 
 use crate::error::{Error, Result};
+use crate::tensor::check_stored;
 
 /// The largest head size, for keys and for values.
 pub const MAX_HEAD_SIZE: usize = 1024;
@@ -9,11 +10,6 @@ pub const MAX_HEAD_SIZE: usize = 1024;
 ///
 /// Every distance then fits the 32-bit integers of shaders.
 pub const MAX_LENGTH: usize = 1 << 29;
-
-/// The most entries in anything that has one for each (query, key) pair: 2²⁸, or 1 GiB of f32.
-///
-/// It bounds weights, masks as arrays, and the staged kernel. The fused kernel stores no pairs.
-pub const MAX_STORED_PAIRS: usize = 1 << 28;
 
 /// The sizes of a call, as [`Attention::shape`](crate::Attention::shape) finds them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -51,7 +47,7 @@ impl Shape {
         [self.batch, self.heads, self.queries, 2]
     }
 
-    /// `[B, H, Lq, Lk]`, or an error if that is more than [`MAX_STORED_PAIRS`].
+    /// `[B, H, Lq, Lk]`, or an error if that is more than [`MAX_STORED_PAIRS`](crate::MAX_STORED_PAIRS).
     pub fn weights(&self) -> Result<[usize; 4]> {
         let shape = [self.batch, self.heads, self.queries, self.keys];
         check_stored("stored scores or weights", &shape)?;
@@ -62,16 +58,6 @@ impl Shape {
     pub(crate) fn group(&self) -> usize {
         self.heads / self.key_heads
     }
-}
-
-/// Refuses an array of more than [`MAX_STORED_PAIRS`] entries.
-pub(crate) fn check_stored(what: &str, shape: &[usize]) -> Result<()> {
-    let entries = shape.iter().fold(1_usize, |entries, &length| entries.saturating_mul(length));
-    if entries > MAX_STORED_PAIRS {
-        let expected = format!("at most {MAX_STORED_PAIRS} entries");
-        return Err(Error::limit(what, expected, format!("{shape:?}")));
-    }
-    Ok(())
 }
 
 /// Refuses a size of 0, or one past `most`.

@@ -2,7 +2,8 @@
 
 use ndarray::{Array2, ArrayD};
 
-use crate::spec::{Arrays, Attention, Input, Pattern, Position};
+use crate::position::Position;
+use crate::spec::{Arrays, Attention, Input, Pattern};
 use crate::tensor::{Element, HostTensor};
 
 const TOKENS: usize = 150;

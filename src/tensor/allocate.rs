@@ -6,6 +6,21 @@ use ndarray::{Array, Dimension, IntoDimension};
 
 use crate::error::{Error, Result};
 
+/// The most entries in anything that has one for each (query, key) pair: 2²⁸, or 1 GiB of f32.
+///
+/// It bounds weights, masks as arrays, and the staged kernel. The fused kernel stores no pairs.
+pub const MAX_STORED_PAIRS: usize = 1 << 28;
+
+/// Refuses an array of more than [`MAX_STORED_PAIRS`] entries.
+pub(crate) fn check_stored(what: &str, shape: &[usize]) -> Result<()> {
+    let entries = shape.iter().fold(1_usize, |entries, &length| entries.saturating_mul(length));
+    if entries > MAX_STORED_PAIRS {
+        let expected = format!("at most {MAX_STORED_PAIRS} entries");
+        return Err(Error::limit(what, expected, format!("{shape:?}")));
+    }
+    Ok(())
+}
+
 /// An empty vector with room for `count` values. Running out of memory is an error, not an abort.
 pub(crate) fn reserved<T>(name: impl Display, count: u64) -> Result<Vec<T>> {
     let mut values = Vec::new();

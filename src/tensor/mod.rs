@@ -9,7 +9,8 @@ mod layout;
 mod overlap;
 mod storing;
 
-pub(crate) use allocate::{collect_array, reserved};
+pub use allocate::MAX_STORED_PAIRS;
+pub(crate) use allocate::{check_stored, collect_array, reserved};
 pub use checkpoint::Checkpoint;
 #[cfg(feature = "case")]
 pub(crate) use checkpoint::stored_floats;

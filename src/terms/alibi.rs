@@ -5,9 +5,9 @@ use std::sync::Arc;
 use super::{Hook, Kind, Tables, Term};
 use crate::call::Call;
 use crate::error::{Error, Result};
+use crate::position::{Scheme, alibi_slopes};
 use crate::schedule::{Band, Words};
-use crate::spec::position::alibi_slopes;
-use crate::spec::{Layouts, Scheme, Shape};
+use crate::spec::{Layouts, Shape};
 use crate::tensor::{Extent, check_shape};
 
 pub(super) const KIND: Kind = Kind {

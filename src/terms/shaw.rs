@@ -8,9 +8,10 @@ use super::distances::Reach;
 use super::{Hook, Kind, Tables, Term, TermInput, pass, with_tables};
 use crate::call::{Binder, Call, Recorder, TABLES};
 use crate::error::Result;
+use crate::position::Scheme;
 use crate::runtime::Shader;
 use crate::schedule::{Axes, Axis, Band, MOST_ADDITIONS, Words};
-use crate::spec::{Input, Layouts, Scheme, Shape};
+use crate::spec::{Input, Layouts, Shape};
 use crate::tensor::Extent;
 
 const AXES: Axes = [Axis::Whole, Axis::Head, Axis::Whole, Axis::Whole];

@@ -8,10 +8,10 @@ use super::distances::Reach;
 use super::{Hook, Kind, Tables, Term, TermInput, pass, with_tables};
 use crate::call::{Binder, Call, Job, Recorder};
 use crate::error::{Error, Result};
+use crate::position::{Scheme, T5Buckets};
 use crate::runtime::{Grid, Shader};
 use crate::schedule::{Axes, Axis, Band, Words};
-use crate::spec::position::T5Buckets;
-use crate::spec::{Input, Layouts, Scheme, Shape};
+use crate::spec::{Input, Layouts, Shape};
 use crate::tensor::Window;
 
 const AXES: Axes = [Axis::Whole, Axis::Whole, Axis::Whole, Axis::Head];

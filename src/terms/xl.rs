@@ -8,9 +8,10 @@ use super::tables::SmallInput;
 use super::{Hook, Kind, Tables, Term, TermInput, pass, with_tables};
 use crate::call::{Binder, Call, Recorder};
 use crate::error::Result;
+use crate::position::Scheme;
 use crate::runtime::Shader;
 use crate::schedule::{Axes, Axis, Band, Words};
-use crate::spec::{Input, Layouts, Scheme, Shape};
+use crate::spec::{Input, Layouts, Shape};
 use crate::tensor::Extent;
 
 const CONTENT_BIAS: SmallInput = SmallInput(Input::XlContentBias);

@@ -21,7 +21,7 @@ impl Engine {
     /// # Ok::<(), wgpu_attention::Error>(()) }).unwrap();
     /// ```
     pub async fn attend(&self, attention: &Attention, arrays: &Arrays<'_>) -> Result<Attended> {
-        self.0.attend(attention, arrays, false).await
+        self.context.attend(attention, arrays, false).await
     }
 
     /// As [`attend`](Self::attend), on the staged kernel, with the weights.
@@ -30,7 +30,7 @@ impl Engine {
         attention: &Attention,
         arrays: &Arrays<'_>,
     ) -> Result<Attended> {
-        self.0.attend(attention, arrays, true).await
+        self.context.attend(attention, arrays, true).await
     }
 
     /// As [`attend`](Self::attend), for callers without an executor.
@@ -48,6 +48,6 @@ impl Engine {
         arrays: &Arrays<'_>,
         rows: Range<usize>,
     ) -> Result<Inspection> {
-        self.0.inspect(attention, arrays, rows).await
+        self.context.inspect(attention, arrays, rows).await
     }
 }

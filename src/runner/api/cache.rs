@@ -20,8 +20,12 @@ pub struct KvCache {
 impl KvCache {
     /// Allocates an empty cache, and compiles what appending needs.
     pub fn new(engine: &Engine, shape: CacheShape) -> Result<Self> {
-        let cache = ops::KvCache::new(&engine.0, shape)?;
-        Ok(Self { keys: Tensor(cache.keys.clone()), values: Tensor(cache.values.clone()), cache })
+        let cache = ops::KvCache::new(&engine.context, shape)?;
+        Ok(Self {
+            keys: Tensor::of(cache.keys.clone()),
+            values: Tensor::of(cache.values.clone()),
+            cache,
+        })
     }
 
     /// Appends keys `[B, Hkv, L, D]` and values `[B, Hkv, L, Dv]`, of any float type and layout.
@@ -34,7 +38,7 @@ impl KvCache {
     /// at the start, and for items that have ended. The last rows are the ones whose queries stand at
     /// the new keys' positions.
     pub fn append_last(&mut self, k: &Tensor, v: &Tensor, counts: &[usize]) -> Result<Recording> {
-        let commands = self.cache.append_last(&k.0, &v.0, counts)?;
+        let commands = self.cache.append_last(&k.view, &v.view, counts)?;
         Ok(Recording::new(&self.cache.runtime, commands))
     }
 
@@ -59,7 +63,7 @@ impl KvCache {
 
     /// The inputs of attention from `q` to the filled part, with no copy. One plan serves every step.
     pub fn inputs(&self, q: &Tensor) -> Tensors {
-        self.cache.inputs(&q.0).map(|_, view| Tensor(view.clone()))
+        self.cache.inputs(&q.view).map(|_, view| Tensor::of(view.clone()))
     }
 
     /// The number of keys that each item has had. In a ring, that includes overwritten ones.

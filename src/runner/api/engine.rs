@@ -11,8 +11,10 @@ use crate::runtime::Runtime;
 ///
 /// Clones are cheap and share pipelines and scratch memory. So do the copies that the `with_`
 /// methods return, each with its own settings.
-#[derive(Clone, Debug)]
-pub struct Engine(pub(super) Context);
+#[derive(Clone)]
+pub struct Engine {
+    pub(super) context: Context,
+}
 
 impl Engine {
     /// The default work of one slice, in multiply-adds: 2³⁴, a third of a second at 100 GFLOP/s.
@@ -24,7 +26,9 @@ impl Engine {
     pub fn new(device: &wgpu::Device, queue: &wgpu::Queue) -> Self {
         let handles =
             Handles { device: device.clone(), queue: queue.clone(), pipeline_cache: None };
-        Self(Context::new(Runtime::new(handles.into_device(), capabilities::of(device))))
+        Self {
+            context: Context::new(Runtime::new(handles.into_device(), capabilities::of(device))),
+        }
     }
 
     /// The optional features of an adapter that make the engine faster, for the application to add
@@ -86,57 +90,71 @@ impl Engine {
     /// A copy that compiles through the application's pipeline cache.
     #[must_use]
     pub fn with_pipeline_cache(&self, cache: &wgpu::PipelineCache) -> Self {
-        let handles =
-            Handles { pipeline_cache: Some(cache.clone()), ..Handles::of(&self.0.runtime).clone() };
+        let handles = Handles {
+            pipeline_cache: Some(cache.clone()),
+            ..Handles::of(&self.context.runtime).clone()
+        };
         self.with(|context| context.runtime.device = handles.into_device())
     }
 
     /// The device.
     pub fn device(&self) -> &wgpu::Device {
-        &Handles::of(&self.0.runtime).device
+        &Handles::of(&self.context.runtime).device
     }
 
     /// The queue.
     pub fn queue(&self) -> &wgpu::Queue {
-        &Handles::of(&self.0.runtime).queue
+        &Handles::of(&self.context.runtime).queue
     }
 
     /// The number of pipelines that have been compiled. They are kept as long as the engine.
     pub fn pipeline_count(&self) -> usize {
-        self.0.runtime.pipeline_count()
+        self.context.runtime.pipeline_count()
     }
 
     /// The name and the WGSL of each shader that this engine has compiled, for profilers and offline
     /// compilers. Names are unique and can serve as file names. Neither they nor the WGSL are stable.
     pub fn shaders(&self) -> Vec<(String, String)> {
-        self.0.runtime.shaders()
+        self.context.runtime.shaders()
     }
 
     /// The bytes of the scratch memory that calls share. It grows to the largest need so far.
     pub fn scratch_bytes(&self) -> u64 {
-        self.0.runtime.scratch_bytes()
+        self.context.runtime.scratch_bytes()
     }
 
     /// Frees the shared scratch memory, once the commands that use it have run.
     pub fn release_scratch(&self) {
-        self.0.runtime.release_scratch();
+        self.context.runtime.release_scratch();
     }
 
     /// The f32 operations a second of a kernel that only multiplies and adds, with a multiply-add
     /// counted as two. It takes under a second to measure.
     pub async fn peak_flops(&self) -> Result<f64> {
-        self.0.runtime.peak_flops().await
+        self.context.runtime.peak_flops().await
     }
 
     /// The bytes a second that a kernel that only reads gets from the device's memory. To get past
     /// the caches, it fills a buffer of up to 1 GiB for as long as it measures.
     pub async fn peak_bandwidth(&self) -> Result<f64> {
-        self.0.runtime.peak_bandwidth().await
+        self.context.runtime.peak_bandwidth().await
     }
 
     fn with(&self, change: impl FnOnce(&mut Context)) -> Self {
-        let mut context = self.0.clone();
+        let mut context = self.context.clone();
         change(&mut context);
-        Self(context)
+        Self { context }
+    }
+}
+
+impl std::fmt::Debug for Engine {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Context { runtime, kernel, tiling, .. } = &self.context;
+        formatter
+            .debug_struct("Engine")
+            .field("runtime", runtime)
+            .field("kernel", kernel)
+            .field("tiling", tiling)
+            .finish_non_exhaustive()
     }
 }

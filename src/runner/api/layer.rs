@@ -33,11 +33,11 @@ impl Engine {
         weights: &LayerWeights,
         call: &LayerCall<'_, T>,
     ) -> Result<LayerPlan> {
-        let plan = layer::LayerPlan::new(&self.0, layer, &weights.views(), &call.0)?;
-        let runtime = || self.0.runtime.clone();
+        let plan = layer::LayerPlan::new(&self.context, layer, &weights.views(), &call.call)?;
+        let runtime = || self.context.runtime.clone();
         let linears = plan.projections.linears.iter().cloned();
         Ok(LayerPlan {
-            attention: Plan(plan.attention.clone()),
+            attention: Plan { compiled: plan.attention.clone() },
             linears: linears.map(|compiled| Linear { runtime: runtime(), compiled }).collect(),
             rotation: plan
                 .projections
@@ -69,8 +69,8 @@ impl LayerPlan {
     /// layer does, and appends both to a cache, which later calls can [read](LayerCall::reading).
     pub fn append(&self, memory: &Tensor, cache: &mut KvCache) -> Result<Recording> {
         Ok(Recording::new(
-            &self.attention.0.runtime,
-            self.plan.append(&memory.0, &mut cache.cache)?,
+            &self.attention.compiled.runtime,
+            self.plan.append(&memory.view, &mut cache.cache)?,
         ))
     }
 
@@ -93,13 +93,13 @@ impl LayerPlan {
 
     fn record_then<R>(
         &self,
-        LayerCall(call): LayerCall<'_, Tensor>,
+        LayerCall { call }: LayerCall<'_, Tensor>,
         finish: impl FnOnce(Recording) -> Result<R>,
     ) -> Result<R> {
         let call =
             layer::LayerCall { operands: call.operands.map(Tensor::view), cache: call.cache };
         self.plan.record_then(call, |commands| {
-            finish(Recording::new(&self.attention.0.runtime, commands))
+            finish(Recording::new(&self.attention.compiled.runtime, commands))
         })
     }
 }

@@ -15,17 +15,19 @@ use crate::spec::Input;
 /// | a memory that [was projected](super::LayerPlan::append) | `new(x, y).reading(&cache)` |
 #[derive(Debug)]
 #[must_use]
-pub struct LayerCall<'a, T>(pub(super) layer::LayerCall<'a, T>);
+pub struct LayerCall<'a, T> {
+    pub(super) call: layer::LayerCall<'a, T>,
+}
 
 impl<'a, T: Clone> LayerCall<'a, T> {
     /// Self-attention from `input` to `output`, both `[B, L, width]`. They may be the same view.
     pub fn new(input: &T, output: &T) -> Self {
-        Self(layer::LayerCall::new(input.clone(), output.clone()))
+        Self { call: layer::LayerCall::new(input.clone(), output.clone()) }
     }
 
     /// Takes keys and values from `memory`, `[B, Lk, memory_width]`, in place of the input.
     pub fn memory(mut self, memory: &T) -> Self {
-        self.0.operands.memory = Some(memory.clone());
+        self.call.operands.memory = Some(memory.clone());
         self
     }
 
@@ -51,7 +53,7 @@ impl<'a, T: Clone> LayerCall<'a, T> {
     /// Adds an input of attention, such as a position table, a padding mask or a bias. With a cache,
     /// `Lk` is its capacity.
     pub fn with(mut self, input: Input, tensor: &T) -> Self {
-        self.0.operands.extras.push((input, tensor.clone()));
+        self.call.operands.extras.push((input, tensor.clone()));
         self
     }
 
@@ -61,17 +63,17 @@ impl<'a, T: Clone> LayerCall<'a, T> {
     ///
     /// A call with a memory or a cache is refused.
     pub fn padded_lengths(mut self, lengths: impl IntoIterator<Item = usize>) -> Self {
-        self.0.operands.padded_lengths = Some(lengths.into_iter().collect());
+        self.call.operands.padded_lengths = Some(lengths.into_iter().collect());
         self
     }
 
     /// Also writes the attention weights, f32 `[B, H, L, Lk]`, which takes the staged kernel.
     pub fn with_weights(mut self, weights: &T) -> Self {
-        self.0.operands.weights = Some(weights.clone());
+        self.call.operands.weights = Some(weights.clone());
         self
     }
 
     fn using(self, cache: CacheUse<'a>) -> Self {
-        Self(layer::LayerCall { cache, ..self.0 })
+        Self { call: layer::LayerCall { cache, ..self.call } }
     }
 }

@@ -39,13 +39,14 @@ impl Linear {
         input: impl AsRef<Layout>,
         output: impl AsRef<Layout>,
     ) -> Result<Self> {
-        let compiled = ops::Linear::new(&engine.0, &weights.0, input.as_ref(), output.as_ref(), 0)?;
-        Ok(Self { runtime: engine.0.runtime.clone(), compiled })
+        let compiled =
+            ops::Linear::new(&engine.context, &weights.views, input.as_ref(), output.as_ref(), 0)?;
+        Ok(Self { runtime: engine.context.runtime.clone(), compiled })
     }
 
     /// The map on these tensors. The output may share a buffer with the others, but no byte.
     pub fn recording(&self, input: &Tensor, output: &Tensor) -> Result<Recording> {
-        Ok(Recording::new(&self.runtime, self.compiled.commands(&input.0, &output.0)?))
+        Ok(Recording::new(&self.runtime, self.compiled.commands(&input.view, &output.view)?))
     }
 }
 
@@ -69,8 +70,9 @@ impl Rotation {
         input: impl AsRef<Layout>,
         output: impl AsRef<Layout>,
     ) -> Result<Self> {
-        let compiled = ops::Rotation::new(&engine.0, rotary, input.as_ref(), output.as_ref())?;
-        Ok(Self { runtime: engine.0.runtime.clone(), compiled })
+        let compiled =
+            ops::Rotation::new(&engine.context, rotary, input.as_ref(), output.as_ref())?;
+        Ok(Self { runtime: engine.context.runtime.clone(), compiled })
     }
 
     /// Rotates row `r` of item `b` to the position `positions[b] + r`. One position can serve all
@@ -81,7 +83,10 @@ impl Rotation {
         output: &Tensor,
         positions: &[i64],
     ) -> Result<Recording> {
-        Ok(Recording::new(&self.runtime, self.compiled.commands(&input.0, &output.0, positions)?))
+        Ok(Recording::new(
+            &self.runtime,
+            self.compiled.commands(&input.view, &output.view, positions)?,
+        ))
     }
 }
 
@@ -107,8 +112,8 @@ impl Merge {
         merged: &Outputs<T>,
     ) -> Result<Self> {
         Ok(Self {
-            runtime: engine.0.runtime.clone(),
-            compiled: ops::Merge::new(&engine.0, first, second, merged)?,
+            runtime: engine.context.runtime.clone(),
+            compiled: ops::Merge::new(&engine.context, first, second, merged)?,
         })
     }
 

@@ -15,7 +15,9 @@ use crate::tensor::Layout;
 /// which tensors there are, their element types and head sizes, and whether they can be read four
 /// elements at a time (see [`Layout`]). Other lengths are scheduled anew, and never compile.
 #[derive(Debug)]
-pub struct Plan(pub(super) Arc<ops::Plan>);
+pub struct Plan {
+    pub(super) compiled: Arc<ops::Plan>,
+}
 
 impl Engine {
     /// Checks a call, compiles what it may need and schedules it. `T` is [`Layout`] or [`Tensor`].
@@ -28,7 +30,15 @@ impl Engine {
         inputs: &Inputs<T>,
         outputs: &Outputs<T>,
     ) -> Result<Plan> {
-        Ok(Plan(Arc::new(ops::Plan::new(&self.0, attention, inputs, outputs, Reuse::OnCaches)?)))
+        Ok(Plan {
+            compiled: Arc::new(ops::Plan::new(
+                &self.context,
+                attention,
+                inputs,
+                outputs,
+                Reuse::OnCaches,
+            )?),
+        })
     }
 }
 
@@ -46,25 +56,26 @@ impl Plan {
 
     /// The call as a recording, which can be joined to others or submitted in slices.
     pub fn recording(&self, inputs: &Tensors, outputs: &Outputs<Tensor>) -> Result<Recording> {
-        let commands =
-            self.0.commands(&inputs.map(|_, tensor| tensor.view()), &outputs.map(Tensor::view))?;
-        Ok(Recording::new(&self.0.runtime, commands))
+        let commands = self
+            .compiled
+            .commands(&inputs.map(|_, tensor| tensor.view()), &outputs.map(Tensor::view))?;
+        Ok(Recording::new(&self.compiled.runtime, commands))
     }
 
     /// The kernel that runs: never [`Kernel::Auto`].
     pub fn kernel(&self) -> Kernel {
-        self.0.kernel()
+        self.compiled.kernel()
     }
 
     /// The families of the kernels that run at the latest lengths: `software`, `portable`,
     /// `decoding`, `matrix` or `staged`. Global rows can take another than the other rows.
     pub fn tiles(&self) -> Vec<&'static str> {
-        self.0.families()
+        self.compiled.families()
     }
 
     /// The device memory that the call needs beyond its inputs and outputs, at its latest lengths:
     /// scratch memory, which the engine holds, and the schedule, which the plan holds.
     pub fn scratch_bytes(&self) -> u64 {
-        self.0.scratch_bytes()
+        self.compiled.scratch_bytes()
     }
 }

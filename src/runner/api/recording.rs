@@ -85,7 +85,7 @@ impl Engine {
     /// Submits a recording in slices of this engine's budget, and waits until the device has run
     /// them. Natively it waits on the calling thread.
     pub async fn submit(&self, recording: &Recording) -> Result<()> {
-        self.0.runtime.submit(&recording.commands).await
+        self.context.runtime.submit(&recording.commands).await
     }
 
     /// Runs a recording as [`submit`](Self::submit) does, and returns how long it took.
@@ -94,6 +94,6 @@ impl Engine {
     /// the slices. Otherwise it is the wall clock's, with encoding and waiting. Drivers may compile
     /// during a first run, so time a later one.
     pub async fn time(&self, recording: &Recording) -> Result<Duration> {
-        self.0.runtime.time(&recording.commands).await
+        self.context.runtime.time(&recording.commands).await
     }
 }

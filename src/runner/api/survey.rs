@@ -10,7 +10,7 @@ impl Engine {
     /// It uses the engine's profile, and ignores its kernel, its tiling and its trust in the device.
     /// It compiles full-size tiles, which can take minutes, so `report` gets each verdict at once.
     pub async fn check(&self, report: impl FnMut(&Verdict)) -> Vec<Verdict> {
-        self.0.check(report).await
+        self.context.check(report).await
     }
 
     /// The configurations of a [kernel family](super::Plan::tiles) that the device can run at a
@@ -18,17 +18,17 @@ impl Engine {
     ///
     /// Those of `matrix` all have the side that this engine uses, and that side is checked first.
     pub fn configurations(&self, family: &str, head_size: usize) -> Result<Vec<&'static str>> {
-        self.0.configurations(family, head_size)
+        self.context.configurations(family, head_size)
     }
 
     /// The profile that this engine plans with. A new engine's names the adapter and chooses nothing.
     pub fn profile(&self) -> Profile {
-        self.0.profile()
+        self.context.profile()
     }
 
     /// A copy that plans with this profile in place of its own. A profile from another adapter is
     /// refused, and so is one that names an unknown family or configuration.
     pub fn with_profile(&self, profile: &Profile) -> Result<Self> {
-        self.0.with_profile(profile).map(Self)
+        self.context.with_profile(profile).map(|context| Self { context })
     }
 }

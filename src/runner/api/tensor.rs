@@ -12,7 +12,9 @@ use crate::tensor::{HostTensor, Layout};
 ///
 /// Calls check it when they use it: the buffer must hold the view and have the usage `STORAGE`.
 #[derive(Clone, Debug)]
-pub struct Tensor(pub(super) View);
+pub struct Tensor {
+    pub(super) view: View,
+}
 
 /// Inputs on the device.
 pub type Tensors = Inputs<Tensor>;
@@ -20,27 +22,31 @@ pub type Tensors = Inputs<Tensor>;
 impl Tensor {
     /// A view of the application's buffer.
     pub fn new(buffer: &wgpu::Buffer, layout: Layout) -> Self {
-        Self(View::new(handle(buffer.clone()), layout))
+        Self::of(View::new(handle(buffer.clone()), layout))
     }
 
     /// Another view of the same buffer.
     #[must_use]
     pub fn with_layout(&self, layout: Layout) -> Self {
-        Self(self.0.with_layout(layout))
+        Self::of(self.view.with_layout(layout))
     }
 
     /// The buffer.
     pub fn buffer(&self) -> &wgpu::Buffer {
-        buffer_of(self.0.buffer())
+        buffer_of(self.view.buffer())
     }
 
     /// Where the elements lie in the buffer.
     pub fn layout(&self) -> &Layout {
-        self.0.layout()
+        self.view.layout()
+    }
+
+    pub(super) fn of(view: View) -> Self {
+        Self { view }
     }
 
     pub(super) fn view(&self) -> View {
-        self.0.clone()
+        self.view.clone()
     }
 }
 
@@ -59,22 +65,22 @@ impl From<&Tensor> for Tensor {
 impl Engine {
     /// A tensor of zeros in a new buffer, with the usages `STORAGE`, `COPY_SRC` and `COPY_DST`.
     pub fn allocate(&self, layout: Layout) -> Result<Tensor> {
-        self.0.runtime.allocate("tensor", layout).map(Tensor)
+        self.context.runtime.allocate("tensor", layout).map(Tensor::of)
     }
 
     /// Copies an array into a new contiguous tensor of the array's element type.
     pub fn upload<'a>(&self, array: impl Into<HostTensor<'a>>) -> Result<Tensor> {
-        self.0.runtime.upload("tensor", &array.into()).map(Tensor)
+        self.context.runtime.upload("tensor", &array.into()).map(Tensor::of)
     }
 
     /// Copies every input to the device.
     pub fn upload_all(&self, arrays: &Arrays<'_>) -> Result<Tensors> {
-        Ok(self.0.upload_all(arrays)?.map(|_, view| Tensor(view.clone())))
+        Ok(self.context.upload_all(arrays)?.map(|_, view| Tensor::of(view.clone())))
     }
 
     /// Reads a tensor back, widened to f32, after all that has been submitted. Its buffer needs the
     /// usage `COPY_SRC`. Natively this waits for the device on the calling thread.
     pub async fn download(&self, tensor: &Tensor) -> Result<ArrayD<f32>> {
-        self.0.runtime.download(&tensor.0).await
+        self.context.runtime.download(&tensor.view).await
     }
 }

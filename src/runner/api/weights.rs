@@ -12,25 +12,27 @@ impl Engine {
     /// Copies a checkpoint's tensor, which must have this shape, to the device. Half precision stays
     /// half, and f64 becomes f32.
     pub fn load(&self, checkpoint: &Checkpoint<'_>, name: &str, shape: &[usize]) -> Result<Tensor> {
-        self.0.load(checkpoint, name, shape).map(Tensor)
+        self.context.load(checkpoint, name, shape).map(Tensor::of)
     }
 }
 
 /// The weight `[outputs, inputs]` of a [`Linear`](super::Linear), and its optional bias `[outputs]`.
 /// It is a handle: clones share the buffers.
 #[derive(Clone, Debug)]
-pub struct LinearWeights(pub(super) ops::LinearWeights);
+pub struct LinearWeights {
+    pub(super) views: ops::LinearWeights,
+}
 
 impl LinearWeights {
     /// Takes a view of the application's buffer, or an array from [`Engine::upload`].
     pub fn new(weight: impl Into<Tensor>) -> Self {
-        Self(ops::LinearWeights { weight: weight.into().0, bias: None })
+        Self { views: ops::LinearWeights { weight: weight.into().view, bias: None } }
     }
 
     /// Adds a bias.
     #[must_use]
     pub fn with_bias(self, bias: impl Into<Tensor>) -> Self {
-        Self(ops::LinearWeights { bias: Some(bias.into().0), ..self.0 })
+        Self { views: ops::LinearWeights { bias: Some(bias.into().view), ..self.views } }
     }
 
     /// Loads `<module>.weight` of shape `[outputs, inputs]`, and `<module>.bias` if there is one.
@@ -40,12 +42,13 @@ impl LinearWeights {
         module: &str,
         shape: [usize; 2],
     ) -> Result<Self> {
-        ops::LinearWeights::load(&engine.0, checkpoint, module, shape).map(Self)
+        ops::LinearWeights::load(&engine.context, checkpoint, module, shape)
+            .map(|views| Self { views })
     }
 
     /// A view of the weights of some outputs, such as the keys' within a packed projection.
     pub fn outputs(&self, range: Range<usize>) -> Result<Self> {
-        self.0.outputs(range).map(Self)
+        self.views.outputs(range).map(|views| Self { views })
     }
 }
 
@@ -87,8 +90,14 @@ impl LayerWeights {
         checkpoint: &Checkpoint<'_>,
         names: &WeightNames,
     ) -> Result<Self> {
-        let loaded = layer::LayerWeights::load(&engine.0, layer, checkpoint, names)?;
-        Ok(Self { projections: loaded.projections.into_iter().map(LinearWeights).collect() })
+        let loaded = layer::LayerWeights::load(&engine.context, layer, checkpoint, names)?;
+        Ok(Self {
+            projections: loaded
+                .projections
+                .into_iter()
+                .map(|views| LinearWeights { views })
+                .collect(),
+        })
     }
 
     /// The weights of one projection, if there are any.
@@ -98,7 +107,7 @@ impl LayerWeights {
 
     pub(super) fn views(&self) -> layer::LayerWeights {
         layer::LayerWeights {
-            projections: self.projections.iter().map(|weights| weights.0.clone()).collect(),
+            projections: self.projections.iter().map(|weights| weights.views.clone()).collect(),
         }
     }
 }

@@ -3,7 +3,7 @@
 use ndarray::Array2;
 
 use crate::error::{Error, Result};
-use crate::spec::check_stored;
+use crate::tensor::check_stored;
 
 /// How sines and cosines are arranged in an encoding.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
