@@ -47,8 +47,8 @@ pub use layer::{GlobalForm, Layer, Projection, WeightNames};
 pub use ops::Coverage;
 pub use position::Position;
 pub use spec::{
-    Arrays, Attended, Attention, CacheShape, Input, Inputs, Inspection, Layouts, MAX_HEAD_SIZE,
-    MAX_LENGTH, Outputs, Pattern, Rotary, Shape,
+    Arrays, Attended, Attention, CacheShape, Gradients, Input, Inputs, Inspection, Layouts,
+    MAX_HEAD_SIZE, MAX_LENGTH, OutputGradients, Outputs, Pattern, Rotary, Shape,
 };
 pub use survey::{Profile, Verdict};
 pub use tensor::{Checkpoint, Element, HostTensor, Layout, MAX_STORED_PAIRS};

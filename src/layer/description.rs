@@ -167,6 +167,11 @@ impl Layer {
         Self { attention: self.attention.softcap(cap), ..self }
     }
 
+    /// Drops weights, as [`Attention::dropout`] does. Each call brings its seed.
+    pub fn dropout(self, rate: f32) -> Self {
+        Self { attention: self.attention.dropout(rate), ..self }
+    }
+
     /// Sets the position of the first query, as [`Attention::query_offset`] does. Leave it unset for
     /// decoding, where the queries must follow the cache's length.
     pub fn query_offset(self, offset: i64) -> Self {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use ndarray::Array2;
 
 use super::Pattern;
+use crate::error::{Error, Result};
 use crate::position::Position;
 
 /// What to compute. It is plain data, cheap to clone, and checked when it meets the tensors.
@@ -27,6 +28,7 @@ pub struct Attention {
     pub(crate) causal: bool,
     pub(crate) query_offset: Option<i64>,
     pub(crate) softcap: Option<f32>,
+    pub(crate) dropout: f32,
     pub(crate) position: Position,
     pub(crate) pattern: Pattern,
     pub(crate) segment_ids: Option<Arc<Array2<i64>>>,
@@ -59,6 +61,13 @@ impl Attention {
         Self { softcap: Some(cap), ..self }
     }
 
+    /// Multiplies each weight, after the softmax, by 0 with probability `rate`, and otherwise by
+    /// `1 / (1 - rate)`. It needs `0 <= rate < 1`, and a [seed](crate::Inputs::dropout_seed) with
+    /// each call's inputs. `lse` is unchanged.
+    pub fn dropout(self, rate: f32) -> Self {
+        Self { dropout: rate, ..self }
+    }
+
     /// Sets the relative position scheme.
     pub fn position(self, position: Position) -> Self {
         Self { position, ..self }
@@ -73,5 +82,14 @@ impl Attention {
     /// the keys that have its own id. A position outside `0..Lk` sees none.
     pub fn segment_ids(self, ids: Array2<i64>) -> Self {
         Self { segment_ids: Some(Arc::new(ids)), ..self }
+    }
+
+    /// The seed of a call that drops weights. A default would drop the same ones at every step.
+    pub(crate) fn needed_seed(&self, seed: Option<u64>) -> Result<Option<u64>> {
+        match seed {
+            _ if self.dropout == 0.0 => Ok(None),
+            None => Err(Error::presence("dropout_seed", "a seed for a call with dropout", "none")),
+            seed => Ok(seed),
+        }
     }
 }

@@ -75,23 +75,27 @@ impl Input {
 
     /// The name in case files and error messages.
     pub const fn name(self) -> &'static str {
+        self.gradient_name().split_at("grad_".len()).1
+    }
+
+    pub(crate) const fn gradient_name(self) -> &'static str {
         match self {
-            Self::Q => "q",
-            Self::K => "k",
-            Self::V => "v",
-            Self::Bias => "bias",
-            Self::KeyMask => "key_mask",
-            Self::QueryMask => "query_mask",
-            Self::Sinks => "sinks",
-            Self::T5Table => "t5_table",
-            Self::ShawKeys => "shaw_keys",
-            Self::ShawValues => "shaw_values",
-            Self::XlKeys => "xl_keys",
-            Self::XlContentBias => "xl_content_bias",
-            Self::XlPositionBias => "xl_position_bias",
-            Self::QGlobal => "q_global",
-            Self::KGlobal => "k_global",
-            Self::VGlobal => "v_global",
+            Self::Q => "grad_q",
+            Self::K => "grad_k",
+            Self::V => "grad_v",
+            Self::Bias => "grad_bias",
+            Self::KeyMask => "grad_key_mask",
+            Self::QueryMask => "grad_query_mask",
+            Self::Sinks => "grad_sinks",
+            Self::T5Table => "grad_t5_table",
+            Self::ShawKeys => "grad_shaw_keys",
+            Self::ShawValues => "grad_shaw_values",
+            Self::XlKeys => "grad_xl_keys",
+            Self::XlContentBias => "grad_xl_content_bias",
+            Self::XlPositionBias => "grad_xl_position_bias",
+            Self::QGlobal => "grad_q_global",
+            Self::KGlobal => "grad_k_global",
+            Self::VGlobal => "grad_v_global",
         }
     }
 
@@ -113,6 +117,7 @@ pub struct Inputs<T> {
     pub(crate) filled: Filled,
     /// Whether both padded lengths and the lengths of keys were given, which a call refuses.
     pub(crate) has_both_lengths: bool,
+    pub(crate) dropout_seed: Option<u64>,
 }
 
 /// Inputs in host memory.
@@ -148,7 +153,12 @@ impl<T> Inputs<T> {
     /// The three inputs that every call has.
     pub fn new(q: impl Into<T>, k: impl Into<T>, v: impl Into<T>) -> Self {
         let tensors = [(Input::Q, q.into()), (Input::K, k.into()), (Input::V, v.into())];
-        Self { tensors: tensors.into(), filled: Filled::All, has_both_lengths: false }
+        Self {
+            tensors: tensors.into(),
+            filled: Filled::All,
+            has_both_lengths: false,
+            dropout_seed: None,
+        }
     }
 
     /// Adds an input, or replaces it.
@@ -186,6 +196,13 @@ impl<T> Inputs<T> {
         self.filled_as(Filled::Padded(lengths.into_iter().collect()))
     }
 
+    /// Chooses which weights [dropout](crate::Attention::dropout) drops. Give each training step a
+    /// new seed, and give a backward pass the seed of its forward pass. It needs no new plan.
+    #[must_use]
+    pub fn dropout_seed(self, seed: u64) -> Self {
+        Self { dropout_seed: Some(seed), ..self }
+    }
+
     fn filled_as(self, filled: Filled) -> Self {
         let both = [&self.filled, &filled];
         let is_mixed =
@@ -203,7 +220,7 @@ impl<T> Inputs<T> {
         self.tensors.iter().map(|(&input, tensor)| (input, tensor))
     }
 
-    /// Converts every tensor, and keeps the roles and lengths.
+    /// Converts every tensor, and keeps the roles, the lengths and the seed.
     pub fn map<'a, U>(&'a self, mut convert: impl FnMut(Input, &'a T) -> U) -> Inputs<U> {
         let tensors = self.iter().map(|(input, tensor)| (input, convert(input, tensor))).collect();
         self.with_tensors(tensors)
@@ -219,7 +236,8 @@ impl<T> Inputs<T> {
     }
 
     fn with_tensors<U>(&self, tensors: BTreeMap<Input, U>) -> Inputs<U> {
-        Inputs { tensors, filled: self.filled.clone(), has_both_lengths: self.has_both_lengths }
+        let Self { has_both_lengths, dropout_seed, .. } = *self;
+        Inputs { tensors, filled: self.filled.clone(), has_both_lengths, dropout_seed }
     }
 
     pub(crate) fn remove(&mut self, input: Input) {

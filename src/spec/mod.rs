@@ -2,6 +2,7 @@
 
 mod attention;
 mod cache_shape;
+mod gradients;
 mod inputs;
 mod inspection;
 mod outputs;
@@ -11,6 +12,8 @@ mod shape;
 
 pub use attention::Attention;
 pub use cache_shape::CacheShape;
+pub(crate) use gradients::{GRAD_LSE, GRAD_OUTPUT};
+pub use gradients::{Gradients, OutputGradients};
 pub use inputs::{Arrays, Input, Inputs, Layouts};
 pub(crate) use inputs::{Filled, MAX_STREAM, PADDED_LENGTHS};
 pub use inspection::Inspection;

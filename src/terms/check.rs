@@ -46,6 +46,13 @@ impl Attention {
         if let Some(scale) = self.scale.filter(|scale| !scale.is_finite()) {
             return Err(Error::value("scale", "a finite number", scale));
         }
+        if !(0.0..1.0).contains(&self.dropout) {
+            return Err(Error::value(
+                "the dropout rate",
+                "at least 0 and less than 1",
+                self.dropout,
+            ));
+        }
         let offset = self.query_offset.unwrap_or(0).unsigned_abs();
         let lengths = [
             ("queries", shape.queries as u64),
