@@ -13,7 +13,8 @@ use crate::position::{Position, Scheme};
 use crate::spec::{Attention, Part, Pattern};
 use crate::tensor::check_stored;
 
-const FIELDS: [&str; 6] = ["scale", "query_offset", "causal", "softcap", "position", "pattern"];
+const FIELDS: [&str; 7] =
+    ["scale", "query_offset", "causal", "softcap", "dropout", "position", "pattern"];
 
 const SCHEMES: [(&str, &[&str]); 5] = [
     ("none", &[]),
@@ -85,21 +86,31 @@ fn table<'a, T, D: Dimension>(
     container.tensor(name).map(|tensor| with_axes(name, read(tensor)?)).transpose()
 }
 
-pub(super) fn attention(json: &Json, tables: HostTables) -> Result<Attention> {
+/// Also returns the dropout seed, which goes with the inputs.
+pub(super) fn attention(json: &Json, tables: HostTables) -> Result<(Attention, Option<u64>)> {
     let mut attention = Attention { segment_ids: tables.segment_ids.clone(), ..Attention::new() };
+    let mut dropout_seed = None;
     if !json.is_null() {
         let fields = json.fields(&FIELDS)?;
         attention.scale = fields.optional("scale", Json::number)?;
         attention.query_offset = fields.optional("query_offset", Json::offset)?;
         attention.causal = fields.optional("causal", Json::boolean)?.unwrap_or(false);
         attention.softcap = fields.optional("softcap", Json::number)?;
+        if let Some((rate, seed)) = fields.optional("dropout", dropout)? {
+            (attention.dropout, dropout_seed) = (rate, Some(seed));
+        }
         attention.position =
             fields.optional("position", |json| position(json, &tables))?.unwrap_or_default();
         attention.pattern =
             fields.optional("pattern", |json| pattern(json, &tables))?.unwrap_or_default();
     }
     tables.check_used(&attention)?;
-    Ok(attention)
+    Ok((attention, dropout_seed))
+}
+
+fn dropout(json: &Json) -> Result<(f32, u64)> {
+    let fields = json.fields(&["rate", "seed"])?;
+    Ok((fields.required("rate", Json::number)?, fields.required("seed", Json::seed)?))
 }
 
 pub(super) fn position(json: &Json, tables: &HostTables) -> Result<Position> {

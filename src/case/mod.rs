@@ -58,8 +58,10 @@ impl Case {
     fn read(container: &Container, description: &[u8]) -> Result<Self> {
         let description = text::decode(description)?;
         let description = Json::parse("description", &description)?;
-        let attention = description::attention(&description, HostTables::read(container)?)?;
-        let arrays = read_arrays(container)?;
+        let (attention, dropout_seed) =
+            description::attention(&description, HostTables::read(container)?)?;
+        let mut arrays = read_arrays(container)?;
+        arrays.dropout_seed = dropout_seed;
         let shape = attention.shape(&arrays.layouts()?)?;
         let expected = container.tensor("expected").map(|expected| {
             check_shape("expected", expected.shape(), &shape.output().map(Extent::Exactly))?;
