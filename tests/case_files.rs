@@ -9,7 +9,7 @@ use proptest::test_runner::RngSeed;
 use safetensors::Dtype::{self, *};
 use wgpu_attention::case::{Case, Difference, parse_pattern, parse_position};
 use wgpu_attention::ndarray::array;
-use wgpu_attention::{Position, reference};
+use wgpu_attention::{Input, Position, reference};
 
 const INTEGERS: [Dtype; 8] = [U8, I8, U16, I16, U32, I32, U64, I64];
 const FLOATS: [Dtype; 4] = [F16, BF16, F32, F64];
@@ -118,6 +118,11 @@ fn bad_descriptions_name_their_cause() {
         ("{“causal”: true}", &["not valid JSON", "“causal”"]),
         (r#"{"scale": 1e39}"#, &["scale", "finite"]),
         (r#"{"softcap": 0}"#, &["softcap", "positive"]),
+        (r#"{"dropout": 0.1}"#, &["dropout", "object"]),
+        (r#"{"dropout": {"rate": 0.1}}"#, &["dropout.seed"]),
+        (r#"{"dropout": {"rate": 0.1, "seed": -1}}"#, &["dropout.seed", "-1"]),
+        (r#"{"dropout": {"rate": 1, "seed": 7}}"#, &["dropout rate", "less than 1"]),
+        (r#"{"dropout": {"rate": -0.1, "seed": 7}}"#, &["dropout rate", "-0.1"]),
         (r#"{"query_offset": 0.5}"#, &["query_offset", "whole"]),
         (r#"{"position": "alibi"}"#, &["position", "object"]),
         (r#"{"position": {"type": "alibl"}}"#, &["alibl", "\"alibi\""]),
@@ -179,6 +184,72 @@ fn bad_tensors_name_their_cause() {
 }
 
 #[test]
+fn bad_gradients_name_their_cause() {
+    let forward = |name, shape: &[_]| File::plain(4, 2).with(name, F32, shape, &[1.0]);
+    let backward = |name, shape| forward("grad_output", &[4, 2]).with(name, F32, shape, &[1.0]);
+    let cases: &[(File, &[&str])] = &[
+        (forward("grad_output", &[2, 4]), &["shape for grad_output", "transposed"]),
+        (forward("grad_output", &[4, 2]).retyped("grad_output", I32), &["grad_output", "I32"]),
+        (forward("grad_lse", &[4]), &["grad_output", "beside grad_lse"]),
+        (forward("expected_grad_q", &[4, 2]), &["grad_output", "beside expected_grad_q"]),
+        (backward("grad_lse", &[4, 1]), &["shape for grad_lse", "[1, 1, 4]"]),
+        (backward("expected_grad_k", &[2, 4]), &["shape for expected_grad_k", "[4, 2]"]),
+        (backward("expected_grad_bias", &[4, 4]), &["expected_grad_bias", "the tensor bias"]),
+        (backward("expected_grad_key_mask", &[4]), &["unknown", "expected_grad_key_mask"]),
+    ];
+    for (file, words) in cases {
+        assert_refused(&file.bytes(), words);
+    }
+}
+
+#[test]
+fn gradients_may_have_other_types_letter_cases_and_leading_axes() {
+    let file = File::vector("gradients/t5_textbook");
+    let shapes = ["grad_output", "expected_grad_q"].map(|name| file.shape(name)[1..].to_vec());
+    let file = (file.reshaped("grad_output", &shapes[0]).retyped("grad_output", F64))
+        .reshaped("expected_grad_q", &shapes[1])
+        .reshaped("expected_grad_t5_table", &[1, 32, 2])
+        .renamed("expected_grad_k", "Expected_Grad_K");
+    let case = Case::from_bytes(&file.bytes()).unwrap();
+    let (arrays, given) = (case.arrays(), case.output_gradients().unwrap());
+    let wanted = [Input::Q, Input::K, Input::T5Table];
+    let gradients = reference::gradients(case.attention(), arrays, given, &wanted).unwrap();
+    for input in wanted {
+        let gradient = gradients.get(input).unwrap().view();
+        assert!(case.gradient_difference(input, gradient).unwrap().matches(), "{input}");
+    }
+}
+
+#[test]
+fn a_gradient_gets_twice_the_tolerance_of_its_own_type_or_of_the_queries() {
+    let add = |file: File, name| file.with(name, F32, &[1, 1], &[0.0]);
+    let file = ["grad_output", "expected_grad_k"].into_iter().fold(File::plain(1, 1), add);
+    let allowed = |file: File, input| {
+        let case = Case::from_bytes(&file.bytes()).unwrap();
+        case.gradient_difference(input, array![[0.0]].into_dyn().view()).map(|d| d.allowed())
+    };
+    assert_eq!([Input::K, Input::V].map(|input| allowed(file.clone(), input)), [Some(1e-4), None]);
+    for name in ["q", "k"] {
+        let halved = file.clone().retyped(name, F16);
+        assert_eq!(allowed(halved.clone(), Input::K), Some(4e-3));
+        assert_eq!(allowed(halved.with_metadata("tolerance", "1e-6"), Input::K), Some(2e-6));
+    }
+}
+
+#[test]
+fn dropout_takes_its_rate_and_seed_from_the_description() {
+    let file = File::plain(64, 1).described(r#"{"dropout": {"rate": 0.5, "seed": 0}}"#);
+    let output = |file: &File| {
+        let case = Case::from_bytes(&file.bytes()).unwrap();
+        reference::attend(case.attention(), case.arrays()).unwrap().output
+    };
+    // The pinned draw keeps 31 of the first row's keys.
+    assert_eq!(output(&file)[[0, 0, 0, 0]], 31.0 * 2.0 / 64.0);
+    let reseeded = file.clone().described(r#"{"dropout": {"rate": 0.5, "seed": 1}}"#);
+    assert_ne!(output(&reseeded), output(&file));
+}
+
+#[test]
 fn the_tolerance_follows_the_queries_unless_the_file_has_one() {
     let tolerance = |file: File| Case::from_bytes(&file.bytes()).unwrap().tolerance();
     let defaults = FLOATS.map(|dtype| tolerance(File::plain(1, 1).retyped("q", dtype)));
@@ -213,6 +284,10 @@ fn read_and_compute(bytes: &[u8]) -> Result<(), TestCaseError> {
         Ok(case) => {
             let attended = reference::attend(case.attention(), case.arrays()).unwrap();
             prop_assert_eq!(attended.output.shape(), case.shape().output());
+            if let Some(given) = case.output_gradients() {
+                let wanted = case.arrays().differentiable();
+                reference::gradients(case.attention(), case.arrays(), given, &wanted).unwrap();
+            }
         }
     }
     Ok(())
@@ -226,6 +301,7 @@ fn description() -> impl Strategy<Value = String> {
         r#"{"position": {"type": "alibi"}, "pattern": [{"type": "global", "tokens": [A]}]}"#,
         r#"{"pattern": [{"type": "blocks", "size": A}], "query_offset": B}"#,
         r#"{"pattern": [{"type": "mask"}], "causal": true}"#,
+        r#"{"dropout": {"rate": A, "seed": B}, "query_offset": C}"#,
         r#"{"pattern": [{"type": "window", "left": A, "right": B, "dilation": C},
                         {"type": "random", "count": A, "seed": B, "block": C}]}"#,
     ];
@@ -265,6 +341,7 @@ proptest! {
             select(vec![
                 "q", "k", "v", "bias", "mask", "key_mask", "global_mask", "block_mask", "sinks",
                 "t5_table", "shaw_keys", "alibi_slopes", "segment_ids", "key_lengths", "expected",
+                "grad_output", "grad_lse", "expected_grad_q",
             ]),
             select(vec![BOOL, I8, U64, F16, F32, F64, F8_E4M3]),
             prop::collection::vec(0..4_usize, 0..6),

@@ -1,4 +1,4 @@
-//! Every vector in `models/`, `edges/` and `faults/`, on every kernel.
+//! Every vector in `models/`, `edges/`, `faults/` and `gradients/`, on every kernel.
 //!
 //! `WGPU_ATTENTION_CASES=t5,half` keeps the files whose names start with one of those prefixes.
 
@@ -6,11 +6,15 @@ mod files;
 
 use pollster::block_on;
 use wgpu_attention::case::{Case, Difference};
-use wgpu_attention::ndarray::{Array3, Zip};
-use wgpu_attention::{Engine, Kernel, Result, Tiling, reference};
+use wgpu_attention::ndarray::{Array3, ArrayD, Zip};
+use wgpu_attention::{Engine, Gradients, Kernel, Result, Tiling, reference};
 
-fn chosen_cases() -> Vec<(String, Case)> {
-    let mut paths: Vec<_> = ["models", "edges", "faults"]
+const FORWARD: &[&str] = &["models", "edges", "faults"];
+const BACKWARD: &[&str] = &["gradients"];
+
+fn chosen_cases(folders: &[&str]) -> Vec<(String, Case)> {
+    let mut paths: Vec<_> = [FORWARD, BACKWARD]
+        .concat()
         .iter()
         .flat_map(|folder| files::vectors().join(folder).read_dir().unwrap())
         .map(|entry| entry.unwrap().path())
@@ -24,14 +28,18 @@ fn chosen_cases() -> Vec<(String, Case)> {
         assert!(is_used, "no vector's name starts with {prefix:?}");
     }
     paths.retain(|(name, _)| prefixes.iter().any(|prefix| name.starts_with(prefix)));
+    paths.retain(|(_, path)| folders.iter().any(|folder| path.parent().unwrap().ends_with(folder)));
     let read = |path| Case::from_bytes(&std::fs::read(path).unwrap()).unwrap();
     paths.into_iter().map(|(name, path)| (name, read(path))).collect()
 }
 
 /// Runs all the cases before it fails, so that one run shows every fault.
-fn check_all(differences: impl Fn(&Case) -> Result<Vec<(&'static str, Difference)>>) {
+fn check_all(
+    folders: &[&str],
+    differences: impl Fn(&Case) -> Result<Vec<(&'static str, Difference)>>,
+) {
     let mut failures = Vec::new();
-    for (name, case) in chosen_cases() {
+    for (name, case) in chosen_cases(folders) {
         match differences(&case) {
             Ok(differences) => failures.extend(
                 differences
@@ -47,7 +55,7 @@ fn check_all(differences: impl Fn(&Case) -> Result<Vec<(&'static str, Difference
 
 /// The files hold only the output, so the reference speaks for `lse` and the weights.
 fn check_engine(engine: &Engine, with_weights: bool) {
-    check_all(|case| {
+    check_all(FORWARD, |case| {
         let (attention, arrays) = (case.attention(), case.arrays());
         let found = if with_weights {
             block_on(engine.attend_with_weights(attention, arrays))?
@@ -79,6 +87,18 @@ fn lse_difference(found: &Array3<f32>, expected: &Array3<f64>, tolerance: f64) -
     Difference::between(found.view(), expected.view(), tolerance)
 }
 
+/// The files expect every gradient that their inputs have.
+fn check_gradients<F: Copy + Into<f64>>(compute: impl Fn(&Case) -> Result<Gradients<ArrayD<F>>>) {
+    check_all(BACKWARD, |case| {
+        let found = compute(case)?;
+        let differences = case.arrays().differentiable().into_iter().map(|input| {
+            let difference = case.gradient_difference(input, found.get(input).unwrap().view());
+            (input.name(), difference.unwrap())
+        });
+        Ok(differences.collect())
+    });
+}
+
 #[test]
 fn fused_kernel_matches_in_the_cpu_tiling() {
     let engine = Engine::open_blocking().unwrap();
@@ -98,8 +118,16 @@ fn staged_kernel_matches() {
 
 #[test]
 fn reference_matches() {
-    check_all(|case| {
+    check_all(&[FORWARD, BACKWARD].concat(), |case| {
         let attended = reference::attend(case.attention(), case.arrays())?;
         Ok(vec![("output", case.difference(attended.output.view()).unwrap())])
+    });
+}
+
+#[test]
+fn reference_gradients_match() {
+    check_gradients(|case| {
+        let (arrays, given) = (case.arrays(), case.output_gradients().unwrap());
+        reference::gradients(case.attention(), arrays, given, &arrays.differentiable())
     });
 }

@@ -16,17 +16,20 @@
 mod container;
 mod description;
 mod difference;
+mod gradients;
 mod json;
 mod names;
 mod tensor;
 pub(crate) mod text;
 
-use ndarray::{Array4, ArrayView4};
+use ndarray::{Array4, ArrayD, ArrayView4, ArrayViewD};
 
 use crate::error::{Error, Result};
 use crate::position::Position;
-use crate::spec::{Arrays, Attention, Input, PADDED_LENGTHS, Pattern, Shape};
-use crate::tensor::{Element, Extent, check_shape};
+use crate::spec::{
+    Arrays, Attention, Gradients, Input, OutputGradients, PADDED_LENGTHS, Pattern, Shape,
+};
+use crate::tensor::{Element, Extent, HostTensor, check_shape};
 use container::Container;
 use description::HostTables;
 pub use difference::Difference;
@@ -39,7 +42,10 @@ pub struct Case {
     arrays: Arrays<'static>,
     shape: Shape,
     expected: Option<Array4<f32>>,
-    tolerance: f64,
+    output_gradients: Option<OutputGradients<HostTensor<'static>>>,
+    expected_gradients: Gradients<ArrayD<f32>>,
+    /// The file's own.
+    tolerance: Option<f64>,
 }
 
 impl Case {
@@ -67,11 +73,15 @@ impl Case {
             check_shape("expected", expected.shape(), &shape.output().map(Extent::Exactly))?;
             tensor::with_axes("expected", expected.floats()?)
         });
-        let tolerance = match container.metadata("tolerance")? {
-            Some(text) => parse_tolerance(text)?,
-            None => default_tolerance(arrays.required(Input::Q).element()),
-        };
-        Ok(Self { attention, arrays, shape, expected: expected.transpose()?, tolerance })
+        Ok(Self {
+            tolerance: container.metadata("tolerance")?.map(parse_tolerance).transpose()?,
+            expected: expected.transpose()?,
+            output_gradients: gradients::read_given(container, &shape)?,
+            expected_gradients: gradients::read_expected(container, &arrays)?,
+            attention,
+            arrays,
+            shape,
+        })
     }
 
     /// What to compute.
@@ -101,12 +111,32 @@ impl Case {
 
     /// The file's own tolerance, or the default for the element type of `q`.
     pub fn tolerance(&self) -> f64 {
-        self.tolerance
+        self.tolerance.unwrap_or(default_tolerance(self.element()))
     }
 
     /// How far `output` is from the expected one, if the file has one.
     pub fn difference<F: Copy + Into<f64>>(&self, output: ArrayView4<F>) -> Option<Difference> {
-        self.expected().map(|expected| Difference::between(output, expected, self.tolerance))
+        self.expected().map(|expected| Difference::between(output, expected, self.tolerance()))
+    }
+
+    /// `grad_output` and `grad_lse`, if the file asks for a backward pass.
+    pub fn output_gradients(&self) -> Option<&OutputGradients<HostTensor<'static>>> {
+        self.output_gradients.as_ref()
+    }
+
+    /// How far an input's gradient is from the expected one, if the file has one.
+    ///
+    /// The tolerance is twice the output's. Where the file states none, an input of a coarser type
+    /// than `q` gets twice the default for that type, since its gradient is rounded to it.
+    pub fn gradient_difference<F: Copy + Into<f64>>(
+        &self,
+        input: Input,
+        gradient: ArrayViewD<F>,
+    ) -> Option<Difference> {
+        let expected = self.expected_gradients.get(input)?;
+        let for_input = default_tolerance(self.arrays.required(input).element());
+        let tolerance = self.tolerance.unwrap_or(for_input.max(self.tolerance()));
+        Some(Difference::between(gradient.view(), expected.view(), 2.0 * tolerance))
     }
 }
 

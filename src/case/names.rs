@@ -1,24 +1,36 @@
 //! The names of a case file's tensors, and what to say about a name that is not known.
 
+use std::sync::LazyLock;
+
 use super::description::HostTables;
 use crate::error::{Error, Result};
-use crate::spec::{Input, PADDED_LENGTHS};
+use crate::spec::{GRAD_LSE, GRAD_OUTPUT, Input, PADDED_LENGTHS};
 
-const OTHER_TENSORS: [&str; 6] =
-    ["key_lengths", PADDED_LENGTHS, "expected", "query", "key", "value"];
+const OTHER_TENSORS: [&str; 8] =
+    ["key_lengths", PADDED_LENGTHS, "expected", GRAD_OUTPUT, GRAD_LSE, "query", "key", "value"];
 
 /// Below this likeness, from 0 to 1, a name is more likely another word than a misspelling.
 const MISSPELT: f64 = 0.6;
 
 /// The usual name of a tensor that a file calls `name`.
 pub(super) fn tensor_name(name: &str) -> Result<&'static str> {
-    let known = [&Input::ALL.map(Input::name)[..], &HostTables::NAMES, &OTHER_TENSORS].concat();
+    let mut known = [&Input::ALL.map(Input::name)[..], &HostTables::NAMES, &OTHER_TENSORS].concat();
+    known.extend(expected_gradients().map(|(_, name)| name));
     Ok(match recognise(name, &known, "tensor")? {
         "query" => "q",
         "key" => "k",
         "value" => "v",
         name => name,
     })
+}
+
+/// Each input that has a gradient, with the name of the tensor that holds the expected one.
+pub(super) fn expected_gradients() -> impl Iterator<Item = (Input, &'static str)> {
+    static NAMES: LazyLock<Vec<(Input, String)>> = LazyLock::new(|| {
+        let inputs = Input::ALL.into_iter().filter(|input| !input.is_mask());
+        inputs.map(|input| (input, format!("expected_{}", input.gradient_name()))).collect()
+    });
+    NAMES.iter().map(|(input, name)| (*input, name.as_str()))
 }
 
 /// Finds `name` among `known`, in any letter case. `kind` says what it names.

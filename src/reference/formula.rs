@@ -1,8 +1,9 @@
 //! The scores, softmax and weighted sum of one row.
 
-use ndarray::{ArrayView1, ArrayView2, ArrayViewMut1};
+use ndarray::ArrayViewMut1;
 
-use super::operand::Operand;
+use super::dropout::Dropout;
+use super::operand::{Entry, Matrix, Operand, dot};
 use super::pattern::Query;
 use super::position::Positions;
 use super::stream::Key;
@@ -18,13 +19,38 @@ pub(super) struct Formula<'a> {
     attention: &'a Attention,
     operands: Inputs<Operand<'a>>,
     shape: &'a Shape,
-    positions: Positions<'a>,
+    dropout: Option<Dropout>,
+    pub(super) positions: Positions<'a>,
 }
 
 pub(super) struct Softmax {
-    /// The visible keys, with their weights.
-    pub(super) weights: Vec<(Key, f64)>,
+    pub(super) pairs: Vec<Pair>,
+    /// With the weight that it takes from the keys.
+    pub(super) sink: Option<(Entry, f64)>,
     pub(super) lse: f64,
+}
+
+/// A row and a key that it sees.
+pub(super) struct Pair {
+    pub(super) key: Key,
+    pub(super) distance: i64,
+    /// The derivative of the score by the product.
+    pub(super) slope: f64,
+    /// Before dropout.
+    pub(super) weight: f64,
+    pub(super) dropout_factor: f64,
+}
+
+impl Pair {
+    pub(super) fn weight_after_dropout(&self) -> f64 {
+        self.weight * self.dropout_factor
+    }
+}
+
+struct Score {
+    key: Key,
+    value: f64,
+    slope: f64,
 }
 
 impl<'a> Formula<'a> {
@@ -34,28 +60,36 @@ impl<'a> Formula<'a> {
         shape: &'a Shape,
     ) -> Result<Self> {
         let operands = arrays.try_map(Operand::new)?;
+        let dropout = Dropout::of(attention, arrays)?;
         let positions = Positions::new(attention, arrays, shape)?;
-        Ok(Self { attention, operands, shape, positions })
+        Ok(Self { attention, operands, shape, dropout, positions })
     }
 
     pub(super) fn softmax(&mut self, query: &Query, head: usize) -> Softmax {
         let scores = self.scores(query, head);
-        let sinks = self.operand(Input::Sinks);
-        let sink = sinks.map_or(f64::NEG_INFINITY, |sinks| sinks.at([0, 0, 0, head]).into());
+        let sink = self.operand(Input::Sinks).map(|sinks| sinks.entry([0, 0, 0, head]));
+        let sink_score = sink.map_or(f64::NEG_INFINITY, |sink| sink.value.into());
         if scores.is_empty() {
-            return Softmax { weights: scores, lse: sink.clamp(EMPTY_LSE, f64::INFINITY) };
+            let sink = sink.filter(|_| sink_score > EMPTY_LSE).map(|sink| (sink, 1.0));
+            let lse = sink_score.clamp(EMPTY_LSE, f64::INFINITY);
+            return Softmax { pairs: Vec::new(), sink, lse };
         }
-        let largest = scores.iter().fold(sink, |largest, &(_, score)| largest.max(score));
-        let mut weights = scores;
-        let mut denominator = (sink - largest).exp();
-        for (_, weight) in &mut weights {
-            *weight = (*weight - largest).exp();
-            denominator += *weight;
+        let largest = scores.iter().fold(sink_score, |largest, score| largest.max(score.value));
+        let power = |score: f64| (score - largest).exp();
+        let denominator =
+            scores.iter().fold(power(sink_score), |sum, score| sum + power(score.value));
+        let pairs = scores.into_iter().map(|Score { key, value, slope }| Pair {
+            key,
+            distance: key.position - query.position,
+            slope,
+            weight: power(value) / denominator,
+            dropout_factor: self.dropout.map_or(1.0, |dropout| dropout.factor(query, head, key)),
+        });
+        Softmax {
+            pairs: pairs.collect(),
+            sink: sink.map(|sink| (sink, power(sink_score) / denominator)),
+            lse: largest + denominator.ln(),
         }
-        for (_, weight) in &mut weights {
-            *weight /= denominator;
-        }
-        Softmax { weights, lse: largest + denominator.ln() }
     }
 
     /// `output += sum of p[j] * v[j]`, with the position scheme's value vector added to `v[j]`.
@@ -66,29 +100,25 @@ impl<'a> Formula<'a> {
         softmax: &Softmax,
         mut output: ArrayViewMut1<f64>,
     ) {
-        let v = self.projection(query, [Input::V, Input::VGlobal], head / self.shape.group());
-        let mut add = |weight: f64, vector: ArrayView1<f32>| {
-            output.zip_mut_with(&vector, |sum, &value| *sum += weight * f64::from(value));
-        };
-        for &(key, weight) in &softmax.weights {
-            add(weight, v.row(key.slot));
-            if let Some(vector) = self.positions.value_vector(head, key.position - query.position) {
-                add(weight, vector);
+        let [.., v] = self.projections(query, head);
+        for pair in &softmax.pairs {
+            let weight = pair.weight_after_dropout();
+            for value in self.positions.values(v.row(pair.key.slot), head, pair.distance) {
+                output.zip_mut_with(&value.values, |sum, &x| *sum += weight * f64::from(x));
             }
         }
     }
 
     /// The visible keys of a row, with their scores.
-    fn scores(&mut self, query: &Query, head: usize) -> Vec<(Key, f64)> {
+    fn scores(&mut self, query: &Query, head: usize) -> Vec<Score> {
         let &Query { item, row, .. } = query;
         let is_padding = |mask: Option<Operand>, index| {
-            mask.is_some_and(|mask| mask.at([0, 0, item, index]) == 0.0)
+            mask.is_some_and(|mask| mask.entry([0, 0, item, index]).value == 0.0)
         };
         if query.is_padding() || is_padding(self.operand(Input::QueryMask), row) {
             return Vec::new();
         }
-        let q = self.projection(query, [Input::Q, Input::QGlobal], head);
-        let k = self.projection(query, [Input::K, Input::KGlobal], head / self.shape.group());
+        let [q, k, _] = self.projections(query, head);
         let (key_mask, biases) = (self.operand(Input::KeyMask), self.operand(Input::Bias));
         let default_scale = (self.shape.head_size as f64).sqrt().recip();
         let scale = self.attention.scale.map_or(default_scale, f64::from);
@@ -99,41 +129,44 @@ impl<'a> Formula<'a> {
             if copies == 0 || !query.shares_segment(key) || is_padding(key_mask, key.slot) {
                 continue;
             }
-            let bias = biases.map_or(0.0, |biases| biases.at([item, head, row, key.slot]));
+            let bias = biases.map_or(0.0, |biases| biases.entry([item, head, row, key.slot]).value);
             if bias <= HIDING_BIAS {
                 continue;
             }
-            let distance = key.position - query.position;
-            let mut score =
-                scale * self.positions.product(q.row(row), k.row(key.slot), head, distance);
+            let (distance, mut product) = (key.position - query.position, 0.0);
+            let (q, k) = (q.row(row), k.row(key.slot));
+            self.positions.each_dot_product(q, k, head, distance, |left, right| {
+                product += dot(left.values, right.values);
+            });
+            let (mut score, mut slope) = (scale * product, scale);
             if let Some(cap) = self.attention.softcap.map(f64::from) {
-                score = cap * (score / cap).tanh();
+                let tanh = (score / cap).tanh();
+                (score, slope) = (cap * tanh, scale * (1.0 - tanh * tanh));
             }
             score += self.positions.bias(head, distance) + f64::from(bias);
             if copies > 1 {
                 score += f64::from(copies).ln();
             }
-            scores.push((key, score));
+            scores.push(Score { key, value: score, slope });
         }
         scores
     }
 
-    /// One head of `q`, `k` or `v`, or of its global counterpart where the row has one.
-    fn projection(
-        &self,
-        query: &Query,
-        [plain, global]: [Input; 2],
-        head: usize,
-    ) -> ArrayView2<'a, f32> {
-        let global = self.operand(global).filter(|_| query.is_global);
-        global.unwrap_or_else(|| self.required(plain)).matrix(query.item, head)
+    /// One head of `q`, `k` and `v`, or of their global counterparts where the row has those.
+    pub(super) fn projections(&self, query: &Query, head: usize) -> [Matrix<'a>; 3] {
+        let key_head = head / self.shape.group();
+        let roles = [
+            (Input::Q, Input::QGlobal, head),
+            (Input::K, Input::KGlobal, key_head),
+            (Input::V, Input::VGlobal, key_head),
+        ];
+        roles.map(|(plain, global, head)| {
+            let global = self.operand(global).filter(|_| query.is_global);
+            global.unwrap_or(*self.operands.required(plain)).matrix(query.item, head)
+        })
     }
 
-    fn operand(&self, input: Input) -> Option<Operand<'a>> {
+    pub(super) fn operand(&self, input: Input) -> Option<Operand<'a>> {
         self.operands.get(input).copied()
-    }
-
-    fn required(&self, input: Input) -> Operand<'a> {
-        *self.operands.required(input)
     }
 }

@@ -1,4 +1,6 @@
 //! Reads tensors whose leading axes may be missing, and whose axes of length 1 broadcast.
+//!
+//! What is read remembers where it lies, which is where its gradient goes.
 
 use ndarray::{ArrayView1, ArrayView2, ArrayView4, Axis};
 
@@ -8,28 +10,69 @@ use crate::tensor::{HostTensor, too_many_axes};
 
 /// An input, seen with four axes.
 #[derive(Clone, Copy)]
-pub(super) struct Operand<'a>(ArrayView4<'a, f32>);
+pub(super) struct Operand<'a> {
+    input: Input,
+    values: ArrayView4<'a, f32>,
+}
+
+/// The last two axes of an input.
+#[derive(Clone, Copy)]
+pub(super) struct Matrix<'a> {
+    input: Input,
+    index: [usize; 2],
+    values: ArrayView2<'a, f32>,
+}
+
+/// The last axis of an input.
+#[derive(Clone, Copy)]
+pub(super) struct Vector<'a> {
+    pub(super) input: Input,
+    pub(super) index: [usize; 3],
+    pub(super) values: ArrayView1<'a, f32>,
+}
+
+/// One number of an input.
+#[derive(Clone, Copy)]
+pub(super) struct Entry {
+    pub(super) input: Input,
+    pub(super) index: [usize; 4],
+    pub(super) value: f32,
+}
 
 impl<'a> Operand<'a> {
     pub(super) fn new(input: Input, tensor: &'a HostTensor) -> Result<Self> {
-        let mut values = tensor.values();
-        while values.ndim() < 4 {
-            values.insert_axis_inplace(Axis(0));
-        }
-        values
-            .into_dimensionality()
-            .map(Self)
-            .map_err(|_| too_many_axes(input, tensor.values().shape()))
+        Ok(Self { input, values: four_axes(input.name(), tensor)? })
     }
 
-    pub(super) fn at(self, index: [usize; 4]) -> f32 {
-        self.0[broadcast(self.0.shape(), index)]
+    pub(super) fn shape(self) -> [usize; 4] {
+        self.values.dim().into()
     }
 
-    pub(super) fn matrix(self, item: usize, head: usize) -> ArrayView2<'a, f32> {
-        let [item, head] = broadcast(self.0.shape(), [item, head]);
-        self.0.index_axis_move(Axis(0), item).index_axis_move(Axis(0), head)
+    pub(super) fn entry(self, index: [usize; 4]) -> Entry {
+        let index = broadcast(self.values.shape(), index);
+        Entry { input: self.input, index, value: self.values[index] }
     }
+
+    pub(super) fn matrix(self, item: usize, head: usize) -> Matrix<'a> {
+        let index @ [item, head] = broadcast(self.values.shape(), [item, head]);
+        let values = self.values.index_axis_move(Axis(0), item).index_axis_move(Axis(0), head);
+        Matrix { input: self.input, index, values }
+    }
+}
+
+impl<'a> Matrix<'a> {
+    pub(super) fn row(self, row: usize) -> Vector<'a> {
+        let Self { input, index: [item, head], values } = self;
+        Vector { input, index: [item, head, row], values: values.index_axis_move(Axis(0), row) }
+    }
+}
+
+pub(super) fn four_axes<'a>(name: &str, tensor: &'a HostTensor) -> Result<ArrayView4<'a, f32>> {
+    let mut values = tensor.values();
+    while values.ndim() < 4 {
+        values.insert_axis_inplace(Axis(0));
+    }
+    values.into_dimensionality().map_err(|_| too_many_axes(name, tensor.values().shape()))
 }
 
 /// The index with 0 on every axis of length 1.

@@ -1,11 +1,13 @@
 //! The position schemes, straight from their definitions.
+//!
+//! A scheme only says which vectors and entries a pair reads. Its gradients follow from that.
 
 use std::collections::BTreeMap;
+use std::iter::once;
 
-use ndarray::ArrayView1;
 use num_bigint::BigUint;
 
-use super::operand::{Operand, dot};
+use super::operand::{Entry, Operand, Vector};
 use crate::error::Result;
 use crate::position::Scheme;
 use crate::spec::{Arrays, Attention, Input, Inputs, Shape};
@@ -30,57 +32,72 @@ impl<'a> Positions<'a> {
         })
     }
 
-    /// `q·k`, with the position vectors of Shaw and Transformer-XL.
-    pub(super) fn product(
+    /// Visits the two sides of each dot product in a pair's product: `q·k`, and those with the
+    /// position vectors of Shaw and Transformer-XL.
+    pub(super) fn each_dot_product(
         &self,
-        q: ArrayView1<f32>,
-        k: ArrayView1<f32>,
+        q: Vector<'a>,
+        k: Vector<'a>,
         head: usize,
         distance: i64,
-    ) -> f64 {
-        let required = |input| *self.operands.required(input);
+        mut visit: impl FnMut(Vector<'a>, Vector<'a>),
+    ) {
+        let vector = |input, head, row| self.operands.required(input).matrix(0, head).row(row);
+        visit(q, k);
         match *self.scheme {
             Scheme::Shaw { left, right } => {
-                let table = required(Input::ShawKeys).matrix(0, head);
-                dot(q, k) + dot(q, table.row(table_row(distance, left, right)))
+                visit(q, vector(Input::ShawKeys, head, table_row(distance, left, right)));
             }
             Scheme::Xl { left, right } => {
-                let table = required(Input::XlKeys).matrix(0, head);
-                let encoding = table.row(table_row(distance, left, right));
-                let content_bias = required(Input::XlContentBias).matrix(0, 0);
-                let position_bias = required(Input::XlPositionBias).matrix(0, 0);
-                let content = dot(q, k) + dot(content_bias.row(head), k);
-                content + dot(q, encoding) + dot(position_bias.row(head), encoding)
+                let encoding = vector(Input::XlKeys, head, table_row(distance, left, right));
+                visit(vector(Input::XlContentBias, 0, head), k);
+                visit(q, encoding);
+                visit(vector(Input::XlPositionBias, 0, head), encoding);
             }
-            _ => dot(q, k),
+            _ => {}
         }
     }
 
-    /// What T5 and ALiBi add to a score.
+    /// What is added to a score: an entry of a table, or ALiBi's penalty, which has no gradient.
     pub(super) fn bias(&mut self, head: usize, distance: i64) -> f64 {
-        match self.scheme {
-            &Scheme::T5 { two_way, max_distance } => {
-                let table = self.operands.required(Input::T5Table).matrix(0, 0);
-                let table = if self.is_vector { table.reversed_axes() } else { table };
-                let bucket = self.buckets.find(distance, two_way, table.nrows(), max_distance);
-                table[[bucket, head % table.ncols()]].into()
+        let Scheme::Alibi { slopes } = self.scheme else {
+            return self.learned_bias(head, distance).map_or(0.0, |entry| entry.value.into());
+        };
+        let slope = match slopes {
+            Some(slopes) => slopes[head].into(),
+            None => default_slope(head, self.heads),
+        };
+        -slope * distance.abs() as f64
+    }
+
+    /// The entry of a table that is added to a score.
+    pub(super) fn learned_bias(&mut self, head: usize, distance: i64) -> Option<Entry> {
+        match *self.scheme {
+            Scheme::T5 { two_way, max_distance } => {
+                let table = self.operands.required(Input::T5Table);
+                let buckets = table.shape()[if self.is_vector { 3 } else { 2 }];
+                let bucket = self.buckets.find(distance, two_way, buckets, max_distance);
+                let [row, column] = if self.is_vector { [0, bucket] } else { [bucket, head] };
+                Some(table.entry([0, 0, row, column]))
             }
-            Scheme::Alibi { slopes } => {
-                let slope = match slopes {
-                    Some(slopes) => slopes[head].into(),
-                    None => default_slope(head, self.heads),
-                };
-                -slope * distance.abs() as f64
-            }
-            _ => 0.0,
+            _ => None,
         }
     }
 
-    /// What Shaw adds to a value.
-    pub(super) fn value_vector(&self, head: usize, distance: i64) -> Option<ArrayView1<'a, f32>> {
-        let &Scheme::Shaw { left, right } = self.scheme else { return None };
-        let table = self.operands.get(Input::ShawValues)?.matrix(0, head);
-        Some(table.index_axis_move(ndarray::Axis(0), table_row(distance, left, right)))
+    /// The vectors that add up to a pair's value: `v`, and Shaw's.
+    pub(super) fn values(
+        &self,
+        v: Vector<'a>,
+        head: usize,
+        distance: i64,
+    ) -> impl Iterator<Item = Vector<'a>> {
+        let added = match (self.scheme, self.operands.get(Input::ShawValues)) {
+            (&Scheme::Shaw { left, right }, Some(table)) => {
+                Some(table.matrix(0, head).row(table_row(distance, left, right)))
+            }
+            _ => None,
+        };
+        once(v).chain(added)
     }
 }
 
