@@ -7,7 +7,7 @@ use pollster::block_on;
 use wgpu_attention::ndarray::{Array2, Array3, Array4, array, s};
 use wgpu_attention::{
     Arrays, Attention, Coverage, Element, Engine, Error, Input, Layout, Layouts, Mismatch, Outputs,
-    Pattern,
+    Pattern, reference,
 };
 
 static ENGINE: LazyLock<Engine> = LazyLock::new(|| Engine::open_blocking().unwrap());
@@ -94,6 +94,121 @@ fn bigbird_in_blocks_is_bigbird_over_the_blocks() {
     // The last block is short.
     let expected = mask_of(62, |i, j| blocks[[i / 4, j / 4]]);
     assert_names(&Pattern::bigbird_blocks(4, 3, 1, 2, 9), &expected);
+}
+
+#[test]
+fn a_neighbourhood_moves_inward_at_a_border() {
+    let rows = |size, dilation| {
+        let coverage = coverage(Pattern::dilated_neighbourhood(None, &[size], &[dilation]), 7);
+        (0..7).map(|row| coverage.keys_of_row(0, 0, row).unwrap()).collect::<Vec<_>>()
+    };
+    assert_eq!(rows(3, 1), [0, 0, 1, 2, 3, 4, 4].map(|first| [first, first + 1, first + 2]));
+    assert_eq!(rows(2, 1), [0, 0, 1, 2, 3, 4, 5].map(|first| [first, first + 1]));
+    assert_eq!(rows(3, 2), [0, 1, 0, 1, 2, 1, 2].map(|first| [first, first + 2, first + 4]));
+    assert_eq!(rows(3, 3)[..3], [vec![0, 3, 6], vec![1, 4], vec![2, 5]]);
+}
+
+#[test]
+fn shifted_chunks_are_the_windows_that_swin_rolls_and_masks() {
+    // After rolling by the shift, a token has a window, and a side of the seam on each axis.
+    let place = |token: usize| {
+        [(token / 8, 4), (token % 8, 8)].map(|(x, length)| ((x + length - 2) % length / 4, x < 2))
+    };
+    let expected = mask_of(32, |i, j| place(i) == place(j));
+    for shift in [[2, 2], [-2, 6]] {
+        assert_names(&Pattern::shifted_chunks(Some(&[4, 8]), &[4, 4], &shift), &expected);
+    }
+}
+
+#[test]
+fn a_range_of_keys_gives_its_own_rows_nothing() {
+    let prefix = Pattern::window(usize::MAX, 0) | Pattern::keys(0..5);
+    assert_names(&prefix, &mask_of(20, |i, j| j <= i || j < 5));
+    assert_names(
+        &(Pattern::keys(17..usize::MAX) | Pattern::keys(3..3)),
+        &mask_of(20, |_, j| j >= 17),
+    );
+}
+
+#[test]
+fn a_row_off_the_grid_gets_only_the_range_of_keys() {
+    let pattern =
+        Pattern::neighbourhood(None, &[3]) | Pattern::chunks(None, &[4]) | Pattern::keys(2..3);
+    for position in [-1, 6] {
+        assert_eq!(keys_at(with(pattern.clone()), position, 6), [2]);
+    }
+}
+
+#[test]
+fn grids_and_ranges_leave_the_random_draw_alone() {
+    let random = || Pattern::random(4, 42) | Pattern::random_blocks(1, 3, 7);
+    let parts = Pattern::dilated_neighbourhood(Some(&[5, 8]), &[2, 3], &[2, 2])
+        | Pattern::chunks(None, &[6])
+        | Pattern::keys(9..20);
+    let mask = |pattern| coverage(pattern, 40).mask(0, 0).unwrap();
+    assert_names(&(parts.clone() | random()), &(mask(parts) | mask(random())));
+}
+
+#[test]
+fn huge_numbers_on_a_grid_have_their_plain_meaning() {
+    let (grid, huge) = (Some(&[4, 5][..]), usize::MAX);
+    let check = |pattern: Pattern, is_visible: fn(usize, usize) -> bool| {
+        let expected = mask_of(20, is_visible);
+        assert_names(&pattern, &expected);
+        let weights =
+            reference::attend_with_weights(&with(pattern), &revealing(20)).unwrap().weights;
+        assert_eq!(weights.unwrap().slice(s![0, 0, .., ..]).mapv(|weight| weight > 0.0), expected);
+    };
+    check(Pattern::neighbourhood(grid, &[huge, huge]), |_, _| true);
+    check(Pattern::dilated_neighbourhood(grid, &[huge, huge], &[1, huge]), |i, j| i % 5 == j % 5);
+    check(Pattern::shifted_chunks(grid, &[huge, huge], &[i64::MIN, 2]), |i, j| {
+        (i % 5 < 2) == (j % 5 < 2)
+    });
+    check(Pattern::chunk_window(None, &[huge], &[7], &[huge], &[0]), |i, j| i >= 7 || j < 7);
+    check(Pattern::chunk_window(None, &[2], &[i64::MAX], &[0], &[huge]), |i, j| {
+        j.div_ceil(2) >= i.div_ceil(2)
+    });
+    // Whole lines are counted at once.
+    let tall = coverage(Pattern::neighbourhood(Some(&[1 << 17, 2]), &[huge, huge]), 1 << 18);
+    assert_eq!(tall.pairs(), 1 << 36);
+}
+
+#[test]
+fn a_wrong_grid_is_named() {
+    let grid = Some(&[2, 4][..]);
+    let chunks = |shift, before, after| Pattern::chunk_window(grid, &[2, 2], shift, before, after);
+    let neighbourhood =
+        |shape: &[usize]| Pattern::neighbourhood(Some(shape), &vec![3; shape.len()]);
+    let dilated = |dilation| Pattern::dilated_neighbourhood(grid, &[3, 3], dilation);
+    for (pattern, argument, is_shape) in [
+        (neighbourhood(&[3, 3]), "neighbourhood shape", true),
+        (neighbourhood(&[8, 0]), "neighbourhood shape", true),
+        (neighbourhood(&[]), "neighbourhood shape", true),
+        (neighbourhood(&[2, 2, 2, 1]), "neighbourhood shape", true),
+        // This product wraps round to 8.
+        (neighbourhood(&[usize::MAX / 2 + 5, 2]), "neighbourhood shape", true),
+        (Pattern::neighbourhood(None, &[3, 3]), "neighbourhood size", true),
+        (Pattern::neighbourhood(grid, &[3, 0]), "neighbourhood size", false),
+        (dilated(&[1]), "neighbourhood dilation", true),
+        (dilated(&[0, 1]), "neighbourhood dilation", false),
+        (Pattern::chunks(Some(&[7]), &[2]), "chunks shape", true),
+        (Pattern::chunks(None, &[]), "chunks size", true),
+        (Pattern::chunks(None, &[0]), "chunks size", false),
+        (chunks(&[0], &[0, 0], &[0, 0]), "chunks shift", true),
+        (chunks(&[0, 0], &[], &[0, 0]), "chunks before", true),
+        (chunks(&[0, 0], &[0, 0], &[0, 0, 0]), "chunks after", true),
+        (Pattern::keys(std::ops::Range { start: 3, end: 2 }), "keys", false),
+    ] {
+        let attention = with(pattern);
+        let error = Coverage::new(&attention, 8, 8).unwrap_err();
+        assert_eq!(ENGINE.attend_blocking(&attention, &revealing(8)).unwrap_err(), error);
+        match (error, is_shape) {
+            (Error::Shape(wrong), true) | (Error::Value(wrong), false) => {
+                assert_eq!(wrong.argument, argument)
+            }
+            (error, _) => panic!("{argument}: {error:?}"),
+        }
+    }
 }
 
 #[test]

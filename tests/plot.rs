@@ -104,6 +104,33 @@ fn patterns_show_their_pairs_and_sparsity() {
 }
 
 #[test]
+fn the_gallery_has_neighbourhoods_chunks_and_keys() {
+    let arguments = "patterns --show neighbourhood,chunks,keys --tokens 32 --window 2 --global 3";
+    assert_says(&plain(), arguments, &["Neighbourhood", "160 pairs", "128 pairs", "96 pairs"]);
+}
+
+#[test]
+fn a_grid_is_drawn_as_an_image_for_each_chosen_query() {
+    let folder = plain();
+    let cells = |rows: &[usize], columns: &[usize]| -> HashSet<_> {
+        rows.iter().flat_map(|&row| columns.iter().map(move |&column| (row, column))).collect()
+    };
+    let image = r#"[{"type":"neighbourhood","shape":[6,9],"size":[3,2],"dilation":[1,4]}]"#;
+    let lines = ["Patterns over 54 tokens", "Row 0", "Row 32", "at (3, 5), 6 keys", "the query"];
+    assert_says(&folder, &format!("patterns --pattern {image} --queries 0,32"), &lines);
+    let expected = [cells(&[0, 1, 2], &[0, 4]), cells(&[2, 3, 4], &[1, 5])];
+    assert_eq!(coloured_cells(&folder.read("out.svg"))[1..], expected);
+
+    // The one query is the last token, in the second frame.
+    let video = r#"{"pattern": [{"type": "chunks", "shape": [2, 3, 4], "size": [2, 2, 2]}]}"#;
+    let file = File::plain(24, 1).with("q", Dtype::F32, &[1, 1], &[1.0]).described(video);
+    folder.write("case", file.bytes());
+    assert_says(&folder, "patterns case", &["at (1, 2, 3), 4 keys", "frame 0", "frame 1"]);
+    let frame = cells(&[2], &[2, 3]);
+    assert_eq!(coloured_cells(&folder.read("out.svg"))[1..], [frame.clone(), frame]);
+}
+
+#[test]
 fn a_long_pattern_is_drawn_by_block_density() {
     let folder = plain();
     let bar = "share of each block of 100 × 100 that is visible (white is 0)";
@@ -195,6 +222,13 @@ fn bad_input_names_what_exists_and_changes_no_file() {
         ("patterns --block 65", "whole blocks of 65"),
         ("patterns --tokens 0", "--tokens"),
         ("patterns --pattern [{\"type\":\"windwo\"}]", "\"window\""),
+        ("patterns --queries 3", "--queries needs a neighbourhood or chunks"),
+        ("patterns --queries 64", "--queries 64 does not exist: the rows are 0 to 63"),
+        (
+            r#"patterns --tokens 9 --pattern [{"type":"chunks","shape":[2,4],"size":[2,2]}]"#,
+            "shape",
+        ),
+        (r#"patterns --pattern [{"type":"chunks","shape":[1e9,1e9],"size":[2,2]}]"#, "limit"),
         ("buckets --max-distance 8", "max_distance"),
     ] {
         assert_fails(&mut folder.command(&format!("plot {arguments} --out out.svg")), 2, cause);

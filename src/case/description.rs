@@ -6,7 +6,7 @@ use std::sync::Arc;
 use ndarray::{Array, Array1, Array2, Array3, Array4, ArrayD, Dimension};
 
 use super::container::Container;
-use super::json::Json;
+use super::json::{Fields, Json};
 use super::tensor::{StoredTensor, with_axes};
 use crate::error::{Error, Result};
 use crate::position::{Position, Scheme};
@@ -24,8 +24,11 @@ const SCHEMES: [(&str, &[&str]); 5] = [
     ("xl", &["left", "right"]),
 ];
 
-const PARTS: [(&str, &[&str]); 5] = [
+const PARTS: [(&str, &[&str]); 8] = [
     ("window", &["left", "right", "dilation"]),
+    ("neighbourhood", &["shape", "size", "dilation"]),
+    ("chunks", &["shape", "size", "shift", "before", "after"]),
+    ("keys", &["first", "count"]),
     ("global", &["tokens"]),
     ("random", &["count", "seed", "block"]),
     ("blocks", &["size"]),
@@ -144,10 +147,14 @@ fn part(json: &Json, tables: &HostTables) -> Result<Pattern> {
         "window" => {
             Pattern::dilated_window(size("left")?, size("right")?, size_or_one("dilation")?)
         }
+        "neighbourhood" | "chunks" => grid_part(kind, &fields)?,
+        "keys" => {
+            let first = size("first")?;
+            Pattern::keys(first..first.saturating_add(size("count")?))
+        }
         "global" => {
-            let sizes = |json: &Json| json.list()?.iter().map(Json::size).collect();
-            let tokens: Vec<usize> = fields.optional("tokens", sizes)?.unwrap_or_default();
-            let mut pattern = Pattern::global(tokens);
+            let mut pattern =
+                Pattern::global(fields.optional("tokens", sizes)?.unwrap_or_default());
             pattern.parts.extend(tables.global_mask.clone().map(Part::GlobalMask));
             pattern
         }
@@ -163,4 +170,22 @@ fn part(json: &Json, tables: &HostTables) -> Result<Pattern> {
             Pattern { parts: vec![Part::Mask(tables.mask.clone().ok_or_else(|| missing("mask"))?)] }
         }
     })
+}
+
+fn grid_part(kind: &str, fields: &Fields) -> Result<Pattern> {
+    let (shape, size) = (fields.optional("shape", sizes)?, fields.required("size", sizes)?);
+    let (shape, axes) = (shape.as_deref(), size.len());
+    let list = |name, default| {
+        fields.optional(name, sizes).map(|list| list.unwrap_or_else(|| vec![default; axes]))
+    };
+    if kind == "neighbourhood" {
+        return Ok(Pattern::dilated_neighbourhood(shape, &size, &list("dilation", 1)?));
+    }
+    let shift = fields.optional("shift", |json| json.list()?.iter().map(Json::offset).collect())?;
+    let shift = shift.unwrap_or_else(|| vec![0; axes]);
+    Ok(Pattern::chunk_window(shape, &size, &shift, &list("before", 0)?, &list("after", 0)?))
+}
+
+fn sizes(json: &Json) -> Result<Vec<usize>> {
+    json.list()?.iter().map(Json::size).collect()
 }

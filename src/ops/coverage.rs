@@ -87,6 +87,18 @@ impl Coverage {
         Ok(keys)
     }
 
+    /// The position at which a query row stands among the keys.
+    pub fn position(&self, item: usize, row: usize) -> Result<i64> {
+        check_index("batch item", item, self.visibility.shape.batch)?;
+        check_index("row", row, self.visibility.shape.queries)?;
+        Ok(self.visibility.position(item, row))
+    }
+
+    /// The shape of the pattern's first grid of two or three axes, for drawing keys as an image.
+    pub fn grid(&self) -> Option<&[usize]> {
+        self.visibility.grid_shape()
+    }
+
     /// The `[Lq, Lk]` mask of one batch item and head, up to [`MAX_STORED_PAIRS`](crate::MAX_STORED_PAIRS).
     pub fn mask(&self, item: usize, head: usize) -> Result<Array2<bool>> {
         self.by_blocks(item, head, 1, |cell, _| *cell = true)

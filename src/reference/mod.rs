@@ -16,6 +16,7 @@
 mod backward;
 mod dropout;
 mod formula;
+mod grid;
 mod operand;
 mod pattern;
 mod position;

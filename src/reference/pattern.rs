@@ -1,10 +1,11 @@
 //! Whether a query's pattern names a key.
 
+use super::grid;
 use super::operand::broadcast;
 use super::random::Drawn;
 use super::stream::{Key, Stream};
 use crate::error::{Error, Result};
-use crate::spec::{Attention, Part};
+use crate::spec::{Attention, GridPart, Part};
 
 /// One row of one batch item.
 pub(super) struct Query<'a> {
@@ -24,6 +25,9 @@ impl<'a> Query<'a> {
         item: usize,
         row: usize,
     ) -> Result<Self> {
+        if stream.stored(item).start > 0 {
+            attention.pattern.grid_parts().try_for_each(GridPart::check_on_wrapped_ring)?;
+        }
         let position = stream.position(item, row);
         let is_global = attention.pattern.parts.iter().any(|part| is_global(part, item, position));
         let drawn = Drawn::new(attention, position, stream.extent);
@@ -76,6 +80,8 @@ impl<'a> Query<'a> {
                 let block = |position: i64| position.div_euclid(signed(size));
                 (block(j) - block(i)).abs() <= signed(each_side)
             }
+            Part::Grid(part) => grid::names(part, self.stream.extent, i, j),
+            Part::Keys(keys) => (signed(keys.start)..signed(keys.end)).contains(&j),
             Part::Global(_) | Part::LeadingGlobal(_) | Part::GlobalMask(_) => {
                 self.is_global || is_global(part, item, j)
             }
@@ -94,18 +100,22 @@ impl<'a> Query<'a> {
         let oldest = self.stream.stored(self.item).start;
         let end = if self.attention.causal { oldest.min(self.position + 1) } else { oldest };
         self.attention.pattern.parts.iter().find_map(|part| {
+            let is_named = |&key: &i64| (0..end).contains(&key) && self.copies_in(part, 0, key) > 0;
             // A stream may be far too long to try from end to end.
             let (left, right, stride) = match part {
                 &Part::Window { left, right, dilation } => (left, right, dilation),
                 &Part::BlockWindow { size, each_side } => (each_side, each_side, size),
+                // Chunks of one axis have no gaps, and hold the row's own position.
+                Part::Grid(_) => return Some(self.position.min(end - 1)).filter(is_named),
+                Part::Keys(keys) => return Some(signed(keys.start)).filter(is_named),
                 Part::Global(tokens) if tokens.is_empty() => return None,
                 Part::LeadingGlobal(0) => return None,
-                _ => return (0..end).find(|&key| self.copies_in(part, 0, key) > 0),
+                _ => return (0..end).find(is_named),
             };
             let reach = |strides: usize| signed(strides.saturating_add(1).saturating_mul(stride));
             let mut near =
                 (self.position - reach(left)).max(0)..(self.position + reach(right)).min(end);
-            near.find(|&key| self.copies_in(part, 0, key) > 0)
+            near.find(is_named)
         })
     }
 }

@@ -135,20 +135,27 @@ impl RowKeys {
         }
     }
 
-    /// Adds the new keys of `span`. All of a row's dilated spans pass through `position`.
-    pub(crate) fn add_dilated(&mut self, span: Span, position: i64) {
+    /// Adds the new keys of `spans`, which are sorted and disjoint. The lattices of all of a row's
+    /// dilated spans pass through `position`.
+    pub(crate) fn add_dilated(&mut self, spans: &[Span], position: i64) {
         if self.dilated.is_empty() {
-            return span.subtract(&self.plain, &mut self.dilated);
+            return spans.iter().for_each(|span| span.subtract(&self.plain, &mut self.dilated));
         }
         let mut holes = self.plain.clone();
         for earlier in &self.dilated {
-            let common = earlier.start.max(span.start)..earlier.end.min(span.end);
-            let shared =
-                Span::through(position, common_multiple(earlier.stride, span.stride), common);
-            holes.extend(shared.iter().flat_map(Span::keys).map(|key| Span::plain(key..key + 1)));
+            let ahead = &spans[spans.partition_point(|span| span.end <= earlier.start)..];
+            for span in ahead.iter().take_while(|span| span.start < earlier.end) {
+                let common = earlier.start.max(span.start)..earlier.end.min(span.end);
+                let stride = common_multiple(earlier.stride, span.stride);
+                if stride == span.stride {
+                    holes.push(Span::plain(common));
+                } else if let Some(shared) = Span::through(position, stride, common) {
+                    holes.extend(shared.keys().map(|key| Span::plain(key..key + 1)));
+                }
+            }
         }
         coalesce(&mut holes);
-        span.subtract(&holes, &mut self.dilated);
+        spans.iter().for_each(|span| span.subtract(&holes, &mut self.dilated));
     }
 
     /// Adds those of `keys` that are new.

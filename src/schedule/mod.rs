@@ -4,8 +4,10 @@
 //! two [bands](Band), whose schedules spell out every key to visit, so kernels know no patterns.
 
 mod band;
+mod boxes;
 mod draw_limit;
 mod geometry;
+mod grid;
 mod key_map;
 mod keys;
 mod lists;

@@ -19,12 +19,15 @@ pub(crate) struct RowReader<'a> {
     blocks: Vec<Option<BlockSpans>>,
     /// Reused by each draw.
     excluded: RowKeys,
+    /// Reused by each dilated neighbourhood.
+    lines: Vec<Span>,
 }
 
 impl<'a> RowReader<'a> {
     pub(crate) fn new(visibility: &'a Visibility) -> Self {
         let blocks = vec![None; visibility.parts().len()];
-        Self { visibility, keys: RowKeys::default(), blocks, excluded: RowKeys::default() }
+        let (keys, excluded, lines) = Default::default();
+        Self { visibility, keys, blocks, excluded, lines }
     }
 
     /// The keys that no host value hides.
@@ -52,7 +55,15 @@ impl<'a> RowReader<'a> {
         for index in 0..visibility.parts().len() {
             self.add_spans(index, [item, head, row], position);
         }
+        for grid in visibility.grids.iter().filter(|grid| grid.stride == 1) {
+            grid.add_spans(position, end, &mut self.keys.plain);
+        }
         visibility.add_windows(position, &mut self.keys);
+        for grid in visibility.grids.iter().filter(|grid| grid.stride > 1) {
+            self.lines.clear();
+            grid.add_spans(position, end, &mut self.lines);
+            self.keys.add_dilated(&self.lines, position);
+        }
         for part in visibility.parts() {
             if let Part::Random { count, block: 1, seed } = *part {
                 let candidates = Candidates::new(visibility, 1, position, &mut self.excluded);
@@ -67,9 +78,9 @@ impl<'a> RowReader<'a> {
         &self.keys
     }
 
-    /// Adds the plain spans of one part. Windows and global tokens are added for all parts at once.
+    /// Adds the plain spans of one part. Windows, grids and global tokens are added elsewhere.
     fn add_spans(&mut self, part: usize, [item, head, row]: [usize; 3], position: i64) {
-        let Self { visibility, keys, blocks, excluded } = self;
+        let Self { visibility, keys, blocks, excluded, .. } = self;
         let end = visibility.allowed_end(position);
         let mut add_block = |block: (usize, i64), spans: &mut dyn FnMut() -> Vec<Span>| {
             blocks[part].take_if(|(known, _)| *known != block);
@@ -77,6 +88,9 @@ impl<'a> RowReader<'a> {
         };
         match visibility.parts()[part] {
             Part::Full => keys.plain.push(Span::plain(0..end)),
+            Part::Keys(ref range) => {
+                keys.plain.push(Span::plain(reach(range.start, 1)..reach(range.end, 1)));
+            }
             Part::Random { count, block: block @ 2.., seed } => {
                 let size = reach(block, 1);
                 let positions = position.div_euclid(size);
@@ -146,7 +160,7 @@ impl Visibility {
         keys.settle(end);
         for (&dilation, window) in self.windows.range(2..) {
             if let Some(span) = Span::through(position, dilation, range(window)) {
-                keys.add_dilated(span, position);
+                keys.add_dilated(&[span], position);
             }
         }
     }

@@ -13,7 +13,7 @@ use super::*;
 use crate::reference;
 use crate::runtime::counting::Counter;
 use crate::runtime::{Limits, Processor};
-use crate::spec::{Arrays, Attention, Input, Pattern, Shape};
+use crate::spec::{Arrays, Attention, Filled, Input, Pattern, Shape};
 
 /// For each pair: how often it was visited, and the count that it was visited with.
 type Visits = Array4<(u32, f32)>;
@@ -133,10 +133,36 @@ fn form(rows: usize, step_keys: usize, most_steps: usize, longest_list: usize) -
     Geometry { tile: Some(tile), product_rows: None }
 }
 
+fn any_grid_part(number: &mut impl FnMut(usize) -> usize, keys: usize) -> Pattern {
+    let mut shape = vec![keys];
+    for _ in 0..number(3) {
+        let divisors: Vec<_> = (1..=shape[0]).filter(|&n| shape[0].is_multiple_of(n)).collect();
+        let length = divisors[number(divisors.len())];
+        shape[0] /= length;
+        shape.push(length);
+    }
+    let (axes, kind, shared_dilation) = (shape.len(), number(3), 1 + number(3));
+    let mut list = |least, count| (0..axes).map(|_| least + number(count)).collect::<Vec<_>>();
+    let (shape, size) = (Some(&shape[..]), list(1, [70, 9, 5][axes - 1]));
+    match kind {
+        0 => Pattern::dilated_neighbourhood(shape, &size, &list(1, 4)),
+        1 => Pattern::dilated_neighbourhood(shape, &size, &vec![shared_dilation; axes]),
+        _ => {
+            let shift: Vec<_> = list(0, 20).into_iter().map(|n| n as i64 - 8).collect();
+            Pattern::chunk_window(shape, &size, &shift, &list(0, 3), &list(0, 2))
+        }
+    }
+}
+
 fn any_part(random: &mut Rng, shape: &Shape) -> Pattern {
     let &Shape { batch, heads, queries, keys, .. } = shape;
     let mut number = |below: usize| random.usize(..below);
-    match number(9) {
+    match number(14) {
+        9..=12 => any_grid_part(&mut number, keys),
+        13 => {
+            let first = number(keys);
+            Pattern::keys(first..first + number(40))
+        }
         0 | 1 => Pattern::window(number(50), number(50)),
         2 | 3 => Pattern::dilated_window(number(30), number(30), 2 + number(8)),
         4 => Pattern::global((0..number(12)).map(|_| number(keys)).collect::<Vec<_>>()),
@@ -182,6 +208,12 @@ fn any_call(random: &mut Rng) -> (Attention, Arrays<'static>) {
             attention = attention.pattern(Pattern::dilated_window((keys - queries) / 2, 9, 2));
             arrays = arrays.ring_lengths((0..batch).map(|_| random.u64(..900)));
         }
+        5 if keys > queries + 1 => {
+            let (size, shift) = (random.usize(1..=(keys - queries) / 2), random.i64(-9..9));
+            attention =
+                attention.pattern(Pattern::chunk_window(None, &[size], &[shift], &[1], &[1]));
+            arrays = arrays.ring_lengths((0..batch).map(|_| random.u64(..900)));
+        }
         _ => {}
     }
     (attention, arrays)
@@ -189,7 +221,7 @@ fn any_call(random: &mut Rng) -> (Attention, Arrays<'static>) {
 
 proptest! {
     #![proptest_config(ProptestConfig {
-        cases: 400,
+        cases: 600,
         rng_seed: RngSeed::Fixed(3),
         failure_persistence: None,
         ..ProptestConfig::default()
@@ -236,5 +268,75 @@ proptest! {
                 prop_assert!((f64::from(count) - weight * f64::from(total)).abs() < 1e-3);
             }
         }
+    }
+}
+
+/// The pairs that the tiles of a self-attention call walk, over those that are visible.
+fn walked_over_visible(
+    pattern: &Pattern,
+    tokens: usize,
+    heads: [usize; 2],
+    tile: [usize; 2],
+) -> f64 {
+    let (attention, [heads, key_heads]) = (Attention::new().pattern(pattern.clone()), heads);
+    let (queries, keys) = (tokens, tokens);
+    let shape = Shape { batch: 1, heads, key_heads, queries, keys, head_size: 64, value_size: 64 };
+    let visibility = Visibility::new(&attention, shape, &Filled::All).unwrap();
+    let mut reader = RowReader::new(&visibility);
+    let visible: i64 = (0..tokens).map(|row| reader.named(0, 0, row).len()).sum();
+    let problem = Problem {
+        visibility,
+        first_row: 0,
+        rows: tokens,
+        tensors: Vec::new(),
+        forms: vec![form(tile[0], tile[1], usize::MAX, 0)],
+        limits: Counter::runtime(Processor::Cpu).0.limits(),
+    };
+    let mut steps = 0;
+    let count = |band: Band, (), words: &[u8]| {
+        let Walk::Fused(walk) = &band.walk else { unreachable!("the problem has tiles") };
+        let walker = Walker { band: &band, words, visits: &mut Visits::default([0; 4]) };
+        for list in &walk.task_lists {
+            let mut end = list.tasks;
+            for index in (0..list.series.1).rev() {
+                let series: Series = walker.read(4 * list.series.0, index);
+                steps +=
+                    (end - series.first_task as usize) * series.steps as usize * band.repeats();
+                end = series.first_task as usize;
+            }
+        }
+        Ok(())
+    };
+    schedule(&problem, |_, _| Ok((0, ())), count).unwrap();
+    (steps * tile[0] * tile[1]) as f64 / (visible as f64 * heads as f64)
+}
+
+#[test]
+fn tiles_on_a_grid_walk_few_hidden_pairs() {
+    let (image, swin, video) =
+        (Some(&[128, 128][..]), Some(&[56, 56][..]), Some(&[16, 32, 32][..]));
+    let dilated = |shape, size, dilation| Pattern::dilated_neighbourhood(shape, size, dilation);
+    let streaming = |before| Pattern::chunk_window(None, &[40], &[7], &[before], &[0]);
+    // With 16 heads, the rows pass the budget for partial results, and are cut into regions.
+    for (pattern, tokens, heads, most) in [
+        (Pattern::neighbourhood(image, &[7, 7]), 16_384, [1, 1], [3.9, 4.4, 3.5]),
+        (Pattern::neighbourhood(image, &[7, 7]), 16_384, [16, 16], [3.9, 4.4, 3.5]),
+        (Pattern::neighbourhood(image, &[7, 7]), 16_384, [4, 1], [2.0, 2.7, 2.7]),
+        (Pattern::neighbourhood(image, &[13, 13]), 16_384, [1, 1], [2.2, 2.6, 1.9]),
+        (dilated(image, &[7, 7], &[4, 4]), 16_384, [1, 1], [3.3, 4.5, 3.7]),
+        (dilated(image, &[7, 7], &[2, 3]), 16_384, [1, 1], [3.8, 4.7, 3.6]),
+        (Pattern::neighbourhood(video, &[5, 7, 7]), 16_384, [16, 16], [2.5, 2.6, 2.2]),
+        (Pattern::chunks(image, &[16, 16]), 16_384, [1, 1], [1.0; 3]),
+        (Pattern::shifted_chunks(image, &[16, 16], &[8, 8]), 16_384, [16, 16], [1.0; 3]),
+        (Pattern::shifted_chunks(swin, &[7, 7], &[3, 3]), 3136, [96, 96], [1.6, 2.5, 2.2]),
+        (Pattern::shifted_chunks(None, &[128], &[30]), 4096, [1, 1], [1.1; 3]),
+        (streaming(0), 4096, [1, 1], [1.7, 2.7, 2.7]),
+        (streaming(20), 4096, [1, 1], [1.2; 3]),
+    ] {
+        // The rows and the keys of a step: of the software kernel, and of two GPU tiles.
+        let tiles = [[64, 4], [64, 64], [32, 64]];
+        let found = tiles.map(|tile| walked_over_visible(&pattern, tokens, heads, tile));
+        let is_within = found.iter().zip(most).all(|(&found, most)| (1.0..=most).contains(&found));
+        assert!(is_within, "{pattern:?} with {heads:?} heads: {found:.2?}");
     }
 }

@@ -9,6 +9,7 @@ use super::lists::KeyLists;
 use super::runs::{PlacedRun, Sweeper};
 use super::{TileShape, Words};
 use crate::error::Result;
+use crate::runtime::pieces;
 
 /// Rows that walk their keys together.
 pub(super) struct TileRuns {
@@ -33,34 +34,74 @@ pub(super) fn sweep(
     for plane in roster.planes.clone() {
         // By dilation and by the lattice that the keys lie on.
         let mut dilated = BTreeMap::<(i64, i64), Vec<(usize, Span)>>::new();
-        for rows in cut_into_tiles(roster, plane, tile.rows) {
-            let mut plain = Vec::with_capacity(rows.len());
-            for entry in rows.clone() {
-                let keys = roster.keys(entry)?;
-                plain.extend(keys.plain.iter().map(|&span| (entry - rows.start, span)));
-                for &span in &keys.dilated {
-                    let lattice = (span.stride, span.start % span.stride);
-                    dilated.entry(lattice).or_default().push((entry, span));
-                }
-                lists.add(entry, &keys.listed);
+        let entries: Vec<_> = plane.clone().collect();
+        let groups = group_in_boxes(roster, &entries, 1, tile).unwrap_or_else(|| {
+            let tiles = cut_into_tiles(roster, plane.clone(), tile.rows).into_iter();
+            tiles.map(|rows| (rows.start - plane.start..rows.end - plane.start).collect()).collect()
+        });
+        // Entries are read in order, and a tile is swept as soon as it has its last one.
+        let mut places = vec![(0, 0); plane.len()];
+        for (group, members) in groups.iter().enumerate() {
+            members.iter().enumerate().for_each(|(row, &member)| places[member] = (group, row));
+        }
+        let mut plain = vec![Vec::new(); groups.len()];
+        for (entry, (group, row)) in plane.clone().zip(places) {
+            let keys = roster.keys(entry)?;
+            plain[group].extend(keys.plain.iter().map(|&span| (row, span)));
+            for &span in &keys.dilated {
+                let lattice = (span.stride, span.start % span.stride);
+                dilated.entry(lattice).or_default().push((entry, span));
             }
-            add_tile(rows.map(|entry| entry as u32).collect(), 1, plain);
+            lists.add(entry, &keys.listed);
+            if row + 1 == groups[group].len() {
+                let entries = groups[group].iter().map(|&member| entries[member] as u32);
+                add_tile(entries.collect(), 1, std::mem::take(&mut plain[group]));
+            }
         }
         for ((dilation, _), spans) in dilated {
             let rows: Vec<_> = spans.chunk_by(|a, b| a.0 == b.0).collect();
-            for rows in rows.chunks(tile.rows) {
-                let numbered = rows.iter().enumerate();
+            let entries: Vec<_> = rows.iter().map(|spans| spans[0].0).collect();
+            let groups = group_in_boxes(roster, &entries, dilation, tile)
+                .unwrap_or_else(|| pieces(0..rows.len(), tile.rows).map(Vec::from_iter).collect());
+            for members in groups {
+                let numbered = members.iter().map(|&member| rows[member]).enumerate();
                 let spans =
                     numbered.flat_map(|(row, spans)| spans.iter().map(move |span| (row, span.1)));
-                add_tile(
-                    rows.iter().map(|spans| spans[0].0 as u32).collect(),
-                    dilation,
-                    spans.collect(),
-                );
+                let entries = members.iter().map(|&member| entries[member] as u32);
+                add_tile(entries.collect(), dilation, spans.collect());
             }
         }
     }
     Ok((tiles, lists))
+}
+
+/// Groups some of a plane's entries into tiles of neighbours on a grid, if one gives the spans of
+/// this stride. A group lists ascending indices of `entries`.
+fn group_in_boxes(
+    roster: &Roster<'_>,
+    entries: &[usize],
+    stride: i64,
+    tile: TileShape,
+) -> Option<Vec<Vec<usize>>> {
+    let (visibility, first, last) =
+        (&roster.problem.visibility, *entries.first()?, *entries.last()?);
+    let (item, row) = roster.place(first);
+    if entries.len() <= tile.rows || visibility.is_global(item, row) {
+        return None;
+    }
+    let members = if roster.by_head { 1 } else { roster.region.members.len() };
+    let ends = [first, last].map(|entry| roster.position(entry));
+    let positions = ends[0].min(ends[1])..=ends[0].max(ends[1]);
+    let boxes =
+        visibility.boxes(stride, positions, (tile.rows / members).max(1), tile.step_keys)?;
+    let keyed = entries.iter().enumerate().map(|(index, &entry)| {
+        let head = if roster.by_head { roster.entries[entry].head } else { 0 };
+        ((head, boxes.corner_of(roster.position(entry))), index)
+    });
+    let mut keyed: Vec<_> = keyed.collect();
+    keyed.sort_unstable();
+    let groups = keyed.chunk_by(|a, b| a.0 == b.0).flat_map(|alike| alike.chunks(tile.rows));
+    Some(groups.map(|group| group.iter().map(|&(_, index)| index).collect()).collect())
 }
 
 /// Cuts a plane's entries into tiles that line up with blocks of rows and with long documents.

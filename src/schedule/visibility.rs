@@ -1,13 +1,16 @@
 //! Everything that the host knows about which keys a row sees.
 
 use std::collections::{BTreeMap, HashMap};
+use std::ops::RangeInclusive;
 
 use ndarray::ArrayView1;
 
+use super::boxes::Boxes;
+use super::grid::Grid;
 use super::key_map::KeyMap;
 use super::keys::{RowKeys, Span, covers, equal_runs, reach};
 use crate::error::{Error, Result};
-use crate::spec::{Attention, Filled, MAX_LENGTH, Part, Shape};
+use crate::spec::{Attention, Filled, GridPart, MAX_LENGTH, Part, Shape};
 
 /// A checked description at one call's lengths, with its masks indexed.
 #[derive(Clone, Debug)]
@@ -19,6 +22,8 @@ pub(crate) struct Visibility {
     pub(crate) varies_by_item: bool,
     /// For each dilation, how far its windows reach to the left and to the right.
     pub(super) windows: BTreeMap<i64, (i64, i64)>,
+    /// The neighbourhoods and chunks.
+    pub(super) grids: Vec<Grid>,
     /// The global tokens from lists.
     pub(super) tokens: Vec<Span>,
     /// All global tokens, for each batch item or for all at once.
@@ -50,6 +55,7 @@ impl Visibility {
         let ids = attention.segment_ids.iter().flat_map(|ids| ids.outer_iter());
         let (documents, key_map): (Vec<_>, _) =
             (ids.map(documents).collect(), KeyMap::new(shape.keys, filled));
+        let grids = attention.pattern.grid_parts().filter(|_| key_map.end > 0);
         let visibility = Self {
             shape,
             attention: attention.clone(),
@@ -57,6 +63,7 @@ impl Visibility {
                 || global_items > 1
                 || documents.len() > 1
                 || key_map.varies_by_item(shape.batch),
+            grids: grids.map(|part| Grid::new(part, key_map.end)).collect(),
             key_map,
             windows,
             tokens: tokens_of(None),
@@ -71,11 +78,14 @@ impl Visibility {
         let by_key =
             |part: &Part| matches!(part, Part::GlobalMask(_) | Part::Blocks { .. } | Part::Mask(_));
         let is_indexed = self.attention.segment_ids.is_some() || self.parts().iter().any(by_key);
-        if self.key_map.has_wrapped() && is_indexed {
+        if !self.key_map.has_wrapped() {
+            return Ok(());
+        }
+        if is_indexed {
             let expected = "no segment_ids, global_mask, block_mask or mask once a ring is full";
             return Err(Error::value("pattern", expected, "one of them"));
         }
-        Ok(())
+        self.attention.pattern.grid_parts().try_for_each(GridPart::check_on_wrapped_ring)
     }
 
     pub(super) fn parts(&self) -> &[Part] {
@@ -84,7 +94,39 @@ impl Visibility {
 
     /// The farthest apart that the rows of one tile may lie.
     pub(super) fn widest_dilation(&self) -> usize {
-        self.windows.keys().last().map_or(1, |&dilation| dilation.min(MAX_LENGTH as i64) as usize)
+        let on_grids = self.grids.iter().map(|grid| {
+            let apart = grid.axes[0].dilation * grid.axes[0].pitch;
+            // A video's frames are large, and a box takes few of them.
+            if grid.axes.len() > 2 { apart / 8 } else { apart }
+        });
+        let widest = self.windows.keys().copied().chain(on_grids).max().unwrap_or(1);
+        widest.clamp(1, MAX_LENGTH as i64) as usize
+    }
+
+    /// The shape of the first neighbourhood or chunks that have one of several axes.
+    pub(crate) fn grid_shape(&self) -> Option<&[usize]> {
+        let mut shapes =
+            self.attention.pattern.grid_parts().filter_map(|part| part.shape.as_deref());
+        shapes.find(|shape| shape.len() > 1)
+    }
+
+    /// How to group `positions`, at most `tokens` at a time, for walking spans of one stride.
+    /// None if no grid gives such spans, or if the order of the sequence is as good.
+    pub(super) fn boxes(
+        &self,
+        stride: i64,
+        positions: RangeInclusive<i64>,
+        tokens: usize,
+        step_keys: usize,
+    ) -> Option<Boxes> {
+        // On one axis, lining up with packed documents matters more than with chunks.
+        let is_worthwhile = |grid: &&Grid| match grid.axes[..] {
+            [axis] => axis.chunks.is_some() && self.attention.segment_ids.is_none(),
+            _ => true,
+        };
+        let grids = self.grids.iter().filter(|grid| grid.stride == stride).filter(is_worthwhile);
+        let grid = grids.rev().max_by_key(|grid| grid.axes.len())?;
+        Some(Boxes::new(grid, positions, tokens, step_keys))
     }
 
     pub(crate) fn position(&self, item: usize, row: usize) -> i64 {

@@ -19,7 +19,7 @@ pub(crate) use inputs::{Filled, MAX_STREAM, PADDED_LENGTHS};
 pub use inspection::Inspection;
 pub use outputs::{Attended, Outputs};
 pub use pattern::Pattern;
-pub(crate) use pattern::{Part, draw_ranks};
+pub(crate) use pattern::{GridPart, GridRule, MOST_AXES, Part, draw_ranks};
 pub use rotary::Rotary;
 pub(crate) use shape::check_size;
 pub use shape::{MAX_HEAD_SIZE, MAX_LENGTH, Shape};

@@ -1,6 +1,8 @@
 //! Draws whole calls. Lengths, layouts and patterns are free, while all that a shader's text depends
 //! on comes from a short list, since each variant takes a software driver a second to compile.
 
+use std::ops::RangeInclusive;
+
 use fastrand::Rng;
 use ndarray::{Array, Array2, ArrayD, s};
 use proptest::prelude::*;
@@ -61,6 +63,11 @@ pub(crate) enum Part {
     Mask,
     Predicate(i64),
     BigBirdBlocks(usize),
+    /// With the number of axes, and the largest dilation.
+    Neighbourhood(usize, usize),
+    /// With the number of axes.
+    Chunks(usize),
+    Keys(usize, usize),
 }
 
 #[derive(Clone, Debug)]
@@ -91,6 +98,9 @@ pub(crate) fn calls() -> impl Strategy<Value = Drawn> {
         1 => Just(Part::Mask),
         1 => (2..9_i64).prop_map(Part::Predicate),
         1 => (1..12_usize).prop_map(Part::BigBirdBlocks),
+        3 => (1..4_usize, 1..4_usize).prop_map(|(axes, most)| Part::Neighbourhood(axes, most)),
+        2 => (1..4_usize).prop_map(Part::Chunks),
+        1 => (0..60_usize, 0..30_usize).prop_map(|(first, count)| Part::Keys(first, count)),
     ];
     let length = || prop_oneof![1 => 0..3_usize, 3 => 1..40_usize, 3 => 40..150_usize];
     let rarely = || prop::bool::weighted(0.2);
@@ -193,7 +203,8 @@ impl Builder<'_> {
             // The widest windows that the ring still holds.
             let reach = keys - queries;
             let pattern = Pattern::window(self.random.usize(..reach), 3)
-                | Pattern::dilated_window(reach / 3, 1, 3);
+                | Pattern::dilated_window(reach / 3, 1, 3)
+                | Pattern::chunks(None, &[self.random.usize(1..=reach)]);
             let lengths = (0..batch).map(|_| self.random.u64(..5 * keys as u64));
             return (attention.pattern(pattern), arrays.ring_lengths(lengths));
         }
@@ -310,7 +321,34 @@ impl Builder<'_> {
             Part::BigBirdBlocks(block) => {
                 Pattern::bigbird_blocks(block, 3, usize::from(block < keys), 4, self.random.u64(..))
             }
+            Part::Neighbourhood(axes, most) => {
+                let (shape, size) = self.grid(axes);
+                Pattern::dilated_neighbourhood(shape.as_deref(), &size, &self.list(axes, 1..=most))
+            }
+            Part::Chunks(axes) => {
+                let (shape, size) = self.grid(axes);
+                let shift: Vec<_> = (0..axes).map(|_| self.random.i64(-9..9)).collect();
+                let [before, after] = [2, 1].map(|most| self.list(axes, 0..=most));
+                Pattern::chunk_window(shape.as_deref(), &size, &shift, &before, &after)
+            }
+            Part::Keys(first, count) => Pattern::keys(first..first + count),
         }
+    }
+
+    /// A shape that holds the keys, and a size on it.
+    fn grid(&mut self, axes: usize) -> (Option<Vec<usize>>, Vec<usize>) {
+        let mut shape = vec![self.keys];
+        while shape.len() < axes {
+            let divisors: Vec<_> = (2..shape[0]).filter(|&n| shape[0].is_multiple_of(n)).collect();
+            let length = self.random.choice(divisors).unwrap_or(1);
+            shape[0] /= length;
+            shape.push(length);
+        }
+        ((axes > 1).then_some(shape), self.list(axes, 1..=[40, 7, 4][axes - 1]))
+    }
+
+    fn list(&mut self, axes: usize, range: RangeInclusive<usize>) -> Vec<usize> {
+        (0..axes).map(|_| self.random.usize(range.clone())).collect()
     }
 
     fn flags(&mut self, shape: &[usize], share: f32) -> ArrayD<bool> {

@@ -26,6 +26,12 @@ impl Part {
             Self::BlockWindow { size: 0, .. }
             | Self::Blocks { size: 0, .. }
             | Self::Random { block: 0, .. } => Err(Error::value("block size", "at least 1", 0)),
+            Self::Grid(grid) => grid.check(keys),
+            Self::Keys(range) if range.start > range.end => Err(Error::value(
+                "keys",
+                "a range that does not end before it starts",
+                format!("{range:?}"),
+            )),
             Self::Global(tokens) => check_token(tokens.iter().copied().max()),
             Self::LeadingGlobal(count) => check_token(count.checked_sub(1)),
             Self::GlobalMask(mask) => {
@@ -41,6 +47,7 @@ impl Part {
             Self::Full
             | Self::Window { .. }
             | Self::BlockWindow { .. }
+            | Self::Keys(_)
             | Self::Random { .. }
             | Self::Predicate(_) => Ok(()),
         }

@@ -2,12 +2,14 @@
 
 mod check;
 mod globals;
+mod grid;
 mod presets;
 mod random;
 
-use std::ops::BitOr;
+use std::ops::{BitOr, Range};
 use std::sync::Arc;
 
+pub(crate) use grid::{GridPart, GridRule, MOST_AXES};
 use ndarray::{Array2, Array3, Array4};
 pub(crate) use random::draw_ranks;
 
@@ -40,6 +42,9 @@ pub(crate) enum Part {
         size: usize,
         each_side: usize,
     },
+    /// A neighbourhood, or chunks.
+    Grid(Arc<GridPart>),
+    Keys(Range<usize>),
     Global(Arc<[usize]>),
     /// The global list `0..n`, kept short because `n` is not checked until a call.
     LeadingGlobal(usize),
@@ -82,6 +87,12 @@ impl Pattern {
         Self::of(Part::Window { left, right, dilation })
     }
 
+    /// Keys that every query sees, such as a prefix. Unlike global tokens, their own rows gain
+    /// nothing. The range may be empty, or go past the last key.
+    pub fn keys(keys: Range<usize>) -> Self {
+        Self::of(Part::Keys(keys))
+    }
+
     /// Global tokens, which see every key and which every query sees.
     pub fn global(tokens: impl IntoIterator<Item = usize>) -> Self {
         Self::of(Part::Global(tokens.into_iter().collect()))
@@ -94,6 +105,7 @@ impl Pattern {
 
     /// `count` keys for each query, drawn uniformly and without repeats from those that `causal`
     /// allows and that no window and no [`global`](Self::global) list names; all of them, if fewer.
+    /// Other parts, such as neighbourhoods, do not change the draw.
     ///
     /// One draw serves all heads and batch items. It depends only on the seed, the position and the
     /// candidates, and is the same on every platform and in every release: see the manual's page on

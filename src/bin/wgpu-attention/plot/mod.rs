@@ -5,6 +5,7 @@ mod comparison;
 mod draw;
 mod example;
 mod grid;
+mod image;
 mod patterns;
 mod profiles;
 mod schemes;

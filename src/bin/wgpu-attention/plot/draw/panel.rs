@@ -94,6 +94,14 @@ impl Panel {
         Self::new(heading, axes, Key::Bar(scale.clone()), Content::Cells { cells, size })
     }
 
+    /// Gives the cell at a row and a column of a heat map a colour of its own.
+    pub(crate) fn mark(mut self, cell: [usize; 2], colour: RGBColor) -> Self {
+        if let Content::Cells { cells, .. } = &mut self.content {
+            cells[cell] = Some(colour);
+        }
+        self
+    }
+
     fn new(heading: &str, axes: [Axis; 2], key: Key, content: Content) -> Self {
         Self { heading: heading.into(), notes: Vec::new(), axes, content, key }
     }
