@@ -88,6 +88,10 @@ impl Image {
         }
     }
 
+    pub(super) fn panels(&self) -> usize {
+        self.views.len()
+    }
+
     fn cell_side(&self) -> usize {
         self.shape[1].max(self.shape[2]).div_ceil(MAX_CELLS)
     }

@@ -17,6 +17,7 @@ use crate::progress::Progress;
 const DEFAULT_TOKENS: usize = 64;
 const MAX_TOKENS: u64 = 1 << 24;
 const MAX_PANELS: usize = 32;
+const MAX_IMAGES: usize = 3 * MAX_PANELS;
 
 #[derive(Args)]
 pub(super) struct Patterns {
@@ -168,6 +169,12 @@ impl Patterns {
         if images.is_empty() && !self.queries.is_empty() {
             let message = "--queries needs a neighbourhood or chunks of two or three axes";
             return Err(Failure::Input(message.into()));
+        }
+        let panels: usize = images.iter().map(Image::panels).sum();
+        if panels > MAX_IMAGES {
+            return Err(Failure::Input(format!(
+                "{panels} images are past the limit of {MAX_IMAGES}: choose fewer --queries"
+            )));
         }
         Ok(images)
     }
