@@ -12,6 +12,8 @@
 {{ param("first_item: u32") }}
 {{ param("first_head: u32") }}
 {{ param("heads: u32") }}
+{{ param("first_row: u32") }}
+{{ param("rows: u32") }}
 {{ param("entries: u32") }}
 {{ param("records: u32") }}
 {{ param("head_repeats: u32") }}
@@ -44,7 +46,14 @@ fn row_of(entry: u32, repeat: u32) -> Row {
     let stored = schedule_quad(entry);
     let item = repeat / params.head_repeats;
     let head = (repeat - item * params.head_repeats) * params.group;
-    return Row(stored.x + item, stored.y + head, stored.z, stored.w, repeat * params.entries + entry);
+{% if is_backward %}
+    // Records are numbered over the region, so that a table of them is a tensor like `q`.
+    let plane = (stored.x + item - params.first_item) * params.heads + stored.y + head - params.first_head;
+    let record = plane * params.rows + stored.z - params.first_row;
+{% else %}
+    let record = repeat * params.entries + entry;
+{% endif %}
+    return Row(stored.x + item, stored.y + head, stored.z, stored.w, record);
 }
 
 fn row_of_record(record: u32) -> Row {

@@ -48,12 +48,16 @@ fn pair_of(row: Row, key: Key) -> Pair {
     return Pair(row, key, look_up(row, distance_of(row, key.position)));
 }
 
-fn score_of(pair: Pair, product: f32) -> Score {
+fn scaled_product(pair: Pair, product: f32) -> f32 {
     var value = product;
 {% for term in product_hooks %}
     value = {{ term }}_product(pair, value);
 {% endfor %}
-    value *= params.scale;
+    return value * params.scale;
+}
+
+fn score_of(pair: Pair, product: f32) -> Score {
+    var value = scaled_product(pair, product);
 {% for term in score_hooks %}
     value = {{ term }}_score(pair, value);
 {% endfor %}
@@ -62,6 +66,45 @@ fn score_of(pair: Pair, product: f32) -> Score {
 
 fn hidden_unless(score: Score, is_visible: bool) -> Score {
     return Score(select(HIDDEN, score.value, is_visible), score.distance);
+}
+
+fn slope_of(row: Row) -> f32 {
+{% for term in slope_hooks %}
+    return {{ term }}_slope(row);
+{% else %}
+    return 0.0;
+{% endfor %}
+}
+
+// How far `a` is above `b`.
+fn lead(slope: f32, a: Score, b: Score) -> f32 {
+{% if slope_hooks %}
+    return a.value - b.value - slope * f32(abs(a.distance) - abs(b.distance));
+{% else %}
+    return a.value - b.value;
+{% endif %}
+}
+
+// `value + slope * |distance|`, for where those nearly cancel. Pieces of 12 bits have exact products.
+fn plus_slope(value: f32, slope: f32, distance: i32) -> f32 {
+    let high = bitcast<f32>(bitcast<u32>(slope) & 0xfffff000u);
+    let low = slope - high;
+    let pieces = vec3f(vec3u(u32(abs(distance))) & vec3u(0xff000000u, 0xfff000u, 0xfffu));
+    let coarse = fma(high, pieces.y, fma(low, pieces.x, fma(high, pieces.x, value)));
+    return fma(low, pieces.z, fma(high, pieces.z, fma(low, pieces.y, coarse)));
+}
+
+// What a pair's value is weighed by. The softmax's sum has the whole weight all the same.
+fn value_weight(row: Row, score: Score, weight: f32) -> f32 {
+{% for term in drop_hooks %}
+    return select(weight, 0.0, {{ term }}_drop(row, score));
+{% else %}
+    return weight;
+{% endfor %}
+}
+
+fn output_gain() -> f32 {
+    return 1.0{% for term in gain_hooks %} * {{ term }}_gain(){% endfor %};
 }
 
 // Call it once for each pair, with the final score.

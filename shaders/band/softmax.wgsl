@@ -13,23 +13,6 @@ fn empty_softmax() -> Softmax {
     return Softmax(Score(NO_PEAK, 0), vec3f());
 }
 
-fn slope_of(row: Row) -> f32 {
-{% for term in slope_hooks %}
-    return {{ term }}_slope(row);
-{% else %}
-    return 0.0;
-{% endfor %}
-}
-
-// How far `a` is above `b`.
-fn lead(slope: f32, a: Score, b: Score) -> f32 {
-{% if slope_hooks %}
-    return a.value - b.value - slope * f32(abs(a.distance) - abs(b.distance));
-{% else %}
-    return a.value - b.value;
-{% endif %}
-}
-
 fn higher(slope: f32, a: Score, b: Score) -> Score {
 {% if slope_hooks %}
     let is_first = lead(slope, a, b) > 0.0;
@@ -44,9 +27,9 @@ fn highest(slope: f32, a: Score, b: Score, c: Score, d: Score) -> Score {
 }
 
 // A key's share of `Softmax.sums`.
-fn sums_of(weight: f32, score: Score) -> vec3f {
+fn sums_of(row: Row, score: Score, weight: f32) -> vec3f {
 {% for term in tally_hooks %}
-    return vec3f(weight, select(vec2f(), vec2f(weight), {{ term }}_tally(score)));
+    return vec3f(weight, select(vec2f(), vec2f(value_weight(row, score, weight)), {{ term }}_tally(score)));
 {% else %}
     return vec3f(weight, 0.0, 0.0);
 {% endfor %}

@@ -1,7 +1,8 @@
 // A task: a tile of rows that walks runs of keys, a step at a time.
+//
+// Where `by_keys` is set, rows and keys change places: see `backward/sides.wgsl`.
 
 {% include "band/rows.wgsl" %}
-{% include "band/totals.wgsl" %}
 // The quad of the series that describe the dispatch's tasks.
 {{ param("series: u32") }}
 {{ param("series_count: u32") }}
@@ -48,11 +49,11 @@ fn series_of(task: u32) -> u32 {
 
 // Whether any row from the tile's least to its greatest is there. Far-flung ones count as there.
 fn has_rows(entries: u32, item: u32) -> bool {
-{% if rows_hooks %}
+{% if (keys_hooks if by_keys else rows_hooks) %}
     let span = schedule_quad(entries / 4u - 1u).xy;
     var index = span.x;
     loop {
-        let present = present_rows(item, index);
+        let present = {{ "vec2u(present_keys(item, index), 32u - index % 32u)" if by_keys else "present_rows(item, index)" }};
         index += min(countTrailingZeros(present.x), present.y);
         if (present.x != 0u) | (index > span.y) | (index - span.x > 2048u) { break; }
     }
@@ -68,7 +69,7 @@ fn task_of(index: u32) -> Task {
     let first = schedule_quad(series);
     let second = schedule_quad(series + 1u);
     let number = index - repeat * params.tasks - first.x;
-    let map = key_map_of(row_of(schedule_word(first.y), repeat));
+    let map = key_map_of(row_of(schedule_word(first.y - 2u), repeat));
     let start = Cursor(first.w, number * second.x * STEP_KEYS, select(0u, second.x, has_rows(first.y, map.item)));
     return Task(first.y, first.z, second.y, second.z + number, second.w != 0u, repeat, map, start);
 }
@@ -103,19 +104,24 @@ fn advanced(cursor: Cursor, keys: u32, steps: u32) -> Cursor {
 }
 
 // Past the step's end, the mask hides a repeat of its last key.
-fn key_of(task: Task, step: Step, key: u32) -> Key {
+fn position_in(task: Task, step: Step, key: u32) -> u32 {
     let number = min(key, max(step.keys, 1u) - 1u);
     var position = step.first + number * task.dilation;
     if step.is_gathered {
         position = schedule_word(step.first + number);
     }
+    return position;
+}
+
+fn key_of(task: Task, step: Step, key: u32) -> Key {
+    let position = position_in(task, step, key);
     return Key(nearest_bound(slot_of(task.map, position)), position, step.log_count);
 }
 
 // Passes the steps in which no key is there, and takes the next. After the last, steps are idle.
 fn next_step(task: Task, cursor: ptr<function, Cursor>) -> Step {
     var step = rest_of_run(task, *cursor);
-{% if keys_hooks %}
+{% if keys_hooks and not by_keys %}
     // So many of the run's next keys are known to be absent.
     var absent = 0u;
     while step.keys > 0u {

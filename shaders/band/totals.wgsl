@@ -17,7 +17,7 @@ fn totals_of(row: Row, softmax: Softmax) -> Totals {
     var peak = select(lead(slope_of(row), softmax.peak, Score(0.0, 0)), HIDDEN, is_empty);
     var sum = select(softmax.sums.x, 0.0, is_empty);
     // What the keys' weights are multiplied by.
-    var share = 1.0;
+    var share = output_gain();
 {% for term in sink_hooks %}
     {
         let sink = max({{ term }}_sink(row), HIDDEN);

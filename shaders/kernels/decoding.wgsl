@@ -5,6 +5,7 @@
 // Each team has a softmax of its own, and those are merged at the end.
 
 {% include "band/task.wgsl" %}
+{% include "band/totals.wgsl" %}
 {% include "runtime/multiply.wgsl" %}
 {% set rows, keys = range(tile_rows), range(4) %}
 
@@ -116,14 +117,15 @@ fn main(
         let peak{{ r }} = higher(slope{{ r }}, highest(slope{{ r }}, {% for c in keys %}score{{ r }}_{{ c }}, {% endfor %}), softmax{{ r }}.peak);
         let decay{{ r }} = exp(lead(slope{{ r }}, softmax{{ r }}.peak, peak{{ r }}));
         let weights{{ r }} = exp(vec4f({% for c in keys %}lead(slope{{ r }}, score{{ r }}_{{ c }}, peak{{ r }}), {% endfor %}));
-        let added{{ r }} = {% for c in keys %}{{ " + " if c else "" }}sums_of(weights{{ r }}[{{ c }}], score{{ r }}_{{ c }}){% endfor %};
+        let added{{ r }} = {% for c in keys %}{{ " + " if c else "" }}sums_of(row{{ r }}, score{{ r }}_{{ c }}, weights{{ r }}[{{ c }}]){% endfor %};
         softmax{{ r }} = Softmax(peak{{ r }}, fma(softmax{{ r }}.sums, vec3f(decay{{ r }}), added{{ r }}));
+        let factors{{ r }} = vec4f({% for c in keys %}value_weight(row{{ r }}, score{{ r }}_{{ c }}, weights{{ r }}[{{ c }}]), {% endfor %});
 {% endfor %}
 
 {% for d in range(value_quads) %}
         let values{{ d }} = mat4x4f({% for c in keys %}value_quad(source{{ c }}, {{ d }}u * LANES + lane), {% endfor %});
   {% for r in rows %}
-        output{{ r }}_{{ d }} = fma(output{{ r }}_{{ d }}, vec4f(decay{{ r }}), weigh_lines(weights{{ r }}, values{{ d }}));
+        output{{ r }}_{{ d }} = fma(output{{ r }}_{{ d }}, vec4f(decay{{ r }}), weigh_lines(factors{{ r }}, values{{ d }}));
   {% endfor %}
 {% endfor %}
     }

@@ -43,13 +43,14 @@ fn main(@builtin(global_invocation_id) invocation: vec3u) {
         softmax = Softmax(peak, softmax.sums * decay);
 {% for c in keys %}
         let weight{{ c }} = exp(lead(slope, score{{ c }}, peak));
-        softmax.sums += sums_of(weight{{ c }}, score{{ c }});
+        softmax.sums += sums_of(row, score{{ c }}, weight{{ c }});
+        let factor{{ c }} = value_weight(row, score{{ c }}, weight{{ c }});
 {% endfor %}
 
         for (var quad = 0u; quad < quads_of(params.value_size); quad++) {
             var values = load_values(partial, quad) * decay;
 {% for c in keys %}
-            values += weight{{ c }} * value_quad(listed{{ c }}.source, quad);
+            values += factor{{ c }} * value_quad(listed{{ c }}.source, quad);
 {% endfor %}
             store_values(partial, quad, values);
         }

@@ -6,6 +6,7 @@
 // when a score passes it by far, and the usual step needs no word between a row's threads.
 
 {% include "band/task.wgsl" %}
+{% include "band/totals.wgsl" %}
 {% include "product/cooperative.wgsl" %}
 {% from "product/lines.wgsl" import lines, square %}
 {% set side_quads, step_quads = side // 4, step_keys // 4 %}
@@ -182,8 +183,9 @@ fn main(
         var added = vec3f();
 {% for n in own_quads %}
         let weights{{ n }} = exp(vec4f({% for c in range(4) %}lead(slope, score{{ n }}_{{ c }}, softmax.peak), {% endfor %}));
-        added += {% for c in range(4) %}{{ " + " if c else "" }}sums_of(weights{{ n }}[{{ c }}], score{{ n }}_{{ c }}){% endfor %};
-        weights_set(line * {{ weight_pitch }}u + first_own + {{ n }}u, weights{{ n }} * GAIN);
+        added += {% for c in range(4) %}{{ " + " if c else "" }}sums_of(row, score{{ n }}_{{ c }}, weights{{ n }}[{{ c }}]){% endfor %};
+        let weighing{{ n }} = vec4f({% for c in range(4) %}value_weight(row, score{{ n }}_{{ c }}, weights{{ n }}[{{ c }}]), {% endfor %});
+        weights_set(line * {{ weight_pitch }}u + first_own + {{ n }}u, weighing{{ n }} * GAIN);
 {% endfor %}
         softmax.sums += added;
         workgroupBarrier();

@@ -1,47 +1,19 @@
 // The fused kernel for many rows on any GPU. A workgroup takes one task.
 //
 // Thread (x, y) has the rows from `y * THREAD_ROWS`. Of each step it scores the four keys from
-// `4 * x`, and of the outputs it sums the quads x, `x + KEY_THREADS`, and so on. Both products read
-// their factors from workgroup memory, which takes eight quads of the inner axis at a time.
-// The arrays are nested, since wgpu clamps every index that is not a constant.
+// `4 * x`, and of the outputs it sums the quads x, `x + KEY_THREADS`, and so on.
+//
+// A row's line of `left` has its query, then each thread's peak, then its weights, and at the end
+// each thread's sums. The line's spare quad has the row's peak.
 
 {% include "band/task.wgsl" %}
+{% include "band/totals.wgsl" %}
 {% include "runtime/multiply.wgsl" %}
+{% include "kernels/portable_lines.wgsl" %}
+{% from "kernels/portable_lines.wgsl" import fetch, multiply %}
 {% set rows, keys, slices = range(thread_rows), range(4), range(value_slices) %}
 {% set rows_at_once = key_threads // 8 %}
 {% set query_loads = range(thread_rows // rows_at_once) %}
-
-const THREAD_ROWS = {{ thread_rows }}u;
-const KEY_THREADS = {{ key_threads }}u;
-// A line's spare quad puts the next line in other banks. In `left`, it holds the row's peak.
-const SPARE = KEY_THREADS;
-
-// A line for each row: queries, then each thread's peak, then weights. At the end, each thread's sums.
-var<workgroup> left: array<array<array<vec4u, KEY_THREADS + 1u>, 8>, THREAD_ROWS>;
-// By key of a quad of keys. Then keys go by their quad and x, and values by quad of keys and x.
-var<workgroup> right: array<array<array<vec4f, KEY_THREADS + 1u>, 8>, 4>;
-
-{# Fills `right[c][line][column]` from its block, once all threads have read what was there. Loads
-   that start before that hide some of their wait, but only large threads have the registers. #}
-{% macro fetch(line, column) %}
-  {% for c in keys if thread_rows > 4 %}
-            let loaded{{ c }} = {{ caller(c) }};
-  {% endfor %}
-            workgroupBarrier();
-  {% for c in keys %}
-            right[{{ c }}][{{ line }}][{{ column }}] = {{ "loaded" ~ c if thread_rows > 4 else caller(c) }};
-  {% endfor %}
-{% endmacro %}
-
-{# Adds to `<sums><row>` the product of the fetched quads `0..quads`, and `left`'s from `first`. #}
-{% macro multiply(add, sums, first, quads) %}
-            for (var quad = 0u; quad < min({{ quads }}, 8u); quad++) {
-                let lines = mat4x4f({% for c in keys %}right[{{ c }}][quad][x], {% endfor %});
-  {% for r in rows %}
-                {{ sums }}{{ r }} = {{ add }}({{ sums }}{{ r }}, bitcast<vec4f>(left[{{ r }}][y][{{ first }} + quad]), lines);
-  {% endfor %}
-            }
-{%- endmacro %}
 
 fn peak_bits(peak: Score, decay: f32) -> vec4u {
     return vec4u(bitcast<u32>(peak.value), bitcast<u32>(decay), bitcast<u32>(peak.distance), 0u);
@@ -141,8 +113,8 @@ fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index
         let peak{{ r }} = left[{{ r }}][y][SPARE];
         let decay{{ r }} = bitcast<f32>(peak{{ r }}.y);
         let weights{{ r }} = exp(vec4f({% for c in keys %}lead(slope{{ r }}, score{{ r }}_{{ c }}, peak_in(peak{{ r }})), {% endfor %}));
-        sums{{ r }} = fma(sums{{ r }}, vec3f(decay{{ r }}), {% for c in keys %}{{ " + " if c else "" }}sums_of(weights{{ r }}[{{ c }}], score{{ r }}_{{ c }}){% endfor %});
-        left[{{ r }}][y][x] = bitcast<vec4u>(weights{{ r }});
+        sums{{ r }} = fma(sums{{ r }}, vec3f(decay{{ r }}), {% for c in keys %}{{ " + " if c else "" }}sums_of(row{{ r }}, score{{ r }}_{{ c }}, weights{{ r }}[{{ c }}]){% endfor %});
+        left[{{ r }}][y][x] = bitcast<vec4u>(vec4f({% for c in keys %}value_weight(row{{ r }}, score{{ r }}_{{ c }}, weights{{ r }}[{{ c }}]), {% endfor %}));
 {% endfor %}
 
         // A step's values are summed apart. Added one by one, faint ones would vanish from the output.

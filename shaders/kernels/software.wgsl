@@ -5,58 +5,15 @@
 // and values. Either the lanes divide one task's rows, or each lane has a task of its own.
 
 {% include "band/task.wgsl" %}
+{% include "band/totals.wgsl" %}
 {% include "runtime/multiply.wgsl" %}
 {% if adds_lists %}
 {% include "band/lists.wgsl" %}
 {% endif %}
+{% from "kernels/software_lanes.wgsl" import load, pick, put, row_by_row %}
 {% set rows, keys = range(thread_rows), range(step_keys) %}
 {% set lanes_a_key = 8 // step_keys %}
 {% set quads_a_load = lanes_a_key if shares_loads else 1 %}
-
-{# Defines `<tensor><key>_<quad>` for each key. Lanes that share load one quad each, and pass it round. #}
-{% macro load(tensor, reader, quads) %}
-  {% if shares_loads %}
-        let own_{{ tensor }}{{ quads[0] }} = {{ reader }}(own, {{ quads[0] }}u + lane / STEP_KEYS);
-  {% endif %}
-  {% for c in keys %}
-    {% for d in quads %}
-      {% if shares_loads %}
-        let {{ tensor }}{{ c }}_{{ d }} = subgroupShuffle(own_{{ tensor }}{{ quads[0] }}, {{ loop.index0 * step_keys + c }}u);
-      {% else %}
-        let {{ tensor }}{{ c }}_{{ d }} = {{ reader }}(source{{ c }}, {{ d }}u);
-      {% endif %}
-    {% endfor %}
-  {% endfor %}
-{% endmacro %}
-
-{# Runs its block for each of the thread's rows, with `turn` and `row` defined. Unrolled, the loads
-   and stores in it would take long to compile, and cost time even in a branch that no lane takes.
-   Mesa would unroll it too, if its bound were a constant. #}
-{% macro row_by_row() %}
-    var turn = 0u;
-    loop {
-        var row = row0;
-  {% for r in rows[1:] %}
-        if turn == {{ r }}u { row = row{{ r }}; }
-  {% endfor %}
-{{ caller() -}}
-        turn++;
-        if first_row + turn >= end_row { break; }
-    }
-{% endmacro %}
-
-{# In `row_by_row`, copies `<name><row><suffix>` to `<name><suffix>`, or back. #}
-{% macro pick(name, suffix="") %}
-        var {{ name }}{{ suffix }} = {{ name }}0{{ suffix }};
-  {% for r in rows[1:] %}
-        if turn == {{ r }}u { {{ name }}{{ suffix }} = {{ name }}{{ r }}{{ suffix }}; }
-  {% endfor %}
-{% endmacro %}
-{% macro put(name, suffix) %}
-  {% for r in rows %}
-        if turn == {{ r }}u { {{ name }}{{ r }}{{ suffix }} = {{ name }}{{ suffix }}; }
-  {% endfor %}
-{% endmacro %}
 
 // This kernel runs an idle step like any other, with no key there.
 fn source_in_step(task: Task, step: Step, key: Key) -> Source {
@@ -96,7 +53,7 @@ fn main(
   {% endfor %}
 {% endfor %}
     {
-{% call row_by_row() %}
+{% call row_by_row("row") %}
   {% for d in range(head_quads) %}
         let q_{{ d }} = query_quad(row, {{ d }}u);
   {% endfor %}
@@ -112,13 +69,13 @@ fn main(
         let step = next_step(task, &cursor);
         let mask = mask_from(step, first_row, 0u);
 {% if shares_loads %}
-        let own_key = key_of(task, step, lane % STEP_KEYS);
-        let own = source_in_step(task, step, own_key);
+        let fetched_key = key_of(task, step, lane % STEP_KEYS);
+        let fetched = source_in_step(task, step, fetched_key);
 {% endif %}
 {% for c in keys %}
   {% if shares_loads %}
-        let key{{ c }} = Key(subgroupShuffle(own_key.slot, {{ c }}u), subgroupShuffle(own_key.position, {{ c }}u), step.log_count);
-        let is_present{{ c }} = subgroupShuffle(u32(own.is_present), {{ c }}u) != 0u;
+        let key{{ c }} = Key(subgroupShuffle(fetched_key.slot, {{ c }}u), subgroupShuffle(fetched_key.position, {{ c }}u), step.log_count);
+        let is_present{{ c }} = subgroupShuffle(u32(fetched.is_present), {{ c }}u) != 0u;
   {% else %}
         let key{{ c }} = key_of(task, step, {{ c }}u);
         let source{{ c }} = source_in_step(task, step, key{{ c }});
@@ -127,7 +84,7 @@ fn main(
 {% endfor %}
 
 {% for quads in range(head_quads) | batch(quads_a_load) %}
-{{ load("k", "key_quad", quads) -}}
+{{ load("k", "key_quad", quads, "source") -}}
   {% for c in keys %}
     {% for r in rows %}
       {% for d in quads %}
@@ -152,7 +109,7 @@ fn main(
     {% endfor %}
   {% endfor %}
         if is_near {
-  {% call row_by_row() %}
+  {% call row_by_row("row") %}
     {% for c in keys %}
         let term_{{ c }} = look_up(row, distance_of(row, key{{ c }}.position));
 {{ put("term", "_" ~ c) -}}
@@ -172,13 +129,14 @@ fn main(
         let decay{{ r }} = exp(lead(slope{{ r }}, softmax{{ r }}.peak, peak{{ r }}));
   {% for c in keys %}
         let weight{{ r }}_{{ c }} = exp(lead(slope{{ r }}, score{{ r }}_{{ c }}, peak{{ r }}));
+        let factor{{ r }}_{{ c }} = value_weight(row{{ r }}, score{{ r }}_{{ c }}, weight{{ r }}_{{ c }});
   {% endfor %}
-        let added{{ r }} = {% for c in keys %}{{ " + " if c else "" }}sums_of(weight{{ r }}_{{ c }}, score{{ r }}_{{ c }}){% endfor %};
+        let added{{ r }} = {% for c in keys %}{{ " + " if c else "" }}sums_of(row{{ r }}, score{{ r }}_{{ c }}, weight{{ r }}_{{ c }}){% endfor %};
         softmax{{ r }} = Softmax(peak{{ r }}, softmax{{ r }}.sums * decay{{ r }} + added{{ r }});
 {% endfor %}
 {% if keep_hooks %}
         if is_near {
-  {% call row_by_row() %}
+  {% call row_by_row("row") %}
     {% for c in keys %}
 {{ pick("score", "_" ~ c) -}}
         keep_score(row, Score(score_{{ c }}.value, distance_of(row, key{{ c }}.position)));
@@ -189,12 +147,12 @@ fn main(
 
         // A step's values are summed apart. Added one by one, faint ones would vanish from the output.
 {% for quads in range(value_quads) | batch(quads_a_load) %}
-{{ load("v", "value_quad", quads) -}}
+{{ load("v", "value_quad", quads, "source") -}}
   {% for d in quads %}
     {% for r in rows %}
-        var recent{{ r }}_{{ d }} = weight{{ r }}_0 * v0_{{ d }};
+        var recent{{ r }}_{{ d }} = factor{{ r }}_0 * v0_{{ d }};
       {% for c in keys[1:] %}
-        recent{{ r }}_{{ d }} = fma(vec4f(weight{{ r }}_{{ c }}), v{{ c }}_{{ d }}, recent{{ r }}_{{ d }});
+        recent{{ r }}_{{ d }} = fma(vec4f(factor{{ r }}_{{ c }}), v{{ c }}_{{ d }}, recent{{ r }}_{{ d }});
       {% endfor %}
         output{{ r }}_{{ d }} = fma(output{{ r }}_{{ d }}, vec4f(decay{{ r }}), recent{{ r }}_{{ d }});
     {% endfor %}
@@ -203,7 +161,7 @@ fn main(
         if cursor.steps_left == 0u { break; }
     }
 
-{% call row_by_row() %}
+{% call row_by_row("row") %}
 {{ pick("softmax") -}}
   {% for d in range(value_quads) %}
 {{ pick("output", "_" ~ d) -}}
@@ -234,10 +192,11 @@ fn main(
                     product += dot(q_{{ d }}, key_quad(listed.source, {{ d }}u));
     {% endfor %}
                     let score = listed_score(row, listed, product);
-                    let merged = merge(slope, softmax, Softmax(score, sums_of(1.0, score)));
+                    let merged = merge(slope, softmax, Softmax(score, sums_of(row, score, 1.0)));
                     softmax = merged.softmax;
+                    let factor = value_weight(row, score, merged.weight);
     {% for d in range(value_quads) %}
-                    output_{{ d }} = output_{{ d }} * merged.decay + value_quad(listed.source, {{ d }}u) * merged.weight;
+                    output_{{ d }} = output_{{ d }} * merged.decay + value_quad(listed.source, {{ d }}u) * factor;
     {% endfor %}
                 }
                 done++;

@@ -16,8 +16,14 @@ fn main(@builtin(global_invocation_id) invocation: vec3u) {
         // Applying a slope rounds the keys' peak. The sum takes what that loses, up to a bound that
         // keeps merged sums far from the ends of f32.
         let highest = load_softmax(partial_at(params.merged_part, record)).peak;
-        let is_of_key = totals.peak == lead(slope_of(row), highest, Score(0.0, 0));
-        let lost = select(0.0, lead(slope_of(row), highest, Score(totals.peak, 0)), is_of_key);
+        let slope = slope_of(row);
+        var lost = 0.0;
+        if totals.peak == lead(slope, highest, Score(0.0, 0)) {
+            // Of the peak's two terms, the larger is taken from it first.
+            let by_value = lead(slope, highest, Score(totals.peak, 0));
+            let by_slope = highest.value - plus_slope(totals.peak, slope, highest.distance);
+            lost = select(by_slope, by_value, abs(highest.value) >= abs(slope * f32(highest.distance)));
+        }
         let sum = totals.sum * exp(clamp(lost, -32.0, 32.0));
         statistics_store_quad(statistics_at(row_index(row)), 0u, 2u, vec4f(totals.peak, sum, 0.0, 0.0));
 {% endif %}

@@ -1,6 +1,6 @@
 // Copies rows into a cache. Each batch item has its own.
 
-{% include "ops/pointwise.wgsl" %}
+{% include "runtime/pointwise.wgsl" %}
 // For each item: the first row to read, the first slot to write, and the number of rows.
 {{ param("transfers: array<vec4u, " ~ items ~ ">") }}
 

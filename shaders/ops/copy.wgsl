@@ -1,6 +1,6 @@
 // Copies a tensor to other strides or another element type.
 
-{% include "ops/pointwise.wgsl" %}
+{% include "runtime/pointwise.wgsl" %}
 
 @compute @workgroup_size(THREADS)
 fn main(@builtin(global_invocation_id) invocation: vec3u) {

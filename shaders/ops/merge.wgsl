@@ -1,6 +1,6 @@
 // Merges attention over two sets of keys: either the outputs, or their denominators.
 
-{% include "ops/pointwise.wgsl" %}
+{% include "runtime/pointwise.wgsl" %}
 
 // At or below this, a peak is that of no key.
 const EMPTY = -1e30f;

@@ -2,7 +2,7 @@
 //
 // Angles are fractions of a turn in 64-bit fixed point, so whole turns drop out exactly.
 
-{% include "ops/pointwise.wgsl" %}
+{% include "runtime/pointwise.wgsl" %}
 // The columns that turn.
 {{ param("rotated: u32") }}
 // For each item: the low and the high word of the first row's position.

@@ -70,6 +70,16 @@ fn {{ name }}_store_quad(row: u32, quad: u32, size: u32, value: vec4f) {
     }
     {% endfor %}
 }
+
+  {% if not is_half %}
+fn {{ name }}_add_quad(row: u32, quad: u32, size: u32, value: vec4f) {
+    {% for n in range(4) %}
+    if 4u * quad + {{ n }}u < size {
+        {{ name }}[row + (4u * quad + {{ n }}u) * params.{{ name }}_strides.w] += value[{{ n }}];
+    }
+    {% endfor %}
+}
+  {% endif %}
 {% elif tensor.in_quads %}
 
 fn {{ name }}_quad(row: u32, quad: u32, size: u32) -> vec4f {

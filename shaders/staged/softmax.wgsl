@@ -25,10 +25,10 @@ fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index
     for (var first = thread; first < params.keys; first += BATCH) {
         var recent = vec3f();
         for (var slot = first; slot < min(first + BATCH, params.keys); slot += THREADS) {
-            let score = scores[pair_at(row, slot)];
-            let weight = select(exp(score - peak), 0.0, score < NO_PEAK);
-            scores[pair_at(row, slot)] = weight;
-            recent += sums_of(weight, Score(score, distance_of(row, position_of(map, slot))));
+            let score = Score(scores[pair_at(row, slot)], distance_of(row, position_of(map, slot)));
+            let weight = select(exp(score.value - peak), 0.0, score.value < NO_PEAK);
+            scores[pair_at(row, slot)] = value_weight(row, score, weight);
+            recent += sums_of(row, score, weight);
         }
         sums += recent;
     }

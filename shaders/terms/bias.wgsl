@@ -4,3 +4,12 @@ fn bias_score(pair: Pair, score: f32) -> f32 {
     let added = bias_scalar(bias_at(vec4u(row_index(pair.row).xyz, pair.key.slot)));
     return select(score + added, HIDDEN, added <= -1e30f);
 }
+
+// A line for each record, with a number for each slot.
+{{ param("bias_gradients: u32") }}
+
+fn bias_keep_gradients(row: Row, key: Key, gradients: Gradients) {
+    if gradients.score != 0.0 {
+        tables[params.bias_gradients + row.record * params.keys + key.slot] = bitcast<u32>(gradients.score);
+    }
+}

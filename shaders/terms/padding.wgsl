@@ -4,8 +4,6 @@
 {{ param("key_words: u32") }}
 {{ param("query_mask: u32") }}
 {{ param("row_words: u32") }}
-// The row of each line's first bit.
-{{ param("first_row: u32") }}
 
 fn padding_bits(area: u32, line_words: u32, item: u32, bit: u32) -> u32 {
     return table_word(area + (item - params.first_item) * line_words + bit / 32u) >> (bit % 32u);

@@ -12,7 +12,7 @@ fn shaw_product(pair: Pair, product: f32) -> f32 {
 }
 
 fn shaw_keep(row: Row, score: Score) {
-    if (score.distance > params.lowest) & (score.distance < params.highest) & (score.value != HIDDEN) {
+    if !any(ends_at(score.distance)) & (score.value != HIDDEN) & (value_weight(row, score, 1.0) != 0.0) {
         let bits = bitcast<u32>(score.value) ^ bitcast<u32>(HIDDEN);
         tables[params.kept_scores + distance_cell(row.record, score.distance)] = bits;
     }
@@ -20,8 +20,28 @@ fn shaw_keep(row: Row, score: Score) {
 
 // Many keys share each of the two clipped ends, so those have sums and no kept score.
 fn shaw_tally(score: Score) -> vec2<bool> {
-    let is_lowest = score.distance <= params.lowest;
-    return vec2(is_lowest, (score.distance >= params.highest) & !is_lowest);
+    return ends_at(score.distance);
+}
+
+// Like the tables by distance: each value vector's product with the gradient of the output, and the
+// weight at each distance.
+{{ param("value_tables: u32") }}
+{{ param("weight_tables: u32") }}
+
+fn shaw_value_product(pair: Pair, product: f32) -> f32 {
+    let cell = distance_cell(pair.row.record, distance_of(pair.row, pair.key.position));
+    return product + table_number(params.value_tables + cell);
+}
+
+fn shaw_keep_gradients(row: Row, key: Key, gradients: Gradients) {
+    keep_by_distance(params.gradient_tables, row, key, gradients.product);
+{% if keeps_weights %}
+    keep_by_distance(params.weight_tables, row, key, gradients.weight);
+{% endif %}
+}
+
+fn shaw_tally_gradients(gradients: Gradients) -> vec2f {
+    return vec2f(gradients.product, gradients.weight);
 }
 {% if pass == "keys" %}
 

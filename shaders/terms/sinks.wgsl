@@ -5,3 +5,20 @@
 fn sinks_sink(row: Row) -> f32 {
     return table_number(small_line(params.sinks, row.head, 1u));
 }
+{% if pass == "gradients" %}
+
+{% include "backward/prepared.wgsl" %}
+// A number for each record.
+{{ param("sink_gradients: u32") }}
+
+// A sink is a key whose value is 0.
+@compute @workgroup_size(THREADS)
+fn main(@builtin(global_invocation_id) invocation: vec3u) {
+    if thread_index(invocation) < params.records {
+        let row = row_of_record(thread_index(invocation));
+        let totals = statistics_quad(statistics_at(row_index(row)), 0u, 2u);
+        let gradient = -exp(sinks_sink(row) - totals.x) / totals.y * load_saved(row).mean;
+        tables[params.sink_gradients + row.record] = bitcast<u32>(select(gradient, 0.0, totals.y == 0.0));
+    }
+}
+{% endif %}

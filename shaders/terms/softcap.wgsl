@@ -13,3 +13,8 @@ fn careful_tanh(x: f32) -> f32 {
 fn softcap_score(pair: Pair, score: f32) -> f32 {
     return params.cap * careful_tanh(score / params.cap);
 }
+
+fn softcap_derivative(pair: Pair, score: f32) -> f32 {
+    let capped = careful_tanh(score / params.cap);
+    return 1.0 - capped * capped;
+}

@@ -15,6 +15,14 @@ fn xl_table(row: Row) -> u32 {
 fn xl_product(pair: Pair, product: f32) -> f32 {
     return product + pair.looked_up;
 }
+
+fn xl_keep_gradients(row: Row, key: Key, gradients: Gradients) {
+    keep_by_distance(params.gradient_tables, row, key, gradients.product);
+}
+
+fn xl_tally_gradients(gradients: Gradients) -> vec2f {
+    return vec2f(gradients.product, 0.0);
+}
 {% if pass == "keys" %}
 
 {% set shifts_rows = true %}

@@ -1,16 +1,17 @@
 //! A call's tensors by name, and how shaders and dispatches get hold of them.
 
 mod binder;
+mod gradients;
 mod recorder;
 
 use std::ops::Range;
 
 pub(crate) use binder::Binder;
-pub(crate) use recorder::{Job, Pipelines, Recorder, TABLES};
+pub(crate) use recorder::{Job, PREPARED, Pipelines, Recorder, TABLES};
 
 use crate::error::{Error, Result};
 use crate::schedule::{Axes, Axis};
-use crate::spec::{Filled, Input, Shape};
+use crate::spec::{Filled, GRAD_OUTPUT, Input, Shape};
 use crate::tensor::{Element, Extent, Layout, check_shape};
 
 pub(crate) const OUTPUT: &str = "output";
@@ -71,6 +72,16 @@ impl Call {
         self.operand(name).map(|operand| &operand.layout)
     }
 
+    pub(crate) fn is_backward(&self) -> bool {
+        self.operand(GRAD_OUTPUT).is_some()
+    }
+
+    /// Whether the gradient of an input is asked for, or that of its form for global rows.
+    pub(crate) fn wants(&self, input: Input) -> bool {
+        let name = input.gradient_name();
+        self.operand(name).or(self.operand(global_name(name))).is_some()
+    }
+
     pub(crate) fn has(&self, input: Input) -> bool {
         self.operand(input.name()).is_some()
     }
@@ -113,12 +124,15 @@ impl Call {
     }
 }
 
-/// The input that takes a role in a band of global rows, if the call has separate ones for them.
+/// The tensor that takes a role in a band of global rows, if the call has separate ones for them.
 fn global_name(name: &'static str) -> &'static str {
     match name {
         "q" => Input::QGlobal.name(),
         "k" => Input::KGlobal.name(),
         "v" => Input::VGlobal.name(),
+        "grad_q" => Input::QGlobal.gradient_name(),
+        "grad_k" => Input::KGlobal.gradient_name(),
+        "grad_v" => Input::VGlobal.gradient_name(),
         other => other,
     }
 }

@@ -13,12 +13,13 @@ use crate::tensor::{Layout, Window};
 
 /// The binding that all terms share for their tables and their small inputs.
 pub(crate) const TABLES: &str = "tables";
-const TABLES_SCRATCH: Scratch = Scratch(TABLES);
+pub(crate) const PREPARED: &str = "prepared";
+pub(super) const TABLES_SCRATCH: Scratch = Scratch(TABLES);
 const SCORES_SCRATCH: Scratch = Scratch("scores");
 
-/// A plan's pipelines by their job: each one for most rows, and one for global rows.
+/// A plan's pipelines by their job: those for most rows, and those for global rows.
 #[derive(Debug, Default)]
-pub(crate) struct Pipelines(pub(crate) Vec<(&'static str, [Pipeline; 2])>);
+pub(crate) struct Pipelines(pub(crate) [Vec<(&'static str, Pipeline)>; 2]);
 
 pub(crate) struct Recorder<'a> {
     pub(crate) runtime: &'a Runtime,
@@ -40,14 +41,28 @@ pub(crate) struct Job {
     name: &'static str,
     params: Params,
     slots: Option<Range<usize>>,
-    /// A binding, the operand that it gets, and where that is narrower than the region's part.
-    part: Option<(&'static str, &'static str, Window)>,
+    /// The bindings that do not get the operand of their own name.
+    bindings: Vec<(&'static str, Bound)>,
     writes_output: bool,
+}
+
+#[derive(Clone)]
+enum Bound {
+    /// With where it is narrower than the region's part.
+    Operand(&'static str, Window),
+    /// A tensor of the region's items, heads and rows.
+    View(View),
 }
 
 impl Job {
     pub(crate) fn new(name: &'static str) -> Self {
-        Self { name, params: Params::default(), slots: None, part: None, writes_output: false }
+        Self {
+            name,
+            params: Params::default(),
+            slots: None,
+            bindings: Vec::new(),
+            writes_output: false,
+        }
     }
 
     pub(crate) fn with(self, name: &'static str, value: impl Into<Param>) -> Self {
@@ -61,12 +76,19 @@ impl Job {
 
     /// Gives a binding an operand of another name, or less of it.
     pub(crate) fn binding(
-        self,
+        mut self,
         binding: &'static str,
         operand: &'static str,
         window: Window,
     ) -> Self {
-        Self { part: Some((binding, operand, window)), ..self }
+        self.bindings.push((binding, Bound::Operand(operand, window)));
+        self
+    }
+
+    /// Gives a binding a tensor whose first three axes are the region's items, heads and rows, or 1.
+    pub(crate) fn viewing(mut self, binding: &'static str, view: View) -> Self {
+        self.bindings.push((binding, Bound::View(view)));
+        self
     }
 
     pub(crate) fn writing_output(self, writes_output: bool) -> Self {
@@ -76,9 +98,20 @@ impl Job {
 
 impl<'a> Recorder<'a> {
     /// The pipeline of a job, unless the call has no use for the job.
-    fn pipeline(&self, job: &Job) -> Option<&'a Pipeline> {
-        let found = self.pipelines.0.iter().find(|(name, _)| *name == job.name);
-        found.map(|(_, pipelines)| &pipelines[usize::from(self.band.is_global)])
+    pub(super) fn pipeline(&self, job: &str) -> Option<&'a Pipeline> {
+        let mut pipelines = self.pipelines.0[usize::from(self.band.is_global)].iter();
+        pipelines.find(|(name, _)| *name == job).map(|(_, pipeline)| pipeline)
+    }
+
+    /// The operand that takes a role in this band, with its whole view, if the call has it.
+    pub(super) fn in_role(&self, name: &'static str) -> Option<(&'a Operand, &'a View)> {
+        let is_apart = self.band.is_global && self.call.has(Input::QGlobal);
+        let name = if is_apart { global_name(name) } else { name };
+        self.call
+            .operands
+            .iter()
+            .zip(self.views.iter().copied())
+            .find(|(operand, _)| operand.name == name)
     }
 
     /// The region's part of an operand, if the call has it.
@@ -106,7 +139,7 @@ impl<'a> Recorder<'a> {
 
     /// Runs a shader that includes `band/strips.wgsl`, for so many columns and so long an inner axis.
     pub(crate) fn run_product(&mut self, job: Job, columns: usize, inner: usize) -> Result<()> {
-        let Some(pipeline) = self.pipeline(&job) else { return Ok(()) };
+        let Some(pipeline) = self.pipeline(job.name) else { return Ok(()) };
         let [block_rows, block_columns] =
             ["block_rows", "columns"].map(|name| pipeline.shader.number(name));
         let (quad, strips) = self.band.strips;
@@ -117,37 +150,42 @@ impl<'a> Recorder<'a> {
 
     /// Dispatches a job, if the call has it.
     pub(crate) fn run(&mut self, job: Job, grid: Grid) -> Result<()> {
-        let Some(pipeline) = self.pipeline(&job) else { return Ok(()) };
-        let Self { band, call, views, .. } = *self;
-        let slots = job.slots.clone().unwrap_or(0..call.shape.keys);
+        let Some(pipeline) = self.pipeline(job.name) else { return Ok(()) };
+        let Self { band, call, .. } = *self;
+        let (slots, region) = (job.slots.clone().unwrap_or(0..call.shape.keys), &band.region);
         let tensor = |name: &'static str, narrower: &Window| {
-            let name =
-                if band.is_global && call.has(Input::QGlobal) { global_name(name) } else { name };
-            let index = call.operands.iter().position(|operand| operand.name == name);
-            let index = index.expect("a plan's shaders bind only tensors that its calls have");
-            let Operand { layout, axes, .. } = call.operands[index];
-            let of_region = band.region.window(axes, &slots);
+            let (&Operand { name, layout, axes }, view) =
+                self.in_role(name).expect("a plan's shaders bind only tensors that its calls have");
+            let of_region = region.window(axes, &slots);
             let window: Window =
                 std::array::from_fn(|axis| narrower[axis].clone().or(of_region[axis].clone()));
             let origin =
                 window.each_ref().map(|range| range.as_ref().map_or(0, |range| range.start));
-            Resource::Tensor { name, view: views[index].with_layout(layout.window(window)), origin }
+            Resource::Tensor { name, view: view.with_layout(layout.window(window)), origin }
+        };
+        let resource = |name| match (name, job.bindings.iter().find(|(known, _)| *known == name)) {
+            (_, Some((_, Bound::Operand(operand, window)))) => tensor(operand, window),
+            (_, Some((_, Bound::View(view)))) => {
+                let origin = [region.items.start, region.heads().start, region.rows.start, 0];
+                Resource::Tensor { name, view: view.clone(), origin }
+            }
+            ("schedule", _) => Resource::Buffer(self.schedule.0, self.schedule.1.clone()),
+            ("state", _) => Resource::Scratch(Scratch::WORK, 0..band.needs.state),
+            (TABLES, _) => Resource::Scratch(TABLES_SCRATCH, 0..band.needs.tables.max(16)),
+            (PREPARED, _) => Resource::Scratch(Scratch(PREPARED), 0..band.needs.prepared),
+            ("scores", _) => Resource::Scratch(SCORES_SCRATCH, 0..band.needs.scores),
+            // A shader that could write the output, but this time does not, still needs a buffer.
+            (OUTPUT, _) if !job.writes_output => Resource::Scratch(SCORES_SCRATCH, 0..16),
+            _ => tensor(name, &Window::default()),
         };
         let params = self.params.clone().and(&job.params);
         let params = params
             .with("first_slot", slots.start)
             .with("end_slot", slots.end)
             .with("writes_output", job.writes_output);
-        let schedule = &self.schedule;
-        self.commands.dispatch(pipeline, &params, grid, |name| match (name, &job.part) {
-            (_, Some((binding, operand, window))) if name == *binding => tensor(operand, window),
-            ("schedule", _) => Resource::Buffer(schedule.0, schedule.1.clone()),
-            ("state", _) => Resource::Scratch(Scratch::WORK, 0..band.needs.state),
-            (TABLES, _) => Resource::Scratch(TABLES_SCRATCH, 0..band.needs.tables.max(16)),
-            ("scores", _) => Resource::Scratch(SCORES_SCRATCH, 0..band.needs.scores),
-            // A shader that could write the output, but this time does not, still needs a buffer.
-            (OUTPUT, _) if !job.writes_output => Resource::Scratch(SCORES_SCRATCH, 0..16),
-            _ => tensor(name, &Window::default()),
-        })
+        let mut added = Commands::new(self.runtime);
+        added.dispatch(pipeline, &params, grid, resource)?;
+        self.commands.append(added);
+        Ok(())
     }
 }

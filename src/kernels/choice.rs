@@ -1,7 +1,9 @@
 //! Chooses the kernels of a plan.
 
 use super::form::Method;
-use super::{FEW_ROWS, Family, Hardware, Request, Tile, decoding, matrix, portable, software};
+use super::{
+    FEW_ROWS, Family, Hardware, Request, Sums, Tile, decoding, matrix, portable, software,
+};
 use crate::error::{Error, Result};
 use crate::spec::{MAX_HEAD_SIZE, Shape, check_size};
 
@@ -67,6 +69,7 @@ impl Family {
                 few_rows,
                 is_half: true,
                 has_hooks: false,
+                sums: None,
             };
             (self.tiles)(hardware, &request).iter().map(|tile| tile.name).collect()
         })
@@ -95,12 +98,10 @@ pub(crate) fn candidates(
 
 /// The methods to compile: the staged kernel, or a fused one for many rows, for few, or for both.
 pub(crate) fn choose(hardware: &Hardware, workload: &Workload) -> Result<Vec<Method>> {
-    let Shape { batch, heads, queries, keys, head_size, value_size, .. } = workload.shape;
+    let Shape { queries, keys, head_size, value_size, .. } = workload.shape;
     let group = workload.shape.group();
     let most_queries = if workload.expects_prompts { queries.max(keys) } else { queries };
-    // Tiles for larger heads take longer to compile.
-    let is_small =
-        hardware.is_small(&[batch, heads, most_queries, keys], 256 * (head_size + value_size));
+    let is_small = is_small(hardware, &Shape { queries: most_queries, ..workload.shape });
     if workload.is_staged {
         return Ok(vec![Method { tile: None, has_few_rows: is_small || most_queries <= FEW_ROWS }]);
     }
@@ -114,15 +115,41 @@ pub(crate) fn choose(hardware: &Hardware, workload: &Workload) -> Result<Vec<Met
     let wanted = has_many_rows.then_some(None).into_iter().chain(few_rows.map(Some));
     let Workload { is_half, has_hooks, .. } = *workload;
     let method = |few_rows: Option<usize>| {
-        let request = Request { head_size, value_size, few_rows, is_half, has_hooks };
-        let first_tile = |family: &Family| Some((family.name, family.tile(hardware, &request)?));
-        let tile = FAMILIES.iter().find_map(first_tile).ok_or_else(|| {
-            Error::limit("the device's workgroups", "64 threads and 16 KiB, as in WebGPU", "less")
-        })?;
+        let request = Request { head_size, value_size, few_rows, is_half, has_hooks, sums: None };
+        let tile = first_tile(hardware, &request)?;
         Ok(Method {
             tile: Some(tile),
             has_few_rows: few_rows.is_some() || most_queries <= FEW_ROWS,
         })
     };
     wanted.map(method).collect()
+}
+
+/// The backward kernel that sums these gradients, with its family's name.
+pub(super) fn choose_backward(
+    hardware: &Hardware,
+    shape: &Shape,
+    has_hooks: bool,
+    sums: Sums,
+) -> Result<(&'static str, Tile)> {
+    let (Shape { head_size, value_size, .. }, few_rows) =
+        (*shape, is_small(hardware, shape).then_some(1));
+    first_tile(
+        hardware,
+        &Request { head_size, value_size, few_rows, is_half: false, has_hooks, sums: Some(sums) },
+    )
+}
+
+/// Tiles for larger heads take longer to compile.
+pub(super) fn is_small(hardware: &Hardware, shape: &Shape) -> bool {
+    let Shape { batch, heads, queries, keys, head_size, value_size, .. } = *shape;
+    hardware.is_small(&[batch, heads, queries, keys], 256 * (head_size + value_size))
+}
+
+fn first_tile(hardware: &Hardware, request: &Request) -> Result<(&'static str, Tile)> {
+    let first =
+        FAMILIES.iter().find_map(|family| Some((family.name, family.tile(hardware, request)?)));
+    first.ok_or_else(|| {
+        Error::limit("the device's workgroups", "64 threads and 16 KiB, as in WebGPU", "less")
+    })
 }

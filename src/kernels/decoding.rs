@@ -34,7 +34,9 @@ const CONFIGURATIONS: [Configuration; 6] = [
 
 fn tiles(hardware: &Hardware, request: &Request) -> Vec<Tile> {
     // With few sizes, calls share their shaders.
-    let Some(wanted_rows) = request.few_rows.map(usize::next_power_of_two) else {
+    let Some(wanted_rows) =
+        request.few_rows.filter(|_| request.sums.is_none()).map(usize::next_power_of_two)
+    else {
         return Vec::new();
     };
     let tile = |&Configuration { name, threads, output_quads, wanted_tasks }| {

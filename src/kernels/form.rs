@@ -1,11 +1,11 @@
 //! A form: one kernel of a plan, compiled with all the shaders around it.
 
 use super::product::Product;
-use super::{Hardware, Tile, fused, results, staged};
+use super::{Hardware, Tile, backward, fused, results, staged};
 use crate::call::{Binder, Call, OUTPUT, Pipelines, Recorder};
 use crate::error::Result;
-use crate::runtime::Params;
-use crate::schedule::{Band, Geometry, Walk};
+use crate::runtime::{Params, Shader};
+use crate::schedule::{Backward, Band, Geometry, Walk};
 use crate::spec::{Attention, Input, Shape};
 use crate::terms::{Tables, Terms};
 
@@ -24,6 +24,8 @@ pub(crate) struct Form {
     pub(crate) configuration: Option<&'static str>,
     pub(crate) geometry: Geometry,
     pub(crate) pipelines: Pipelines,
+    /// Its kernels, if it is for the backward pass.
+    pub(crate) backward: Option<Backward>,
     pub(super) is_software: bool,
     /// Whether the kernel and its merging can write the output themselves.
     pub(super) binds_output: bool,
@@ -38,12 +40,7 @@ impl Form {
         terms: &Terms,
     ) -> Result<Self> {
         let (product, is_software) = (Product::new(hardware, has_few_rows), hardware.is_software());
-        let shaders = |is_global| {
-            let binder = &Binder {
-                call,
-                is_global,
-                product: &|shader, columns| product.define(shader, columns),
-            };
+        let (pipelines, product_rows) = compile_all(hardware, product, call, |binder| {
             let kernel = match &tile {
                 Some((_, tile)) => {
                     fused::shaders(tile, is_software, &attention.pattern, terms, binder)
@@ -51,24 +48,17 @@ impl Form {
                 None => staged::shaders(terms, binder),
             };
             [terms.passes(binder), kernel, results::shaders(terms, binder)].concat()
-        };
-        let (usual, global) = (shaders(false), shaders(call.has(Input::QGlobal)));
-        let has_products = usual.iter().any(|(_, shader)| shader.number("block_rows") > 0);
-        let binds_output =
-            usual.iter().any(|(job, shader)| *job == fused::TILES && shader.binds(OUTPUT));
-        let pipelines = usual.into_iter().zip(global).map(|((job, usual), (_, global))| {
-            Ok((job, [hardware.pipeline(usual)?, hardware.pipeline(global)?]))
-        });
+        })?;
+        let mut usual = pipelines.0[0].iter();
         Ok(Self {
-            pipelines: Pipelines(pipelines.collect::<Result<_>>()?),
+            binds_output: usual
+                .any(|(job, pipeline)| *job == fused::TILES && pipeline.shader.binds(OUTPUT)),
+            pipelines,
             family: tile.as_ref().map_or("staged", |(family, _)| family),
             configuration: tile.as_ref().map(|(_, tile)| tile.name),
-            geometry: Geometry {
-                tile: tile.map(|(_, tile)| tile.shape),
-                product_rows: has_products.then(|| product.rows()),
-            },
+            geometry: Geometry { tile: tile.map(|(_, tile)| tile.shape), product_rows },
+            backward: None,
             is_software,
-            binds_output,
         })
     }
 
@@ -84,6 +74,8 @@ impl Form {
             .with("first_item", band.region.items.start)
             .with("first_head", band.region.heads().start)
             .with("heads", band.region.heads().len())
+            .with("first_row", band.region.rows.start)
+            .with("rows", band.region.rows.len())
             .with("entries", band.entries)
             .with("records", band.records())
             .with("head_repeats", band.head_repeats)
@@ -102,8 +94,30 @@ impl Form {
         let has_output = match &recorder.band.walk {
             Walk::Fused(walk) => fused::record(self, recorder, walk)?,
             &Walk::Staged(patterns) => staged::record(recorder, patterns).map(|()| false)?,
+            Walk::Backward(waves) => return backward::record(self, recorder, waves, terms, tables),
         };
         terms.after(recorder, tables)?;
         results::record(self, recorder, has_output)
     }
+}
+
+/// Compiles the shaders for most rows and for global rows. If any is a matrix product, this also
+/// returns the rows of its blocks.
+pub(super) fn compile_all(
+    hardware: &Hardware,
+    product: Product,
+    call: &Call,
+    shaders: impl Fn(&Binder<'_>) -> Vec<(&'static str, Shader)>,
+) -> Result<(Pipelines, Option<usize>)> {
+    let [usual, global] = [false, call.has(Input::QGlobal)].map(|is_global| {
+        let binder =
+            Binder { call, is_global, product: &|shader, columns| product.define(shader, columns) };
+        let compiled =
+            shaders(&binder).into_iter().map(|(job, shader)| Ok((job, hardware.pipeline(shader)?)));
+        compiled.collect::<Result<Vec<_>>>()
+    });
+    let pipelines = Pipelines([usual?, global?]);
+    let has_products =
+        pipelines.0[0].iter().any(|(_, pipeline)| pipeline.shader.number("block_rows") > 0);
+    Ok((pipelines, has_products.then(|| product.rows())))
 }

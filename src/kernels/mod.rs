@@ -3,6 +3,7 @@
 //! Each fused kernel is a module with a [`Family`]: what it needs of a device, which calls it
 //! serves, and a table of its configurations.
 
+mod backward;
 mod choice;
 mod decoding;
 mod form;
@@ -24,8 +25,8 @@ pub(crate) use linear::LinearKernels;
 pub(crate) use product::MOST_INNER;
 pub(crate) use staged::check as check_staged;
 
-use crate::runtime::{LOOP_BUDGET, Shader};
-use crate::schedule::{MOST_ADDITIONS, TileShape};
+use crate::runtime::{LOOP_BUDGET, MOST_ADDITIONS, Shader};
+use crate::schedule::TileShape;
 
 /// The most rows on a key head that count as few, as in decoding.
 const FEW_ROWS: usize = 8;
@@ -54,6 +55,17 @@ struct Request {
     is_half: bool,
     /// Whether terms add to the kernel, which takes registers.
     has_hooks: bool,
+    /// What is summed, if the tile is for the backward pass.
+    sums: Option<Sums>,
+}
+
+/// The gradients that a backward kernel sums, for each of its rows or each of its keys.
+#[derive(Clone, Copy, Debug)]
+struct Sums {
+    by_keys: bool,
+    /// Those of queries or keys.
+    heads: bool,
+    values: bool,
 }
 
 /// A fused kernel in one configuration, for one request.
@@ -73,11 +85,19 @@ impl Request {
             .map(|size| size.next_multiple_of(if size <= 128 { 16 } else { 64 }) / 4)
     }
 
+    /// Of those, the quads that are summed.
+    fn summed_quads(&self) -> [usize; 2] {
+        let ([head_quads, value_quads], sums) = (self.quads(), self.sums);
+        let [heads, values] = sums.map_or([false, true], |sums| [sums.heads, sums.values]);
+        [usize::from(heads) * head_quads, usize::from(values) * value_quads]
+    }
+
     /// A shape for one task a workgroup, on a kernel whose loops take `iterations` for each step.
     fn shape(&self, rows: usize, step_keys: usize, iterations: usize) -> TileShape {
         // Passing hidden keys can take an iteration for each.
         let most_steps = (LOOP_BUDGET / (iterations + step_keys)).min(MOST_KEYS_A_TASK / step_keys);
-        let list_steps = LOOP_BUDGET / ((self.head_size + self.value_size) / 4 + 5);
+        let turns = if self.sums.is_some() { 2 } else { 1 };
+        let list_steps = LOOP_BUDGET / (turns * ((self.head_size + self.value_size) / 4 + 5));
         TileShape {
             rows,
             step_keys,

@@ -1,4 +1,4 @@
-//! The fused kernel for many rows on any GPU. It needs no feature.
+//! The fused kernel for many rows on any GPU, forward and backward. It needs no feature.
 
 use super::{Family, Hardware, Request, Tile, best_first, fitting};
 use crate::runtime::Shader;
@@ -37,16 +37,24 @@ const CONFIGURATIONS: [Configuration; 5] = [
 fn tiles(hardware: &Hardware, request: &Request) -> Vec<Tile> {
     let [head_quads, value_quads] = request.quads();
     let tile = |&Configuration { name, key_threads, thread_rows, output_quads, is_heavy }| {
-        let slices = value_quads.div_ceil(key_threads);
+        let [head_slices, value_slices] =
+            request.summed_quads().map(|quads| quads.div_ceil(key_threads));
+        let slices = head_slices + value_slices;
         let output_quads =
             if request.has_hooks && !is_heavy { output_quads / 2 } else { output_quads };
-        let thread_rows = fitting(output_quads, slices, thread_rows).max(key_threads / 8);
+        let thread_rows = request.few_rows.unwrap_or(thread_rows);
+        let thread_rows = fitting(output_quads, slices.max(1), thread_rows).max(key_threads / 8);
         let (rows, step_keys) = (ROW_THREADS * thread_rows, 4 * key_threads);
-        let iterations = 2 + 9 * (head_quads.div_ceil(8) + slices * step_keys / 32) + key_threads;
-        let shader = Shader::new("kernels/portable")
+        let (template, multiplied) = match request.sums {
+            None => ("kernels/portable", head_quads.div_ceil(8)),
+            Some(_) => ("backward/portable", head_quads.div_ceil(8) + value_quads.div_ceil(8)),
+        };
+        let iterations = 2 + 9 * (multiplied + slices * step_keys / 32) + key_threads;
+        let shader = Shader::new(template)
             .define("key_threads", key_threads)
             .define("thread_rows", thread_rows)
-            .define("value_slices", slices);
+            .define("head_slices", head_slices)
+            .define("value_slices", value_slices);
         // Narrow values leave half of 16 threads idle, and wide ones make the shader of 8 long.
         let suits_values = if key_threads > 8 { value_quads > 8 } else { slices <= 4 };
         let drawbacks = [is_heavy && !hardware.has_many_registers(), !suits_values];

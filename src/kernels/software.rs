@@ -13,6 +13,8 @@ pub(super) const FAMILY: Family = Family {
 pub(super) const LANES: usize = 8;
 /// The compile time grows steeply with a thread's variables. This many quads is still quick.
 const MOST_QUADS: usize = 512;
+/// For larger heads, the portable backward kernel compiles much sooner.
+const MOST_BACKWARD_QUADS: usize = 128;
 
 struct Configuration {
     name: &'static str,
@@ -44,10 +46,20 @@ fn tiles(hardware: &Hardware, request: &Request) -> Vec<Tile> {
     let quads = head_quads + value_quads;
     let tile = |&Configuration { name, row_threads, step_keys, most_unshared_quads }| {
         let shares_loads = hardware.shuffles_in_eights && row_threads > 1;
-        let serves = request.few_rows.is_some() == (row_threads == 1)
-            && (shares_loads || quads <= most_unshared_quads);
+        let (template, held_quads, suits) = match request.sums {
+            None => ("kernels/software", quads, request.few_rows.is_some() == (row_threads == 1)),
+            Some(_) => {
+                let held = quads + request.summed_quads().iter().sum::<usize>();
+                (
+                    "backward/software",
+                    2 * held - quads,
+                    row_threads > 1 && quads <= MOST_BACKWARD_QUADS,
+                )
+            }
+        };
+        let serves = suits && (shares_loads || quads <= most_unshared_quads);
         let thread_rows =
-            request.few_rows.unwrap_or(FEW_ROWS).min(fitting(MOST_QUADS, quads, FEW_ROWS));
+            request.few_rows.unwrap_or(FEW_ROWS).min(fitting(MOST_QUADS, held_quads, FEW_ROWS));
         let thread_rows = thread_rows.next_power_of_two();
         let (rows, workgroup_tasks) = (row_threads * thread_rows, LANES / row_threads);
         let shape = TileShape {
@@ -58,7 +70,7 @@ fn tiles(hardware: &Hardware, request: &Request) -> Vec<Tile> {
             longest_list: if row_threads > 1 && quads <= 32 { 64 } else { 0 },
             ..request.shape(rows, step_keys, 3 + 2 * thread_rows)
         };
-        let shader = Shader::new("kernels/software")
+        let shader = Shader::new(template)
             .define("row_threads", row_threads)
             .define("thread_rows", thread_rows)
             .define("head_quads", head_quads)

@@ -3,8 +3,7 @@
 
 use crate::call::{Binder, CONTENT, Call, Job, POSITION, Recorder, WEIGHTS};
 use crate::error::{Error, Result};
-use crate::runtime::{Grid, LOOP_BUDGET, PLAIN_THREADS, Shader, pieces};
-use crate::schedule::MOST_ADDITIONS;
+use crate::runtime::{Grid, LOOP_BUDGET, MOST_ADDITIONS, PLAIN_THREADS, Shader, pieces};
 use crate::tensor::Window;
 use crate::terms::{Hook, Terms};
 
@@ -37,7 +36,7 @@ pub(super) fn shaders(terms: &Terms, binder: &Binder<'_>) -> Vec<(&'static str, 
     let mut shaders = vec![
         (PRODUCTS, (binder.product)(products, 64)),
         (SCORES, hooked("staged/scores", Hook::SCORING)),
-        (SOFTMAX, hooked("staged/softmax", Hook::MERGING)),
+        (SOFTMAX, hooked("staged/softmax", &[Hook::Slope, Hook::Tally, Hook::Drop])),
         (VALUES, (binder.product)(values, binder.call.shape.value_size.min(64))),
     ];
     let exports = [CONTENT, POSITION, WEIGHTS].into_iter().filter_map(|name| {

@@ -1,11 +1,11 @@
 //! Copies rows into a cache.
 
-use super::pointwise::{DISPATCH_ITEMS, quad_grid};
+use super::pointwise::DISPATCH_ITEMS;
 use crate::error::Result;
 use crate::kernels::Hardware;
 use crate::runtime::{
-    Block, Commands, Limits, Named, Params, Pipeline, ROW_AXES, Resource, Shader, Storage, View,
-    fitting_lengths,
+    Block, Commands, Grid, Limits, Named, Params, Pipeline, ROW_AXES, Resource, Shader, Storage,
+    View, fitting_lengths,
 };
 use crate::tensor::Element;
 
@@ -82,10 +82,15 @@ impl Appender {
                 size,
             ];
             let params = Params::default().with("shape", dims).with("transfers", &quads[..]);
-            commands.dispatch(pipeline, &params, quad_grid(dims), |binding| match binding {
-                "input" => resource(name, input, 0),
-                _ => resource("the cache", cache, 1),
-            })?;
+            commands.dispatch(
+                pipeline,
+                &params,
+                Grid::of_quads(dims),
+                |binding| match binding {
+                    "input" => resource(name, input, 0),
+                    _ => resource("the cache", cache, 1),
+                },
+            )?;
         }
         Ok(())
     }

@@ -1,6 +1,7 @@
 //! Operations on tensors: attention, linear maps, rotation, merging and caches. Each is compiled
 //! once, and then turns tensors into commands.
 
+mod accumulator;
 mod append;
 mod attend;
 mod cache;
@@ -14,7 +15,8 @@ mod rotation;
 mod self_check;
 mod weights;
 
-pub(crate) use attend::{Plan, Reuse};
+pub(crate) use accumulator::Accumulator;
+pub(crate) use attend::{BackwardCall, BackwardPlan, Plan, Reuse};
 pub(crate) use cache::KvCache;
 pub(crate) use context::Context;
 pub use coverage::Coverage;

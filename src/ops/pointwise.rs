@@ -12,7 +12,7 @@ use crate::tensor::Layout;
 /// The most batch items of a dispatch that has parameters for each item.
 pub(super) const DISPATCH_ITEMS: usize = 32;
 
-/// A shader that includes `ops/pointwise.wgsl`.
+/// A shader that includes `runtime/pointwise.wgsl`.
 #[derive(Clone, Debug)]
 pub(super) struct Pointwise {
     pub(super) runtime: Runtime,
@@ -61,7 +61,7 @@ impl Pointwise {
             let dims = part.layout().dims();
             self.relay.write(&mut commands, (name, &part), is_direct, |commands, written| {
                 let params = params(&block).with("shape", dims);
-                commands.dispatch(&self.pipeline, &params, quad_grid(dims), |binding| {
+                commands.dispatch(&self.pipeline, &params, Grid::of_quads(dims), |binding| {
                     match (inputs.iter().find(|(name, _)| *name == binding), &self.table) {
                         (Some(&(name, input)), _) => {
                             Resource::tensor(name, input.part(&block, ROW_AXES))
@@ -74,9 +74,4 @@ impl Pointwise {
         }
         Ok(commands)
     }
-}
-
-/// The grid of a shader that includes `ops/pointwise.wgsl`.
-pub(super) fn quad_grid(dims: [usize; 4]) -> Grid {
-    Grid::plain(dims[0] * dims[1] * dims[2] * dims[3].div_ceil(4), 12)
 }

@@ -1,9 +1,10 @@
 //! Writes an output by way of scratch memory, since one dispatch cannot both read a buffer and write it.
 
-use super::pointwise::quad_grid;
 use crate::error::Result;
 use crate::kernels::Hardware;
-use crate::runtime::{Commands, Named, Params, Pipeline, Resource, Scratch, Shader, Storage, View};
+use crate::runtime::{
+    Commands, Grid, Named, Params, Pipeline, Resource, Scratch, Shader, Storage, View,
+};
 use crate::tensor::{Element, Layout};
 
 #[derive(Clone, Debug)]
@@ -41,7 +42,7 @@ impl Relay {
         commands.dispatch(
             &self.copy,
             &Params::default().with("shape", dims),
-            quad_grid(dims),
+            Grid::of_quads(dims),
             |binding| {
                 Resource::tensor(
                     name,

@@ -4,6 +4,9 @@ use std::ops::RangeInclusive;
 
 /// The loop iterations that a thread may spend. Mesa 22 ends loops silently after 65,535 in all.
 pub(crate) const LOOP_BUDGET: usize = 60_000;
+/// The most numbers that are added one by one to an f32 sum. Each addition can lose 6e-8 of the
+/// sum, so faint weights after a strong one would vanish from a longer one.
+pub(crate) const MOST_ADDITIONS: usize = 512;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Capabilities {

@@ -67,6 +67,11 @@ impl Grid {
         let work = (PLAIN_THREADS * elements.max(1)) as u64 * ELEMENT_WORK;
         Self { workgroups: threads.div_ceil(PLAIN_THREADS), work }
     }
+
+    /// For a shader that includes `runtime/pointwise.wgsl`.
+    pub(crate) fn of_quads(dims: [usize; 4]) -> Self {
+        Self::plain(dims[0] * dims[1] * dims[2] * dims[3].div_ceil(4), 12)
+    }
 }
 
 impl Commands {
@@ -75,10 +80,20 @@ impl Commands {
     }
 
     /// These commands, and then others.
-    pub(crate) fn then(mut self, mut next: Self) -> Self {
+    pub(crate) fn then(mut self, next: Self) -> Self {
+        self.append(next);
+        self
+    }
+
+    pub(crate) fn append(&mut self, mut next: Self) {
         self.dispatches.append(&mut next.dispatches);
         next.scratch.into_iter().for_each(|(scratch, bytes)| self.need(scratch, bytes));
-        self
+    }
+
+    /// What they need of all scratch buffers together.
+    pub(crate) fn scratch_bytes(&self) -> u64 {
+        let real = self.scratch.iter().filter(|(scratch, _)| **scratch != Scratch::UNBOUND);
+        real.map(|(_, bytes)| bytes).sum()
     }
 
     /// In multiply-adds.

@@ -9,6 +9,7 @@ mod commands;
 pub(crate) mod counting;
 mod device;
 mod link;
+mod multiply;
 mod params;
 mod peak;
 mod pipeline;
@@ -17,17 +18,21 @@ mod shader;
 mod slices;
 mod split;
 mod submit;
+mod sum;
 mod transfer;
 mod view;
 
 use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-pub(crate) use capabilities::{Capabilities, LOOP_BUDGET, Limits, Processor, Vendor};
+pub(crate) use capabilities::{
+    Capabilities, LOOP_BUDGET, Limits, MOST_ADDITIONS, Processor, Vendor,
+};
 pub(crate) use commands::{Commands, Grid, Resource};
 pub(crate) use device::{
     Allocation, Buffer, ComputePass, Contents, Device, Launch, Pending, Submission, Usage,
 };
+pub(crate) use multiply::product_shader;
 pub(crate) use params::{Param, Params};
 pub(crate) use pipeline::Pipeline;
 pub(crate) use scratch::Scratch;
@@ -35,6 +40,7 @@ pub(crate) use shader::{PLAIN_THREADS, Shader, Storage};
 pub(crate) use slices::Slicer;
 pub(crate) use split::{Block, Mapping, ROW_AXES, fitting_lengths, pieces};
 pub(crate) use submit::DEFAULT_SLICE_BUDGET;
+pub(crate) use sum::Summation;
 pub(crate) use view::{Named, View, check_buffers, check_in_place};
 
 use crate::error::Result;

@@ -13,6 +13,8 @@ pub(crate) struct Scratch(pub(crate) &'static str);
 impl Scratch {
     /// For what one operation needs only while it runs, and so can share with all others.
     pub(crate) const WORK: Self = Self("work");
+    /// For tensors that stand in for the application's while a plan is made, and need no memory.
+    pub(crate) const UNBOUND: Self = Self("unbound");
 }
 
 /// The bytes that commands need of each buffer.

@@ -64,6 +64,9 @@ pub(crate) struct Storage {
 }
 
 impl Storage {
+    /// Single f32, at any strides.
+    pub(crate) const FLOATS: Self = Self { element: Element::F32, in_quads: false };
+
     /// In quads, where the layout allows it.
     pub(crate) fn quads(layout: &Layout) -> Self {
         let [outer @ .., last] = layout.broadcast_strides();

@@ -41,6 +41,11 @@ impl View {
         self.with_layout(self.layout.window(window))
     }
 
+    /// The view with two of its four padded axes exchanged.
+    pub(crate) fn swapped(&self, first: usize, second: usize) -> Self {
+        self.with_layout(self.layout.swapped(first, second))
+    }
+
     /// A block's part of the view.
     pub(crate) fn part<const AXES: usize>(&self, block: &Block<AXES>, mapping: Mapping) -> Self {
         self.with_layout(block.of(&self.layout, mapping))

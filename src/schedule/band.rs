@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::keys::RowKeys;
 use super::words::Entry;
-use super::{Needs, Problem, Region, RowReader, TileShape, Words, merge_rounds};
+use super::{Needs, Problem, Region, RowReader, TileShape, Wave, Words, merge_rounds};
 use crate::error::Result;
 
 /// Either the global rows of a region or its other rows, with their schedule.
@@ -37,6 +37,7 @@ pub(crate) enum Walk {
     Fused(FusedWalk),
     /// With the word at which each entry has the quad of its pattern.
     Staged(u32),
+    Backward(Vec<Wave>),
 }
 
 #[derive(Debug)]
@@ -73,11 +74,19 @@ impl Band {
         self.entries * self.repeats()
     }
 
+    /// One past the highest number of a record. The backward pass numbers them over the region.
+    pub(crate) fn record_numbers(&self) -> usize {
+        match self.walk {
+            Walk::Backward(_) => self.region.records() as usize,
+            _ => self.records(),
+        }
+    }
+
     /// The part that holds each record's whole result.
     pub(crate) fn merged_part(&self) -> usize {
         match &self.walk {
             Walk::Fused(walk) => walk.all_parts() - 1,
-            Walk::Staged(_) => 0,
+            _ => 0,
         }
     }
 }
@@ -105,7 +114,21 @@ pub(super) struct Roster<'a> {
 }
 
 impl<'a> Roster<'a> {
-    pub(super) fn new(problem: &'a Problem, region: &'a Region, is_global: bool) -> Self {
+    /// With a schedule that has the entries. None, if the region has no such rows.
+    pub(super) fn start(
+        problem: &'a Problem,
+        region: &'a Region,
+        is_global: bool,
+    ) -> Option<(Self, Words)> {
+        if is_global && !problem.visibility.attention.pattern.has_global_part() {
+            return None;
+        }
+        let (roster, mut words) = (Self::new(problem, region, is_global), Words::default());
+        words.push(&roster.entries);
+        (!roster.entries.is_empty()).then_some((roster, words))
+    }
+
+    fn new(problem: &'a Problem, region: &'a Region, is_global: bool) -> Self {
         let visibility = &problem.visibility;
         let split = |varies, all| if varies { (all, 1) } else { (1, all) };
         let (items, item_repeats) = split(visibility.varies_by_item, region.items.len());
@@ -180,6 +203,7 @@ impl<'a> Roster<'a> {
             Walk::Fused(walk) => walk.all_parts(),
             // The second holds the sum of recent keys' values.
             Walk::Staged(_) => 2,
+            Walk::Backward(_) => 0,
         };
         Band {
             region: self.region.clone(),

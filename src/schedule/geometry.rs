@@ -1,8 +1,5 @@
 //! All that the scheduler knows of a kernel.
 
-/// The most numbers that are added one by one to an f32 sum. Each addition can lose 6e-8 of the
-/// sum, so faint weights after a strong one would vanish from a longer one.
-pub(crate) const MOST_ADDITIONS: usize = 512;
 /// The most partial results that merge into one. Several rounds must stay within the same error.
 const MERGED_PARTS: usize = 64;
 

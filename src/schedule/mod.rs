@@ -3,6 +3,7 @@
 //! A call is cut into [regions](Region) that fit the device's bindings. A region's rows form up to
 //! two [bands](Band), whose schedules spell out every key to visit, so kernels know no patterns.
 
+mod backward;
 mod band;
 mod boxes;
 mod draw_limit;
@@ -24,9 +25,10 @@ mod tiles;
 mod visibility;
 mod words;
 
+pub(crate) use backward::{Backward, Side, Wave};
 use band::Roster;
 pub(crate) use band::{Band, FusedWalk, Walk};
-pub(crate) use geometry::{Geometry, MOST_ADDITIONS, TileShape, merge_rounds};
+pub(crate) use geometry::{Geometry, TileShape, merge_rounds};
 pub(crate) use problem::{Needs, Problem};
 pub(crate) use region::{Axes, Axis, Region};
 pub(crate) use rows::RowReader;
@@ -41,24 +43,52 @@ use crate::error::Result;
 pub(crate) fn schedule<T>(
     problem: &Problem,
     lay_out: impl Fn(&Band, &mut Words) -> Result<(u64, T)>,
+    emit: impl FnMut(Band, T, &[u8]) -> Result<()>,
+) -> Result<()> {
+    schedule_with(&Forward, problem, lay_out, emit)
+}
+
+/// How the bands of the forward or the backward pass are made.
+pub(crate) trait Scheduler {
+    /// The region in smaller ones, if it is too large. With no `needs`, it has not been scheduled yet.
+    fn cut_to_fit(
+        &self,
+        problem: &Problem,
+        region: &Region,
+        needs: Option<Needs>,
+    ) -> Result<Option<Vec<Region>>>;
+
+    fn band(
+        &self,
+        problem: &Problem,
+        region: &Region,
+        is_global: bool,
+    ) -> Result<Option<(Band, Words)>>;
+}
+
+/// As [`schedule`], for either pass.
+pub(crate) fn schedule_with<T>(
+    scheduler: &impl Scheduler,
+    problem: &Problem,
+    lay_out: impl Fn(&Band, &mut Words) -> Result<(u64, T)>,
     mut emit: impl FnMut(Band, T, &[u8]) -> Result<()>,
 ) -> Result<()> {
     let mut pending = problem.regions();
     pending.reverse();
     'regions: while let Some(region) = pending.pop() {
         // What is known without a schedule comes first, since a schedule that does not fit is waste.
-        if let Some(smaller) = problem.cut_to_fit(&region, problem.least_needs(&region))? {
+        if let Some(smaller) = scheduler.cut_to_fit(problem, &region, None)? {
             pending.extend(smaller.into_iter().rev());
             continue;
         }
         let mut scheduled = Vec::new();
         for is_global in [false, true] {
-            let Some((band, mut words)) = schedule_band(problem, &region, is_global)? else {
+            let Some((band, mut words)) = scheduler.band(problem, &region, is_global)? else {
                 continue;
             };
             let (tables, laid_out) = lay_out(&band, &mut words)?;
             let needs = Needs { tables, schedule: words.bytes().len() as u64, ..band.needs };
-            if let Some(smaller) = problem.cut_to_fit(&region, needs)? {
+            if let Some(smaller) = scheduler.cut_to_fit(problem, &region, Some(needs))? {
                 pending.extend(smaller.into_iter().rev());
                 continue 'regions;
             }
@@ -71,27 +101,36 @@ pub(crate) fn schedule<T>(
     Ok(())
 }
 
-fn schedule_band(
-    problem: &Problem,
-    region: &Region,
-    is_global: bool,
-) -> Result<Option<(Band, Words)>> {
-    if is_global && !problem.visibility.attention.pattern.has_global_part() {
-        return Ok(None);
+struct Forward;
+
+impl Scheduler for Forward {
+    fn cut_to_fit(
+        &self,
+        problem: &Problem,
+        region: &Region,
+        needs: Option<Needs>,
+    ) -> Result<Option<Vec<Region>>> {
+        problem.cut_to_fit(region, needs.unwrap_or_else(|| problem.least_needs(region)))
     }
-    let mut roster = Roster::new(problem, region, is_global);
-    if roster.entries.is_empty() {
-        return Ok(None);
+
+    fn band(
+        &self,
+        problem: &Problem,
+        region: &Region,
+        is_global: bool,
+    ) -> Result<Option<(Band, Words)>> {
+        let Some((mut roster, mut words)) = Roster::start(problem, region, is_global) else {
+            return Ok(None);
+        };
+        let form =
+            problem.form_for(roster.planes.iter().map(|plane| plane.len()).max().unwrap_or(0));
+        let walk = match problem.forms[form].tile {
+            None => Walk::Staged(staged::schedule(&mut roster, &mut words)?),
+            Some(tile) => {
+                let (tiles, lists) = tiles::sweep(&mut roster, tile, &mut words)?;
+                Walk::Fused(tasks::assign(&roster, tile, tiles, lists, &mut words))
+            }
+        };
+        Ok(Some((roster.finish(is_global, form, &mut words, walk), words)))
     }
-    let mut words = Words::default();
-    words.push(&roster.entries);
-    let form = problem.form_for(roster.planes.iter().map(|plane| plane.len()).max().unwrap_or(0));
-    let walk = match problem.forms[form].tile {
-        None => Walk::Staged(staged::schedule(&mut roster, &mut words)?),
-        Some(tile) => {
-            let (tiles, lists) = tiles::sweep(&mut roster, tile, &mut words)?;
-            Walk::Fused(tasks::assign(&roster, tile, tiles, lists, &mut words))
-        }
-    };
-    Ok(Some((roster.finish(is_global, form, &mut words, walk), words)))
 }

@@ -7,7 +7,7 @@ use crate::runtime::Limits;
 use crate::spec::Shape;
 use crate::tensor::Layout;
 
-const MIB: u64 = 1 << 20;
+pub(super) const MIB: u64 = 1 << 20;
 /// The rows of the largest tile. Regions are cut at multiples of it.
 const TILE_ROWS: usize = 64;
 
@@ -32,6 +32,8 @@ pub(crate) struct Needs {
     pub(crate) tables: u64,
     /// The staged kernel's matrix.
     pub(crate) scores: u64,
+    /// What the backward pass knows of each record.
+    pub(crate) prepared: u64,
     pub(crate) schedule: u64,
 }
 
@@ -83,30 +85,40 @@ impl Problem {
     /// The region in smaller ones, if it needs more than its budgets.
     pub(super) fn cut_to_fit(&self, region: &Region, needs: Needs) -> Result<Option<Vec<Region>>> {
         let Shape { batch, heads, queries, keys, .. } = self.visibility.shape;
-        let binding = self.limits.binding_bytes;
-        let largest = needs.state.max(needs.tables).max(needs.scores).max(needs.schedule);
         // Rows with very many keys have many parts, and would otherwise make tiny regions.
         let has_many_parts = needs.state / 16 > self.least_needs(region).state;
         let state_budget = self.state_budget() * if has_many_parts { 3 } else { 1 };
         // Tables stay at an eighth of what all the scores would take.
         let pairs = [batch, heads, queries, keys].into_iter().fold(1, usize::saturating_mul);
         let table_budget = (pairs as u64 / 2).clamp(MIB / 4, 32 * MIB);
-        let shares =
-            [(largest, binding), (needs.state, state_budget), (needs.tables, table_budget)];
-        let excess = shares
-            .map(|(need, budget)| need as f64 / budget as f64)
-            .into_iter()
-            .fold(0.0, f64::max);
+        // Rows come first, since all heads and items then share one schedule.
+        let cuts = [(Axis::Row, self.spread_rows()), (Axis::Item, 1), (Axis::Head, 1)];
+        self.cut(region, needs, &[(needs.state, state_budget), (needs.tables, table_budget)], cuts)
+    }
+
+    /// The fewest rows that keep tiles full. Those of a dilated window take their rows from far apart.
+    pub(super) fn spread_rows(&self) -> usize {
+        TILE_ROWS.saturating_mul(self.visibility.widest_dilation())
+    }
+
+    /// Makes the first of `cuts` that it can, each in units of an axis, if some need is past its budget.
+    pub(super) fn cut(
+        &self,
+        region: &Region,
+        needs: Needs,
+        budgets: &[(u64, u64)],
+        cuts: [(Axis, usize); 3],
+    ) -> Result<Option<Vec<Region>>> {
+        let binding = self.limits.binding_bytes;
+        let Needs { state, tables, scores, prepared, schedule } = needs;
+        let largest = state.max(tables).max(scores).max(prepared).max(schedule);
+        let shares = budgets.iter().copied().chain([(largest, binding)]);
+        let excess = shares.map(|(need, budget)| need as f64 / budget as f64).fold(0.0, f64::max);
         if excess <= 1.0 {
             return Ok(None);
         }
-        // Rows come first, since all heads and items then share one schedule, but tiles should stay
-        // full: those of a dilated window take their rows from far apart.
-        let spread_rows = TILE_ROWS.saturating_mul(self.visibility.widest_dilation());
-        let mut cuts =
-            [(Axis::Row, spread_rows), (Axis::Item, 1), (Axis::Head, 1), (Axis::Row, TILE_ROWS)]
-                .into_iter()
-                .chain((largest > binding).then_some((Axis::Row, 1)));
+        let single_rows = (largest > binding).then_some((Axis::Row, 1));
+        let mut cuts = cuts.into_iter().chain([(Axis::Row, TILE_ROWS)]).chain(single_rows);
         match cuts.find_map(|(axis, unit)| region.cut(axis, unit, excess)) {
             None if largest > binding => {
                 let expected = format!("at most one binding, {binding} bytes");

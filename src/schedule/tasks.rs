@@ -15,11 +15,11 @@ use super::{TileShape, Words};
 const MOST_CHUNKS_WITH_LISTS: usize = 4;
 
 /// What becomes a [`Series`]: `tasks` tasks of `steps` steps each.
-struct Share {
-    chunk: usize,
-    runs: Vec<Run>,
-    tasks: usize,
-    steps: usize,
+pub(super) struct Share {
+    pub(super) chunk: usize,
+    pub(super) runs: Vec<Run>,
+    pub(super) tasks: usize,
+    pub(super) steps: usize,
 }
 
 pub(super) fn assign(
@@ -57,7 +57,7 @@ pub(super) fn assign(
         if shares.is_empty() {
             continue;
         }
-        let listed_at = write_entries(roster, tile, &entries, words);
+        let listed_at = write_entries(roster, tile.rows, &entries, words);
         let first_part = entries.iter().map(|&entry| next_part[entry as usize]).max().unwrap_or(0);
         let mut part = first_part + u32::from(!takers.is_empty());
         for (index, Share { chunk, runs, tasks, steps }) in shares.into_iter().enumerate() {
@@ -91,13 +91,30 @@ pub(super) fn assign(
     FusedWalk { tile, task_lists, parts, has_gaps, key_lists, longest_list, tasks_take_lists }
 }
 
-/// Writes a quad with a tile's least and greatest row, and its entries. Returns their word.
-fn write_entries(roster: &Roster<'_>, tile: TileShape, entries: &[u32], words: &mut Words) -> u32 {
-    let rows = || entries.iter().map(|&entry| roster.entries[entry as usize].row);
-    words.push(&[rows().min().unwrap_or(0), rows().max().unwrap_or(0)]);
-    // Spare rows repeat a real one, so that every load is valid.
-    let mut padded = entries.to_vec();
-    padded.resize(tile.rows, entries[0]);
+/// Writes the entries of a tile that has room for `lines`, and returns their word.
+pub(super) fn write_entries(
+    roster: &Roster<'_>,
+    lines: usize,
+    entries: &[u32],
+    words: &mut Words,
+) -> u32 {
+    let rows = entries.iter().map(|&entry| roster.entries[entry as usize].row);
+    write_members(entries, rows, entries[0], lines, words)
+}
+
+/// Writes a tile's rows or keys, and returns their word. The quad before them has the least and
+/// the greatest of their `indices`, and an entry that has their item and key head.
+pub(super) fn write_members(
+    members: &[u32],
+    indices: impl Iterator<Item = u32> + Clone,
+    entry: u32,
+    lines: usize,
+    words: &mut Words,
+) -> u32 {
+    words.push(&[indices.clone().min().unwrap_or(0), indices.max().unwrap_or(0), entry]);
+    // Spare lines repeat a real one, so that every load is valid.
+    let mut padded = members.to_vec();
+    padded.resize(lines, members[0]);
     words.push_words(&padded)
 }
 
@@ -115,13 +132,18 @@ fn steps_for_a_task(roster: &Roster<'_>, tile: TileShape, tiles: &[TileRuns]) ->
     longest.div_ceil(splits).max(tile.least_steps).min(tile.most_steps)
 }
 
-fn steps_of(runs: &[PlacedRun], step_keys: usize) -> usize {
+pub(super) fn steps_of(runs: &[PlacedRun], step_keys: usize) -> usize {
     runs.iter().map(|placed| placed.run.steps(step_keys)).sum()
 }
 
 /// Divides one chunk's runs evenly into tasks of at most `most_steps` steps. The tasks that lie
 /// wholly within one run make one share, which keeps a schedule's size linear in its rows.
-fn divide(runs: &[PlacedRun], step_keys: usize, dilation: i64, most_steps: usize) -> Vec<Share> {
+pub(super) fn divide(
+    runs: &[PlacedRun],
+    step_keys: usize,
+    dilation: i64,
+    most_steps: usize,
+) -> Vec<Share> {
     let total = steps_of(runs, step_keys);
     let task_steps = total.div_ceil(total.div_ceil(most_steps));
     let mut shares: Vec<Share> = Vec::new();

@@ -86,11 +86,8 @@ impl Layout {
     }
 
     /// The tensor with two axes exchanged, as from `[B, L, H, D]` to `[B, H, L, D]`.
-    pub fn swap_axes(mut self, first: usize, second: usize) -> Result<Self> {
-        let (first, second) = (self.padded_axis(first)?, self.padded_axis(second)?);
-        self.shape.swap(first, second);
-        self.strides.swap(first, second);
-        Ok(self)
+    pub fn swap_axes(self, first: usize, second: usize) -> Result<Self> {
+        Ok(self.swapped(self.padded_axis(first)?, self.padded_axis(second)?))
     }
 
     /// Views `[B, L, heads × D]` as `[B, heads, L, D]`.
@@ -178,6 +175,19 @@ impl Layout {
                 self.shape[axis] = range.len();
             }
         }
+        self
+    }
+
+    /// The tensor with more or fewer leading axes of length 1.
+    pub(crate) fn with_rank(self, rank: usize) -> Self {
+        Self { rank, ..self }
+    }
+
+    /// The tensor with two padded axes exchanged.
+    pub(crate) fn swapped(mut self, first: usize, second: usize) -> Self {
+        self.rank = self.rank.max(4 - first.min(second));
+        self.shape.swap(first, second);
+        self.strides.swap(first, second);
         self
     }
 

@@ -1,12 +1,14 @@
 //! The caller's own number for each pair: `score += bias[b, h, row, j]`.
 
-use super::{Hook, Kind, Term, TermInput};
-use crate::call::Binder;
+use super::{Gradient, Hook, Kind, RowSums, Tables, Term, TermInput};
+use crate::call::{Binder, Call, Recorder};
 use crate::error::Result;
 use crate::runtime::Shader;
-use crate::schedule::Axis;
+use crate::schedule::{Axis, Band};
 use crate::spec::{Input, Layouts, Shape};
 use crate::tensor::Extent;
+
+const GRADIENTS: &str = "bias_gradients";
 
 pub(super) const KIND: Kind = Kind {
     name: "bias",
@@ -31,5 +33,30 @@ impl Term for Bias {
     /// It can be as large as the scores, so it has a binding of its own.
     fn bind(&self, shader: Shader, binder: &Binder<'_>) -> Shader {
         shader.reads("bias", binder.scalars("bias"))
+    }
+
+    fn gradient(&self) -> Option<&dyn Gradient> {
+        Some(self)
+    }
+}
+
+/// The pass by rows keeps each pair's gradient, and those are summed over the broadcast axes.
+impl Gradient for Bias {
+    fn hooks(&self, call: &Call) -> Vec<Hook> {
+        Vec::from_iter(call.wants(Input::Bias).then_some(Hook::KeepGradients))
+    }
+
+    fn lay_out(&self, call: &Call, band: &Band, tables: &mut Tables) -> Result<()> {
+        if call.wants(Input::Bias) {
+            tables.reserve(GRADIENTS, band.record_numbers() as u64 * call.shape.keys as u64);
+        }
+        Ok(())
+    }
+
+    fn after(&self, recorder: &mut Recorder<'_>, tables: &Tables, _: &RowSums) -> Result<()> {
+        let Some(target) = recorder.gradient(Input::Bias) else { return Ok(()) };
+        let keys = recorder.call.shape.keys;
+        let kept = recorder.table(tables.area(GRADIENTS).start, keys, keys);
+        recorder.add_sum(&kept, (Input::Bias.gradient_name(), &target))
     }
 }

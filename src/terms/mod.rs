@@ -1,13 +1,16 @@
 //! Score terms: all that changes a score, or hides a pair on the device.
 //!
 //! A term is one file here and one in `shaders/terms/`. It declares its inputs and their checks, its
-//! tables, its passes before and after the kernel, and its hooks. Kernels call the hooks, and name
-//! no term.
+//! tables, its passes before and after the kernel, its hooks, and its gradients. Kernels call the
+//! hooks, and name no term.
 
 mod alibi;
 mod bias;
 mod check;
 mod distances;
+mod dropout;
+mod gradient;
+mod hook;
 mod padding;
 mod set;
 mod shaw;
@@ -20,12 +23,15 @@ mod xl;
 use std::fmt::Debug;
 
 pub(crate) use check::operand;
+use gradient::Gradient;
+pub(crate) use gradient::RowSums;
+pub(crate) use hook::Hook;
 pub(crate) use set::Terms;
 pub(crate) use tables::Tables;
 
 use crate::call::{Binder, Call, Recorder, TABLES};
 use crate::error::Result;
-use crate::runtime::Shader;
+use crate::runtime::{Params, Shader};
 use crate::schedule::{Axes, Band, Words};
 use crate::spec::{Attention, Input, Layouts, Shape};
 use crate::tensor::Layout;
@@ -40,6 +46,7 @@ const KINDS: &[Kind] = &[
     bias::KIND,
     padding::KIND,
     sinks::KIND,
+    dropout::KIND,
 ];
 
 /// What is known of a term before any call.
@@ -68,64 +75,6 @@ impl TermInput {
 
     const fn optional(input: Input, axes: Axes) -> Self {
         Self { is_needed: false, ..Self::needed(input, axes) }
-    }
-}
-
-/// A function `<term>_<hook>` in a term's WGSL. `shaders/terms/shared/hooks.wgsl` has the signatures.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Hook {
-    /// Changes a query before it meets the keys.
-    Query,
-    /// Chooses a row's table by distance. Only a position scheme has one.
-    Table,
-    /// Changes `q·k`, before the scale.
-    Product,
-    /// Changes a score, or hides it.
-    Score,
-    /// A loss for each unit of distance, which the softmax applies exactly.
-    Slope,
-    /// Is shown each score that lies within the table by distance.
-    Keep,
-    /// Has the softmax sum two more sets of weights. It shares its room with `Slope`.
-    Tally,
-    /// Says which keys are there.
-    Keys,
-    /// Says which rows are there.
-    Rows,
-    /// A score that joins the softmax, and has no value.
-    Sink,
-}
-
-impl Hook {
-    /// Those of a shader that merges partial results.
-    pub(crate) const MERGING: &[Self] = &[Self::Slope, Self::Tally];
-    /// Those of a shader that writes results.
-    pub(crate) const FINISHING: &[Self] = &[Self::Slope, Self::Rows, Self::Sink];
-    /// Those of a shader that scores pairs.
-    pub(crate) const SCORING: &[Self] = &[
-        Self::Table,
-        Self::Product,
-        Self::Score,
-        Self::Slope,
-        Self::Keep,
-        Self::Tally,
-        Self::Keys,
-    ];
-
-    /// The template variable that lists the terms with this hook.
-    fn variable(self) -> &'static str {
-        match self {
-            Self::Query => "query_hooks",
-            Self::Table => "table_hooks",
-            Self::Product => "product_hooks",
-            Self::Score => "score_hooks",
-            Self::Slope => "slope_hooks",
-            Self::Keep => "keep_hooks",
-            Self::Tally => "tally_hooks",
-            Self::Keys => "keys_hooks",
-            Self::Rows => "rows_hooks",
-            Self::Sink => "sink_hooks",
-        }
     }
 }
 
@@ -158,6 +107,9 @@ trait Term: Debug + Send + Sync {
         Ok(())
     }
 
+    /// Sets the parameters that may change from one recording to the next.
+    fn record_params(&self, _: &Layouts, _: &mut Params) {}
+
     /// Whether [`after`](Self::after) adds to the rows' values.
     fn adds_values(&self) -> bool {
         false
@@ -166,6 +118,11 @@ trait Term: Debug + Send + Sync {
     /// Records the passes that follow the kernel.
     fn after(&self, _: &mut Recorder<'_>, _: &Tables) -> Result<()> {
         Ok(())
+    }
+
+    /// What it adds to a backward pass. There, all of the above but `after` applies too.
+    fn gradient(&self) -> Option<&dyn Gradient> {
+        None
     }
 }
 

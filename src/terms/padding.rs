@@ -79,7 +79,6 @@ impl Term for Padding {
     }
 
     fn lay_out(&self, call: &Call, band: &Band, tables: &mut Tables, _: &mut Words) -> Result<()> {
-        tables.params.set("first_row", band.region.rows.start);
         for bits in Bits::all(call, band) {
             tables.params.set(bits.stride, bits.words());
             tables.reserve(bits.mask, band.region.items.len() as u64 * bits.words() as u64);

@@ -1,9 +1,9 @@
 //! The terms of one call, as kernels see them.
 
-use super::{Hook, KINDS, Kind, Tables, Term};
-use crate::call::{Binder, Call, Recorder};
+use super::{Gradient, Hook, KINDS, Kind, RowSums, Tables, Term};
+use crate::call::{Binder, Call, Recorder, TABLES};
 use crate::error::Result;
-use crate::runtime::Shader;
+use crate::runtime::{Params, Shader};
 use crate::schedule::{Band, Words};
 use crate::spec::{Attention, Layouts};
 
@@ -17,6 +17,14 @@ struct Member {
     term: Box<dyn Term>,
 }
 
+impl Member {
+    fn has(&self, hook: Hook, call: &Call) -> bool {
+        let gradient = self.term.gradient().filter(|_| call.is_backward());
+        self.term.hooks().contains(&hook)
+            || gradient.is_some_and(|own| own.hooks(call).contains(&hook))
+    }
+}
+
 impl Terms {
     /// For a call that has been checked.
     pub(crate) fn new(attention: &Attention, layouts: &Layouts) -> Self {
@@ -28,6 +36,10 @@ impl Terms {
 
     pub(crate) fn is_empty(&self) -> bool {
         self.0.is_empty()
+    }
+
+    pub(crate) fn has(&self, hook: Hook, call: &Call) -> bool {
+        self.0.iter().any(|member| member.has(hook, call))
     }
 
     /// Gives a shader these hooks of every term, and what they read.
@@ -46,17 +58,28 @@ impl Terms {
     }
 
     pub(crate) fn passes(&self, binder: &Binder<'_>) -> Vec<(&'static str, Shader)> {
-        self.all().flat_map(|term| term.passes(binder)).collect()
+        let backward = self.gradients(binder.call).flat_map(|gradient| gradient.passes(binder));
+        self.all().flat_map(|term| term.passes(binder)).chain(backward).collect()
     }
 
     pub(crate) fn lay_out(&self, call: &Call, band: &Band, words: &mut Words) -> Result<Tables> {
         let mut tables = Tables::default();
         self.all().try_for_each(|term| term.lay_out(call, band, &mut tables, words))?;
+        tables.start_zeros();
+        self.gradients(call).try_for_each(|gradient| gradient.lay_out(call, band, &mut tables))?;
         Ok(tables)
     }
 
     pub(crate) fn before(&self, recorder: &mut Recorder<'_>, tables: &Tables) -> Result<()> {
-        self.all().try_for_each(|term| term.before(recorder, tables))
+        self.all().try_for_each(|term| term.before(recorder, tables))?;
+        recorder.clear_tables(tables.zeros())?;
+        self.gradients(recorder.call).try_for_each(|gradient| gradient.before(recorder, tables))
+    }
+
+    pub(crate) fn record_params(&self, layouts: &Layouts) -> Params {
+        let mut params = Params::default();
+        self.all().for_each(|term| term.record_params(layouts, &mut params));
+        params
     }
 
     pub(crate) fn adds_values(&self) -> bool {
@@ -65,6 +88,27 @@ impl Terms {
 
     pub(crate) fn after(&self, recorder: &mut Recorder<'_>, tables: &Tables) -> Result<()> {
         self.all().try_for_each(|term| term.after(recorder, tables))
+    }
+
+    /// Whether some gradient needs [`RowSums::queries`].
+    pub(crate) fn reads_queries(&self, call: &Call) -> bool {
+        self.gradients(call).any(|gradient| gradient.reads_queries(call))
+    }
+
+    pub(crate) fn add_gradients(
+        &self,
+        recorder: &mut Recorder<'_>,
+        tables: &Tables,
+        sums: &RowSums,
+    ) -> Result<()> {
+        self.gradients(recorder.call)
+            .try_for_each(|gradient| gradient.after(recorder, tables, sums))
+    }
+
+    /// None, in a forward call.
+    fn gradients(&self, call: &Call) -> impl Iterator<Item = &dyn Gradient> + use<'_> {
+        let is_backward = call.is_backward();
+        self.all().filter_map(Term::gradient).filter(move |_| is_backward)
     }
 
     fn all(&self) -> impl Iterator<Item = &dyn Term> {
@@ -79,7 +123,7 @@ fn hook<'a>(
     binder: &Binder<'_>,
     hooks: &[Hook],
 ) -> Shader {
-    let has = |member: &Member, hook| member.term.hooks().contains(hook);
+    let has = |member: &Member, &hook: &Hook| member.has(hook, binder.call);
     let members: Vec<_> =
         members.filter(|member| hooks.iter().any(|hook| has(member, hook))).collect();
     for hook in hooks {
@@ -87,5 +131,10 @@ fn hook<'a>(
         shader = shader.define(hook.variable(), names.collect::<Vec<_>>());
     }
     shader = shader.define("terms", members.iter().map(|member| member.name).collect::<Vec<_>>());
-    members.iter().fold(shader, |shader, member| member.term.bind(shader, binder))
+    shader = members.iter().fold(shader, |shader, member| member.term.bind(shader, binder));
+    let is_kept = |hook| hooks.contains(hook) && members.iter().any(|member| has(member, hook));
+    if [Hook::Keep, Hook::KeepGradients].iter().any(is_kept) {
+        shader = shader.define("writes_words", true).buffer(TABLES, true);
+    }
+    shader
 }

@@ -1,15 +1,16 @@
 //! Attention sinks: `exp(sinks[h])` joins the softmax's denominator.
 
 use super::tables::SmallInput;
-use super::{Hook, Kind, Tables, Term, TermInput, with_tables};
-use crate::call::{Binder, Call, Recorder};
+use super::{Gradient, Hook, Kind, RowSums, Tables, Term, TermInput, pass, with_tables};
+use crate::call::{Binder, Call, Job, PREPARED, Recorder, STATISTICS};
 use crate::error::Result;
-use crate::runtime::Shader;
+use crate::runtime::{Grid, Shader};
 use crate::schedule::{Axes, Axis, Band, Words};
 use crate::spec::{Input, Layouts, Shape};
 use crate::tensor::{Extent, Layout};
 
 const SINKS: SmallInput = SmallInput(Input::Sinks);
+const GRADIENTS: &str = "sink_gradients";
 const AXES: Axes = [Axis::Whole, Axis::Whole, Axis::Head, Axis::Whole];
 
 pub(super) const KIND: Kind = Kind {
@@ -46,5 +47,33 @@ impl Term for Sinks {
 
     fn before(&self, recorder: &mut Recorder<'_>, tables: &Tables) -> Result<()> {
         SINKS.copy(recorder, tables)
+    }
+
+    fn gradient(&self) -> Option<&dyn Gradient> {
+        Some(self)
+    }
+}
+
+/// A pass finds each row's share, which needs no pair.
+impl Gradient for Sinks {
+    fn lay_out(&self, call: &Call, band: &Band, tables: &mut Tables) -> Result<()> {
+        if call.wants(Input::Sinks) {
+            tables.reserve(GRADIENTS, band.record_numbers() as u64);
+        }
+        Ok(())
+    }
+
+    fn passes(&self, binder: &Binder<'_>) -> Vec<(&'static str, Shader)> {
+        let shader =
+            pass("sinks", "gradients").define("writes_words", true).buffer(PREPARED, false);
+        let shader = shader.reads(STATISTICS, binder.scalars(STATISTICS));
+        Vec::from_iter(binder.call.wants(Input::Sinks).then_some((GRADIENTS, shader)))
+    }
+
+    fn after(&self, recorder: &mut Recorder<'_>, tables: &Tables, _: &RowSums) -> Result<()> {
+        let Some(target) = recorder.gradient(Input::Sinks) else { return Ok(()) };
+        recorder.run(Job::new(GRADIENTS), Grid::plain(recorder.band.records(), 8))?;
+        let shares = recorder.table(tables.area(GRADIENTS).start, 1, 1);
+        recorder.add_sum(&shares, (Input::Sinks.gradient_name(), &target.swapped(1, 2)))
     }
 }

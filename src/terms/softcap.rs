@@ -1,6 +1,6 @@
 //! A soft cap: `score = cap * tanh(score / cap)`.
 
-use super::{Hook, Kind, Tables, Term};
+use super::{Gradient, Hook, Kind, Tables, Term};
 use crate::call::Call;
 use crate::error::{Error, Result};
 use crate::schedule::{Band, Words};
@@ -31,5 +31,15 @@ impl Term for Softcap {
     fn lay_out(&self, _: &Call, _: &Band, tables: &mut Tables, _: &mut Words) -> Result<()> {
         tables.params.set("cap", self.0);
         Ok(())
+    }
+
+    fn gradient(&self) -> Option<&dyn Gradient> {
+        Some(self)
+    }
+}
+
+impl Gradient for Softcap {
+    fn hooks(&self, _: &Call) -> Vec<Hook> {
+        vec![Hook::Derivative]
     }
 }

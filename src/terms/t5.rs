@@ -4,16 +4,17 @@
 
 use std::sync::OnceLock;
 
-use super::distances::Reach;
-use super::{Hook, Kind, Tables, Term, TermInput, pass, with_tables};
+use super::distances::{GRADIENT_HOOKS, GRADIENT_TABLES, Reach};
+use super::{Gradient, Hook, Kind, RowSums, Tables, Term, TermInput, pass, with_tables};
 use crate::call::{Binder, Call, Job, Recorder};
 use crate::error::{Error, Result};
 use crate::position::{Scheme, T5Buckets};
-use crate::runtime::{Grid, Shader};
+use crate::runtime::{Grid, MOST_ADDITIONS, Shader, Storage, pieces};
 use crate::schedule::{Axes, Axis, Band, Words};
 use crate::spec::{Input, Layouts, Shape};
-use crate::tensor::Window;
+use crate::tensor::{Element, Layout, Window};
 
+const GRADIENT: &str = Input::T5Table.gradient_name();
 const AXES: Axes = [Axis::Whole, Axis::Whole, Axis::Whole, Axis::Head];
 
 pub(super) const KIND: Kind = Kind {
@@ -98,5 +99,49 @@ impl Term for T5 {
             Job::new("t5_table").binding("learned", "t5_table", Window::default()),
             Grid::plain(cells, 8),
         )
+    }
+
+    fn gradient(&self) -> Option<&dyn Gradient> {
+        Some(self)
+    }
+}
+
+/// Each row's gradients by distance are summed over the rows, and then over each bucket.
+impl Gradient for T5 {
+    fn hooks(&self, call: &Call) -> Vec<Hook> {
+        if call.wants(Input::T5Table) { GRADIENT_HOOKS.into() } else { Vec::new() }
+    }
+
+    fn lay_out(&self, call: &Call, band: &Band, tables: &mut Tables) -> Result<()> {
+        if call.wants(Input::T5Table) {
+            self.reach()?.lay_out_more(band, GRADIENT_TABLES, tables);
+        }
+        Ok(())
+    }
+
+    fn passes(&self, binder: &Binder<'_>) -> Vec<(&'static str, Shader)> {
+        let shader = pass("t5", "gather")
+            .reads("totals", Storage::FLOATS)
+            .writes("learned", Storage::FLOATS);
+        Vec::from_iter(binder.call.wants(Input::T5Table).then_some((GRADIENT, shader)))
+    }
+
+    fn after(&self, recorder: &mut Recorder<'_>, tables: &Tables, sums: &RowSums) -> Result<()> {
+        let Some(target) = recorder.gradient(Input::T5Table) else { return Ok(()) };
+        let (reach, heads) = (self.reach()?, target.layout().dims()[3]);
+        let (lowest, width) = (reach.of(recorder.band).0, reach.width(recorder.band));
+        let kept = reach.kept(recorder, tables, GRADIENT_TABLES, sums, 0)?;
+        let totals = recorder.zeros("totals", Layout::new(Element::F32, [heads, 1, width]))?;
+        recorder.add_sum(&kept, (GRADIENT, &totals))?;
+        for columns in pieces(0..width, MOST_ADDITIONS) {
+            let job = Job::new(GRADIENT)
+                .viewing("totals", totals.clone())
+                .binding("learned", GRADIENT, Window::default())
+                .with("table_heads", heads)
+                .with("first_distance", lowest + columns.start as i64)
+                .with("last_distance", lowest + columns.end as i64 - 1);
+            recorder.run(job, Grid::plain(heads * self.rows, columns.len()))?;
+        }
+        Ok(())
     }
 }

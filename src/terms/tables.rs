@@ -15,6 +15,8 @@ pub(crate) struct Tables {
     pub(crate) params: Params,
     /// In words.
     areas: Vec<(&'static str, Range<u64>)>,
+    /// The word from which the tables start as zeros.
+    first_zero: u64,
 }
 
 impl Tables {
@@ -28,6 +30,15 @@ impl Tables {
     pub(super) fn area(&self, name: &str) -> Range<u64> {
         let found = self.areas.iter().find(|(known, _)| *known == name);
         found.map(|(_, words)| words.clone()).unwrap_or_default()
+    }
+
+    /// Has the tables that are reserved from now on start as zeros.
+    pub(super) fn start_zeros(&mut self) {
+        self.first_zero = self.bytes() / 4;
+    }
+
+    pub(super) fn zeros(&self) -> Range<u64> {
+        self.first_zero..self.bytes() / 4
     }
 
     pub(crate) fn bytes(&self) -> u64 {

@@ -3,18 +3,20 @@
 //!
 //! A pass before the kernel computes the second half for each query and each distance.
 
-use super::distances::Reach;
+use super::distances::{GRADIENT_HOOKS, GRADIENT_TABLES, Reach};
 use super::tables::SmallInput;
-use super::{Hook, Kind, Tables, Term, TermInput, pass, with_tables};
+use super::{Gradient, Hook, Kind, RowSums, Tables, Term, TermInput, pass, with_tables};
 use crate::call::{Binder, Call, Recorder};
 use crate::error::Result;
 use crate::position::Scheme;
-use crate::runtime::Shader;
+use crate::runtime::{Shader, View};
 use crate::schedule::{Axes, Axis, Band, Words};
 use crate::spec::{Input, Layouts, Shape};
-use crate::tensor::Extent;
+use crate::tensor::{Element, Extent, Layout};
 
 const CONTENT_BIAS: SmallInput = SmallInput(Input::XlContentBias);
+/// The factors of the tables by distance.
+const PRODUCT_INPUTS: [Input; 3] = [Input::Q, Input::XlKeys, Input::XlPositionBias];
 const BIAS_AXES: Axes = [Axis::Whole, Axis::Whole, Axis::Head, Axis::Whole];
 
 pub(super) const KIND: Kind = Kind {
@@ -55,7 +57,7 @@ impl Term for Xl {
 
     fn lay_out(&self, call: &Call, band: &Band, tables: &mut Tables, _: &mut Words) -> Result<()> {
         CONTENT_BIAS.lay_out(call, band, tables);
-        self.0.lay_out(band, band.records(), tables);
+        self.0.lay_out(band, band.record_numbers(), tables);
         Ok(())
     }
 
@@ -68,4 +70,67 @@ impl Term for Xl {
         CONTENT_BIAS.copy(recorder, tables)?;
         self.0.multiply(recorder, Input::XlKeys)
     }
+
+    fn gradient(&self) -> Option<&dyn Gradient> {
+        Some(self)
+    }
+}
+
+/// The pass by rows keeps each row's gradients by distance, and products do the rest.
+impl Gradient for Xl {
+    fn hooks(&self, call: &Call) -> Vec<Hook> {
+        if keeps_gradients(call) { GRADIENT_HOOKS.into() } else { Vec::new() }
+    }
+
+    fn reads_queries(&self, call: &Call) -> bool {
+        call.wants(Input::XlContentBias)
+    }
+
+    fn lay_out(&self, call: &Call, band: &Band, tables: &mut Tables) -> Result<()> {
+        if keeps_gradients(call) {
+            self.0.lay_out_more(band, GRADIENT_TABLES, tables);
+        }
+        Ok(())
+    }
+
+    fn passes(&self, binder: &Binder<'_>) -> Vec<(&'static str, Shader)> {
+        let factors = PRODUCT_INPUTS.into_iter().filter(|_| keeps_gradients(binder.call));
+        factors.filter_map(|input| binder.product_with(input.name())).collect()
+    }
+
+    fn after(&self, recorder: &mut Recorder<'_>, tables: &Tables, sums: &RowSums) -> Result<()> {
+        // A bias is `[H, D]`, and a region's tensors have their heads before their rows.
+        let by_head = |bias: View| bias.swapped(1, 2);
+        if let Some((queries, target)) =
+            sums.queries.as_ref().zip(recorder.gradient(Input::XlContentBias))
+        {
+            recorder.add_sum(queries, (Input::XlContentBias.gradient_name(), &by_head(target)))?;
+        }
+        if !keeps_gradients(recorder.call) {
+            return Ok(());
+        }
+        let products = self.0.kept(recorder, tables, GRADIENT_TABLES, sums, 0)?;
+        self.0.add_gradients(recorder, &products, Input::XlKeys)?;
+
+        // The position bias is one more query, which has the gradients of all rows together.
+        let [_, heads, _, width] = products.layout().dims();
+        let totals = recorder.zeros("totals", Layout::new(Element::F32, [heads, 1, width]))?;
+        recorder.add_sum(&products, ("totals", &totals))?;
+        let of_band = |all: View| self.0.vectors(recorder.band, &all);
+        let (keys, of_keys) =
+            (recorder.view("xl_keys").map(of_band), recorder.gradient(Input::XlKeys).map(of_band));
+        if let Some((target, keys)) = recorder.gradient(Input::XlPositionBias).zip(keys) {
+            let target = (Input::XlPositionBias.gradient_name(), &by_head(target));
+            recorder.add_product(&totals, &keys.swapped(2, 3), target)?;
+        }
+        if let Some((target, bias)) = of_keys.zip(recorder.view("xl_position_bias")) {
+            let target = (Input::XlKeys.gradient_name(), &target);
+            recorder.add_product(&totals.swapped(2, 3), &by_head(bias).swapped(2, 3), target)?;
+        }
+        Ok(())
+    }
+}
+
+fn keeps_gradients(call: &Call) -> bool {
+    PRODUCT_INPUTS.into_iter().any(|input| call.wants(input))
 }

@@ -10,6 +10,15 @@
 //   fn keys(item: u32, slot: u32) -> u32          as `present_keys`
 //   fn rows(item: u32, index: u32) -> vec2u       as `present_rows`
 //   fn sink(row: Row) -> f32
+//   fn drop(row: Row, score: Score) -> bool       whether the pair's value is left out
+//   fn gain() -> f32                              what outputs are multiplied by
+//
+// The backward pass has these too:
+//
+//   fn derivative(pair: Pair, score: f32) -> f32                  of its `score`, unless that is 1
+//   fn value_product(pair: Pair, product: f32) -> f32             as `product`, for the values
+//   fn keep_gradients(row: Row, key: Key, gradients: Gradients)
+//   fn tally_gradients(gradients: Gradients) -> vec2f             summed beyond each end of the tables
 
 {% if "tables" in binding %}
 {% include "terms/shared/tables.wgsl" %}

@@ -30,6 +30,8 @@ fn small_line(area: u32, head: u32, columns: u32) -> u32 {
 {{ param("highest: i32") }}
 {{ param("distance_tables: u32") }}
 {{ param("table_stride: u32") }}
+// Each record's gradients of what it looked up.
+{{ param("gradient_tables: u32") }}
 
 fn table_width() -> u32 {
     return u32(params.highest - params.lowest) + 1u;
@@ -37,4 +39,18 @@ fn table_width() -> u32 {
 
 fn distance_cell(table: u32, distance: i32) -> u32 {
     return table * params.table_stride + u32(clamp(distance, params.lowest, params.highest) - params.lowest);
+}
+
+// Whether a distance has a table's first cell, or else its last. Many keys share each of those.
+fn ends_at(distance: i32) -> vec2<bool> {
+    let is_lowest = distance <= params.lowest;
+    return vec2(is_lowest, (distance >= params.highest) & !is_lowest);
+}
+
+// For tables of each record that start as zeros. What belongs to their ends is tallied instead.
+fn keep_by_distance(area: u32, row: Row, key: Key, number: f32) {
+    let distance = distance_of(row, key.position);
+    if !any(ends_at(distance)) & (number != 0.0) {
+        tables[area + distance_cell(row.record, distance)] = bitcast<u32>(number);
+    }
 }

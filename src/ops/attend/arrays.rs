@@ -1,11 +1,15 @@
 //! ndarray in, ndarray out.
 
-use crate::call::{LSE, OUTPUT, WEIGHTS};
+use ndarray::ArrayD;
+
+use crate::call::{LSE, OUTPUT, STATISTICS, WEIGHTS};
 use crate::error::Result;
-use crate::ops::{Context, Plan, Reuse};
+use crate::ops::{BackwardCall, BackwardPlan, Context, Plan, Reuse};
 use crate::runtime::View;
-use crate::spec::{Arrays, Attended, Attention, Input, Inputs, Outputs};
-use crate::tensor::{Element, Layout};
+use crate::spec::{
+    Arrays, Attended, Attention, Gradients, Input, Inputs, OutputGradients, Outputs,
+};
+use crate::tensor::{Element, HostTensor, Layout};
 
 impl Context {
     /// Uploads the arrays, runs the call in slices, and reads the results back.
@@ -40,6 +44,49 @@ impl Context {
         };
         let output = runtime.download(outputs.output()).await?;
         Ok(Attended { output, lse: runtime.download(&lse).await?, weights })
+    }
+
+    /// Uploads the arrays, runs both passes in slices, and reads the wanted gradients back.
+    pub(crate) async fn gradients(
+        &self,
+        attention: &Attention,
+        arrays: &Arrays<'_>,
+        output_gradients: &OutputGradients<HostTensor<'_>>,
+        wanted: &[Input],
+    ) -> Result<Gradients<ArrayD<f32>>> {
+        let (runtime, layouts) = (&self.runtime, arrays.layouts()?);
+        let shape = attention.shape(&layouts)?;
+        output_gradients.layouts()?.check(&shape)?;
+        wanted.iter().try_for_each(|&input| layouts.wanted(input).map(drop))?;
+        attention.needed_seed(arrays.dropout_seed)?;
+        let prepared = runtime.watch(|| {
+            let output = Layout::new(layouts.required(Input::Q).element(), shape.output());
+            let statistics = Layout::new(Element::F32, shape.statistics());
+            let outputs = Outputs::new(runtime.allocate(OUTPUT, output)?);
+            let outputs = &outputs.with_statistics(runtime.allocate(STATISTICS, statistics)?);
+            let gradients = wanted.iter().try_fold(Gradients::new(), |all, &input| {
+                Ok(all.with(
+                    input,
+                    runtime.allocate(input.gradient_name(), *layouts.required(input))?,
+                ))
+            })?;
+            let inputs = &self.upload_all(arrays)?;
+            let output_gradients =
+                &output_gradients.try_map(|name, array| runtime.upload(name, array))?;
+            let call = BackwardCall { inputs, outputs, output_gradients, gradients: &gradients };
+            let forward = Plan::new(self, attention, inputs, outputs, Reuse::Never)?
+                .commands(inputs, outputs)?;
+            let backward = BackwardPlan::new(self, attention, &call)?.commands(&call)?;
+            Ok((forward.then(backward), gradients))
+        });
+        let (commands, gradients) = prepared.await?;
+        runtime.submit(&commands).await?;
+        drop(commands);
+        let mut found = Gradients::new();
+        for (input, gradient) in gradients.iter() {
+            found = found.with(input, runtime.download(gradient).await?);
+        }
+        Ok(found)
     }
 
     pub(crate) fn upload_all(&self, arrays: &Arrays<'_>) -> Result<Inputs<View>> {

@@ -21,6 +21,7 @@ impl Context {
     ) -> Result<Inspection> {
         let (runtime, layouts) = (&self.runtime, arrays.layouts()?);
         let shape = attention.shape(&layouts)?;
+        attention.needed_seed(arrays.dropout_seed)?;
         if rows.start > rows.end || rows.end > shape.queries {
             let expected = format!("a range within 0..{}", shape.queries);
             return Err(Error::value("rows", expected, format!("{rows:?}")));

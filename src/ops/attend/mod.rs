@@ -1,10 +1,12 @@
 //! Attention: from a description and tensors to commands.
 
 mod arrays;
+mod backward;
 mod inspect;
 mod plan;
 mod scheduled;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use backward::{BackwardCall, BackwardPlan};
 pub(crate) use plan::{Plan, Reuse};

@@ -109,10 +109,15 @@ impl Plan {
             is_half,
             has_hooks: !terms.is_empty(),
         };
-        let hardware = context.hardware_for(is_half)?;
-        let methods = choose(&hardware, &workload)?.into_iter();
-        let forms = methods.map(|method| Form::compile(&hardware, method, attention, call, &terms));
-        let forms: Vec<_> = forms.collect::<Result<_>>()?;
+        let forms = if call.is_backward() {
+            vec![Form::backward(&context.hardware()?, attention, call, &terms)?]
+        } else {
+            let hardware = context.hardware_for(is_half)?;
+            let methods = choose(&hardware, &workload)?.into_iter();
+            let forms =
+                methods.map(|method| Form::compile(&hardware, method, attention, call, &terms));
+            forms.collect::<Result<_>>()?
+        };
         let latest =
             Mutex::new(Scheduled::new(runtime, attention, &forms, call, visibility, terms)?);
         Ok(Self {
@@ -130,12 +135,22 @@ impl Plan {
         outputs: &Outputs<View>,
     ) -> Result<Commands> {
         let checked = Checked::new(&self.attention, inputs, outputs)?;
-        checked.call.check_against(&self.planned)?;
+        self.check(&checked)?;
         let inputs: Vec<_> = inputs.iter().map(|(input, view)| (input.name(), view)).collect();
         let outputs: Vec<_> = outputs.named().collect();
         check_buffers(&inputs, &outputs)?;
         let views: Vec<_> = inputs.iter().chain(&outputs).map(|&(_, view)| view).collect();
         self.record(&checked, &views)
+    }
+
+    /// Checks that a call can be recorded on this plan.
+    pub(super) fn check(&self, Checked { call, layouts }: &Checked) -> Result<()> {
+        self.attention.needed_seed(layouts.dropout_seed)?;
+        call.check_against(&self.planned)
+    }
+
+    pub(super) fn attention(&self) -> &Attention {
+        &self.attention
     }
 
     /// `views` has a checked view for each of the call's operands.
@@ -161,7 +176,7 @@ impl Plan {
             )?;
             *lock(&self.latest) = latest.clone();
         }
-        latest.record(runtime, forms, call, views)
+        latest.record(runtime, forms, call, layouts, views)
     }
 
     pub(crate) fn kernel(&self) -> Kernel {
@@ -191,6 +206,10 @@ impl Plan {
     /// At the latest lengths.
     pub(crate) fn scratch_bytes(&self) -> u64 {
         lock(&self.latest).scratch_bytes()
+    }
+
+    pub(super) fn schedule_bytes(&self) -> u64 {
+        lock(&self.latest).schedule_bytes()
     }
 }
 

@@ -7,8 +7,10 @@ use crate::call::{Call, Operand, Recorder};
 use crate::error::Result;
 use crate::kernels::Form;
 use crate::runtime::{Buffer, Commands, Params, Runtime, Usage, View};
-use crate::schedule::{Axis, Band, Needs, Problem, Visibility, Words, schedule};
-use crate::spec::Attention;
+use crate::schedule::{
+    Axis, Backward, Band, Needs, Problem, Visibility, Words, schedule, schedule_with,
+};
+use crate::spec::{Attention, Input, Layouts};
 use crate::terms::{Tables, Terms};
 
 /// Bands share buffers of about this size, since there may be thousands of them.
@@ -61,7 +63,7 @@ impl Scheduled {
         let lay_out = |band: &Band, words: &mut Words| {
             terms.lay_out(call, band, words).map(|tables| (tables.bytes(), tables))
         };
-        schedule(&problem, lay_out, |band, tables, words| {
+        let emit = |band, tables: Tables, words: &[u8]| {
             let mut start = (bytes.len() as u64).next_multiple_of(limits.alignment);
             if start > 0 && start + words.len() as u64 > BUFFER_BYTES.min(limits.buffer_bytes) {
                 buffers.push(upload(&bytes)?);
@@ -77,7 +79,19 @@ impl Scheduled {
                 schedule: (buffers.len(), start..bytes.len() as u64),
             });
             Ok(())
-        })?;
+        };
+        match forms.iter().find_map(|form| form.backward) {
+            None => schedule(&problem, lay_out, emit)?,
+            Some(backward) => {
+                let of_keys =
+                    [Input::K, Input::V, Input::KGlobal, Input::VGlobal].map(Input::gradient_name);
+                let shares_keys = of_keys
+                    .iter()
+                    .filter_map(|name| call.layout(name))
+                    .any(|sums| sums.dims()[0] == 1);
+                schedule_with(&Backward { shares_keys, ..backward }, &problem, lay_out, emit)?;
+            }
+        }
         if !bytes.is_empty() {
             buffers.push(upload(&bytes)?);
         }
@@ -89,12 +103,15 @@ impl Scheduled {
         runtime: &Runtime,
         forms: &[Form],
         call: &Call,
+        layouts: &Layouts,
         views: &[&View],
     ) -> Result<Commands> {
+        let of_recording = self.terms.record_params(layouts);
         let mut commands = Commands::new(runtime);
         for ScheduledBand { band, tables, params, schedule: (buffer, bytes) } in &self.bands {
             let (form, schedule) = (&forms[band.form], (&self.buffers[*buffer], bytes.clone()));
             let (pipelines, commands) = (&form.pipelines, &mut commands);
+            let params = &params.clone().and(&of_recording);
             let mut recorder =
                 Recorder { runtime, call, views, pipelines, band, schedule, params, commands };
             form.record(&mut recorder, &self.terms, tables)?;
@@ -111,10 +128,13 @@ impl Scheduled {
         let most = |need: fn(&Needs) -> u64| {
             self.bands.iter().map(|own| need(&own.band.needs)).max().unwrap_or(0)
         };
-        let schedules: u64 = self.buffers.iter().map(Buffer::size).sum();
         most(|needs| needs.state)
             + most(|needs| needs.tables)
             + most(|needs| needs.scores)
-            + schedules
+            + self.schedule_bytes()
+    }
+
+    pub(super) fn schedule_bytes(&self) -> u64 {
+        self.buffers.iter().map(Buffer::size).sum()
     }
 }

@@ -2,9 +2,12 @@
 
 use std::ops::Range;
 
+use ndarray::ArrayD;
+
 use super::Engine;
 use crate::error::Result;
-use crate::spec::{Arrays, Attended, Attention, Inspection};
+use crate::spec::{Arrays, Attended, Attention, Gradients, Input, Inspection, OutputGradients};
+use crate::tensor::HostTensor;
 
 impl Engine {
     /// Uploads the arrays, runs the call in slices, and reads the results back. The output is
@@ -37,6 +40,42 @@ impl Engine {
     #[cfg(not(target_family = "wasm"))]
     pub fn attend_blocking(&self, attention: &Attention, arrays: &Arrays<'_>) -> Result<Attended> {
         pollster::block_on(self.attend(attention, arrays))
+    }
+
+    /// Uploads the arrays, runs the forward and the backward pass in slices, and reads back the
+    /// gradients of the `wanted` inputs. Each is rounded to the element type of its input.
+    ///
+    /// ```
+    /// use wgpu_attention::{Arrays, Attention, Engine, Input, OutputGradients, ndarray::Array2};
+    ///
+    /// # pollster::block_on(async {
+    /// let engine = Engine::open().await?;
+    /// let x = Array2::<f32>::ones((10, 8));
+    /// let (arrays, of_sum) = (Arrays::new(&x, &x, &x), OutputGradients::new(&x));
+    /// let gradients = engine.gradients(&Attention::new(), &arrays, &of_sum, &[Input::V]).await?;
+    /// assert!(gradients.get(Input::V).unwrap().iter().all(|slope| (slope - 1.0).abs() < 1e-5));
+    /// # Ok::<(), wgpu_attention::Error>(()) }).unwrap();
+    /// ```
+    pub async fn gradients(
+        &self,
+        attention: &Attention,
+        arrays: &Arrays<'_>,
+        output_gradients: &OutputGradients<HostTensor<'_>>,
+        wanted: &[Input],
+    ) -> Result<Gradients<ArrayD<f32>>> {
+        self.context.gradients(attention, arrays, output_gradients, wanted).await
+    }
+
+    /// As [`gradients`](Self::gradients), for callers without an executor.
+    #[cfg(not(target_family = "wasm"))]
+    pub fn gradients_blocking(
+        &self,
+        attention: &Attention,
+        arrays: &Arrays<'_>,
+        output_gradients: &OutputGradients<HostTensor<'_>>,
+        wanted: &[Input],
+    ) -> Result<Gradients<ArrayD<f32>>> {
+        pollster::block_on(self.gradients(attention, arrays, output_gradients, wanted))
     }
 
     /// The content scores, position scores and weights of some query rows, from the staged kernel.

@@ -1,6 +1,7 @@
 //! The public types that take or give wgpu's own.
 
 mod arrays;
+mod backward;
 mod cache;
 mod engine;
 mod layer;
@@ -13,6 +14,7 @@ mod survey;
 mod tensor;
 mod weights;
 
+pub use backward::BackwardPlan;
 pub use cache::KvCache;
 pub use engine::Engine;
 pub use layer::LayerPlan;

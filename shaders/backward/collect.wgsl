@@ -1,0 +1,49 @@
+// Adds what a wave's tasks have left for each row or key to a tensor, always in the same order.
+
+{% include "band/rows.wgsl" %}
+{% include "backward/sums.wgsl" %}
+// The quad of the wave's tiles. Each has the word of its members, their number, and its tasks.
+{{ param("tiles: u32") }}
+{{ param("tile_count: u32") }}
+// Of each repeat.
+{{ param("tasks: u32") }}
+// The part of each line that the dispatch takes.
+{{ param("first_quad: u32") }}
+{{ param("columns: u32") }}
+// The threads that share one line's quads.
+{{ param("line_threads: u32") }}
+
+fn index_of(members: u32, line: u32, repeat: u32) -> vec4u {
+{% if by_keys %}
+    let map = key_map_of(row_of(schedule_word(members - 2u), repeat));
+    return source_of(map, slot_of(map, schedule_word(members + line)), true).index;
+{% else %}
+    return row_index(row_of(schedule_word(members + line), repeat));
+{% endif %}
+}
+
+@compute @workgroup_size(THREADS)
+fn main(@builtin(global_invocation_id) invocation: vec3u) {
+    let lines = thread_index(invocation) / params.line_threads;
+    let tiles = lines / params.task_lines;
+    let line = lines - tiles * params.task_lines;
+    let repeat = tiles / params.tile_count;
+    let tile = schedule_quad(params.tiles + tiles - repeat * params.tile_count);
+    if (line >= tile.y) | (repeat * params.entries >= params.records) {
+        return;
+    }
+    let total = totals_at(index_of(tile.x, line, repeat));
+    var quad = thread_index(invocation) - lines * params.line_threads;
+    loop {
+        var sums = vec4f();
+        var task = tile.z;
+        loop {
+            sums += load_sums(line_at(repeat * params.tasks + task, line) + params.first_quad + quad);
+            task++;
+            if task == tile.w { break; }
+        }
+        totals_add_quad(total, quad, params.columns, sums);
+        quad += params.line_threads;
+        if 4u * quad >= params.columns { break; }
+    }
+}

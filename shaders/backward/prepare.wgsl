@@ -1,0 +1,56 @@
+// Fills `prepared`, in two passes so that each binds few tensors. A thread takes one record.
+
+{% include "band/rows.wgsl" %}
+{% include "backward/prepared.wgsl" %}
+{% include "runtime/multiply.wgsl" %}
+{% if pass == "queries" %}
+
+fn prepare(row: Row) {
+    for (var quad = 0u; quad < quads_of(params.head_size); quad++) {
+        prepared[query_at(row) + quad] = quad_of(bitcast<vec4u>(finite(query_quad(row, quad))));
+    }
+}
+{% else %}
+// The greatest distance of a pair, either way.
+{{ param("farthest: f32") }}
+
+// Where a slope accounts for a peak, this is the peak as a small value at a distance, so that
+// distances are subtracted as integers, as they were in the forward pass.
+fn peak_of(row: Row, peak: f32) -> Score {
+  {% if slope_hooks %}
+    let slope = slope_of(row);
+    if (peak * slope < 0.0) & (abs(peak) < 2.0 * abs(slope) * params.farthest) {
+        let distance = i32(min(-peak / slope, params.farthest));
+        return Score(plus_slope(peak, slope, distance), distance);
+    }
+  {% endif %}
+    return Score(peak, 0);
+}
+
+fn prepare(row: Row) {
+    var mean = 0.0;
+    for (var quad = 0u; quad < quads_of(params.value_size); quad++) {
+        let values = attended_quad(attended_at(row_index(row)), quad, params.value_size);
+        let given = grad_output_quad(grad_output_at(row_index(row)), quad, params.value_size);
+        // A row that sees no key has an output of zeros, and its gradient may be anything.
+        let gradient = select(given, finite(given), values == vec4f());
+        prepared[output_gradient_at(row) + quad] = quad_of(bitcast<vec4u>(gradient));
+        mean = add_dot(mean, gradient, values);
+    }
+  {% if "grad_lse" in binding %}
+    mean -= grad_lse_scalar(grad_lse_at(vec4u(0u, row.item, row.head, row.index)));
+  {% endif %}
+    let totals = statistics_quad(statistics_at(row_index(row)), 0u, 2u);
+    let is_empty = (totals.y == 0.0) | ((present_rows(row.item, row.index).x & 1u) == 0u);
+    let peak = peak_of(row, totals.x);
+    let bits = bitcast<vec3u>(vec3f(peak.value, select(1.0 / totals.y, 0.0, is_empty), mean));
+    prepared[saved_at(row)] = quad_of(vec4u(bits.x, bitcast<u32>(peak.distance), bits.yz));
+}
+{% endif %}
+
+@compute @workgroup_size(THREADS)
+fn main(@builtin(global_invocation_id) invocation: vec3u) {
+    if thread_index(invocation) < params.records {
+        prepare(row_of_record(thread_index(invocation)));
+    }
+}

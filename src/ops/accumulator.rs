@@ -1,0 +1,73 @@
+//! Gradients are summed in f32. One that is stored in half precision is rounded once, at the end.
+
+use super::Context;
+use crate::error::{Error, Result};
+use crate::runtime::{Commands, Named, Scratch, Storage, Summation, View};
+use crate::tensor::{Element, Layout};
+
+/// Where the shares of one gradient are added up.
+#[derive(Clone, Debug)]
+pub(crate) struct Accumulator {
+    element: Element,
+    /// From the gradient to f32, and back.
+    widen: Summation,
+    round: Summation,
+}
+
+impl Accumulator {
+    pub(crate) fn new(context: &Context, name: &str, gradient: &Layout) -> Result<Self> {
+        let (runtime, element) = (&context.runtime, gradient.element());
+        element.check_float(name)?;
+        let stored =
+            if element == Element::F32 { Storage::FLOATS } else { Storage::quads(gradient) };
+        Ok(Self {
+            element,
+            widen: Summation::new(runtime, stored, Storage::FLOATS)?,
+            round: Summation::new(runtime, Storage::FLOATS, stored)?,
+        })
+    }
+
+    /// The layout of the sums.
+    pub(crate) fn layout(gradient: &Layout) -> Result<Layout> {
+        match gradient.element() {
+            Element::F32 => Ok(*gradient),
+            _ => Layout::from_shape(Element::F32, gradient.shape()),
+        }
+    }
+
+    /// The f32 tensor to add to: the gradient itself, or one in the scratch buffer of its name. It
+    /// starts as the gradient if this `adds`, and otherwise as zeros.
+    pub(crate) fn start(
+        &self,
+        commands: &mut Commands,
+        (name, gradient): Named<'_>,
+        adds: bool,
+    ) -> Result<View> {
+        let element = gradient.layout().element();
+        if element != self.element {
+            return Err(Error::element(name, format!("{}, as planned", self.element), element));
+        }
+        let sums = Self::sums((name, gradient))?;
+        if !adds {
+            self.widen.clear(commands, (name, &sums))?;
+        } else if element != Element::F32 {
+            self.widen.copy(commands, gradient, (name, &sums))?;
+        }
+        Ok(sums)
+    }
+
+    /// Leaves the sums in the gradient.
+    pub(crate) fn finish(&self, commands: &mut Commands, gradient: Named<'_>) -> Result<()> {
+        match self.element {
+            Element::F32 => Ok(()),
+            _ => self.round.copy(commands, &Self::sums(gradient)?, gradient),
+        }
+    }
+
+    fn sums((name, gradient): Named<'_>) -> Result<View> {
+        Ok(match gradient.layout().element() {
+            Element::F32 => gradient.clone(),
+            _ => View::scratch(Scratch(name), Self::layout(gradient.layout())?),
+        })
+    }
+}

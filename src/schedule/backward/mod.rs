@@ -1,0 +1,150 @@
+//! Schedules the backward pass, which visits each pair twice: by rows, and by keys.
+//!
+//! Each way, a task sums only for its own tile, so that no two threads add to one number at once.
+
+mod lists;
+mod transposed;
+mod waves;
+
+use super::problem::MIB;
+use super::tasks::write_entries;
+use super::{Axis, Band, Needs, Problem, Region, Roster, Scheduler, TileShape, Walk, Words, tiles};
+use crate::error::Result;
+use crate::spec::Shape;
+use lists::Listed;
+pub(crate) use waves::Wave;
+use waves::{Class, Tile, Work};
+
+/// What the scheduler knows of a call's backward kernels.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Backward {
+    pub(crate) by_rows: Option<Side>,
+    pub(crate) by_keys: Option<Side>,
+    /// Whether the items share the gradient of some key. They then add to it one after another.
+    pub(crate) shares_keys: bool,
+}
+
+/// The kernel of one way.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Side {
+    pub(crate) tile: TileShape,
+    /// The sums that a task leaves for each of its rows or keys.
+    pub(crate) line_quads: usize,
+}
+
+impl Side {
+    fn line_bytes(&self) -> u64 {
+        16 * self.line_quads.max(1) as u64
+    }
+
+    /// The most of `lines` whose sums fit a binding.
+    fn fitting(&self, lines: usize, problem: &Problem) -> usize {
+        (problem.limits.binding_bytes / self.line_bytes()).clamp(1, lines as u64) as usize
+    }
+}
+
+impl Scheduler for Backward {
+    fn cut_to_fit(
+        &self,
+        problem: &Problem,
+        region: &Region,
+        needs: Option<Needs>,
+    ) -> Result<Option<Vec<Region>>> {
+        if self.shares_keys && region.items.len() > 1 {
+            return Ok(region.cut(Axis::Item, 1, f64::INFINITY));
+        }
+        let needs = needs
+            .unwrap_or(Needs { prepared: prepared_bytes(problem, region), ..Needs::default() });
+        let budget = budget(problem);
+        let budgets =
+            [(needs.prepared, budget), (needs.state, budget), (needs.tables, budget.max(32 * MIB))];
+        // Rows come last, since each cut of them has all keys' gradients read and written again.
+        let cuts = [(Axis::Item, 1), (Axis::Head, 1), (Axis::Row, problem.spread_rows())];
+        problem.cut(region, needs, &budgets, cuts)
+    }
+
+    fn band(
+        &self,
+        problem: &Problem,
+        region: &Region,
+        is_global: bool,
+    ) -> Result<Option<(Band, Words)>> {
+        let Some((mut roster, mut words)) = Roster::start(problem, region, is_global) else {
+            return Ok(None);
+        };
+        let (mut by_rows, mut by_keys) = (Vec::new(), Vec::new());
+        if let Some(side) = &self.by_rows {
+            by_rows = tiles_of_rows(&mut roster, side.tile, &mut words)?;
+        }
+        for plane in roster.planes.clone() {
+            let mut listed = Listed::default();
+            let mut transposer =
+                self.by_keys.map(|side| transposed::Transposer::new(&roster, side, plane.start));
+            // With neither, nothing more is needed of the rows' keys.
+            let has_lists = problem.visibility.attention.pattern.listed_keys() > 0;
+            for entry in plane.filter(|_| self.by_keys.is_some() || has_lists) {
+                let keys = roster.keys(entry)?;
+                listed.add(entry, &keys.listed);
+                transposer
+                    .iter_mut()
+                    .for_each(|transposer| transposer.add(entry, keys, &mut words));
+            }
+            by_keys.extend(
+                transposer.into_iter().flat_map(|transposer| transposer.finish(&mut words)),
+            );
+            by_rows.extend(
+                self.by_rows.iter().flat_map(|side| listed.tiles(&roster, side, false, &mut words)),
+            );
+            by_keys.extend(
+                self.by_keys.iter().flat_map(|side| listed.tiles(&roster, side, true, &mut words)),
+            );
+        }
+        let mut waves = Vec::new();
+        for (side, tiles, by_keys) in
+            [(self.by_rows, by_rows, false), (self.by_keys, by_keys, true)]
+        {
+            waves
+                .extend(side.into_iter().flat_map(|side| {
+                    waves::divide_all(&roster, side, by_keys, &tiles, &mut words)
+                }));
+        }
+        let state = waves.iter().map(|wave| wave.bytes).max().unwrap_or(0);
+        let needs = Needs { state, prepared: prepared_bytes(problem, region), ..Needs::default() };
+        let band = roster.finish(is_global, 0, &mut words, Walk::Backward(waves));
+        Ok(Some((Band { needs, ..band }, words)))
+    }
+}
+
+/// The forward pass's tiles, with one for each chunk of keys that a tile walks.
+fn tiles_of_rows(roster: &mut Roster<'_>, tile: TileShape, words: &mut Words) -> Result<Vec<Tile>> {
+    let mut all = Vec::new();
+    for swept in tiles::sweep(roster, tile, words)?.0.iter().filter(|swept| !swept.runs.is_empty())
+    {
+        let members = write_entries(roster, tile.rows, &swept.entries, words);
+        all.extend(swept.runs.chunk_by(|a, b| a.chunk == b.chunk).map(|runs| Tile {
+            class: Class { chunk: runs[0].chunk, dilation: Some(swept.dilation), batch: 0 },
+            members,
+            lines: swept.entries.len(),
+            work: Work::Runs(runs.to_vec(), swept.dilation),
+        }));
+    }
+    Ok(all)
+}
+
+fn prepared_bytes(problem: &Problem, region: &Region) -> u64 {
+    let Shape { head_size, value_size, .. } = problem.visibility.shape;
+    region
+        .records()
+        .saturating_mul(16 * (1 + head_size.div_ceil(4) + value_size.div_ceil(4)) as u64)
+}
+
+/// For each kind of scratch memory: half an f32 output, but enough records to fill a large GPU.
+fn budget(problem: &Problem) -> u64 {
+    let Shape { batch, heads, queries, head_size, value_size, .. } = problem.visibility.shape;
+    let records = [batch, heads, queries].into_iter().fold(1, usize::saturating_mul);
+    let line_bytes = 2 * (head_size + value_size).max(32) as u64;
+    ((records / 2).max(1 << 16) as u64)
+        .saturating_mul(line_bytes)
+        .min(128 * MIB)
+        .min(problem.limits.binding_bytes)
+}
