@@ -6,6 +6,7 @@ mod batches;
 mod dominant_key;
 mod drawn;
 mod extremes;
+mod gradients;
 mod grids;
 mod inspection;
 mod layers;

@@ -1,0 +1,48 @@
+//! The backward pass and dropout give the reference's results.
+
+mod bad_input;
+mod edges;
+mod properties;
+
+use ndarray::ArrayD;
+use wgpu_attention::{
+    Arrays, Attention, Element, Engine, Gradients, HostTensor, OutputGradients, Tiling, reference,
+};
+
+use crate::support::{ENGINE, PORTABLE, assert_close, noise, tolerance};
+
+/// The CPU tiling, and the GPU tiling under WebGPU's default limits.
+fn both_tilings() -> [Engine; 2] {
+    [ENGINE.with_tiling(Tiling::Cpu), PORTABLE.with_tiling(Tiling::Gpu)]
+}
+
+/// Noise in the shapes of a call's output and `lse`.
+fn output_gradients(
+    attention: &Attention,
+    arrays: &Arrays<'_>,
+) -> OutputGradients<HostTensor<'static>> {
+    let shape = attention.shape(&arrays.layouts().unwrap()).unwrap();
+    OutputGradients::new(noise(&shape.output(), 91)).with_lse(noise(&shape.lse(), 92))
+}
+
+/// Finds every gradient of a call on f32 arrays, and compares it with the reference.
+#[track_caller]
+fn assert_gradients(
+    engine: &Engine,
+    attention: &Attention,
+    arrays: &Arrays<'_>,
+    given: &OutputGradients<HostTensor<'_>>,
+) -> Gradients<ArrayD<f32>> {
+    let wanted = arrays.differentiable();
+    let found = engine.gradients_blocking(attention, arrays, given, &wanted).unwrap();
+    for (input, expected) in reference::gradients(attention, arrays, given, &wanted).unwrap().iter()
+    {
+        assert_close(
+            input.name(),
+            found.get(input).unwrap(),
+            expected,
+            2.0 * tolerance(Element::F32),
+        );
+    }
+    found
+}

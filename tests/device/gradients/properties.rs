@@ -1,0 +1,116 @@
+//! Drawn mixes of all features, with tensors at any strides among each other.
+
+use fastrand::Rng;
+use pollster::block_on;
+use proptest::prelude::*;
+use wgpu_attention::{
+    Element, Engine, Gradients, HostTensor, Kernel, Layout, OutputGradients, Outputs, Tensor,
+    Tiling, reference,
+};
+
+use crate::drawn::{Drawn, calls, prefill_at_head_size_128};
+use crate::placed::Arena;
+use crate::support::{CRAMPED, ENGINE, PORTABLE, assert_close, noise, seeded, tolerance};
+
+/// Calls that have the extras also have dropout and a gradient of `lse`.
+fn check(engine: &Engine, drawn: &Drawn, wants_all: bool) {
+    let ((mut attention, mut arrays), variant) = (drawn.build(), drawn.variant);
+    let mut random = Rng::with_seed(drawn.seed);
+    let shape = attention.shape(&arrays.layouts().unwrap()).unwrap();
+    let grad_output =
+        HostTensor::from(noise(&shape.output(), random.u64(..))).cast(variant.elements.0);
+    let mut given = OutputGradients::<HostTensor>::new(grad_output);
+    if variant.has_extras {
+        (attention, arrays) =
+            (attention.dropout(0.05 + 0.5 * random.f32()), arrays.dropout_seed(random.u64(..)));
+        given = given.with_lse(noise(&shape.lse(), random.u64(..)));
+    }
+    let mut wanted = arrays.differentiable();
+    wanted.retain(|_| wants_all || random.u8(..3) == 0);
+    let expected = reference::gradients(&attention, &arrays, &given, &wanted).unwrap();
+
+    let mut arena = Arena::new(drawn.seed, variant.in_quads);
+    let layouts = arrays.map(|_, array| arena.place(array));
+    let (grad_output, grad_lse) =
+        (arena.place(given.output()), given.lse().map(|lse| arena.place(lse)));
+    let output = arena.reserve(variant.elements.0, &shape.output());
+    let statistics = arena.reserve(Element::F32, &shape.statistics());
+    // Some gradients are added to what is there, and the others replace poison.
+    let places = expected.iter().map(|(input, expected)| {
+        let element = arrays.get(input).unwrap().element();
+        let before = HostTensor::from(noise(expected.shape(), random.u64(..))).cast(element);
+        if random.bool() {
+            (input, arena.place(&before), true, expected + before.values().mapv(f64::from))
+        } else {
+            (input, arena.reserve(element, expected.shape()), false, expected.clone())
+        }
+    });
+    let places: Vec<_> = places.collect();
+
+    let buffer = arena.upload(engine);
+    let tensor = |layout: Layout| Tensor::new(&buffer, layout);
+    let inputs = layouts.map(|_, &layout| tensor(layout));
+    let outputs = Outputs::new(tensor(output)).with_statistics(tensor(statistics));
+    let given = grad_lse
+        .into_iter()
+        .fold(OutputGradients::new(tensor(grad_output)), |given, lse| given.with_lse(tensor(lse)));
+    let gradients = places.iter().fold(Gradients::new(), |all, &(input, layout, adds, _)| {
+        if adds { all.adding_to(input, tensor(layout)) } else { all.with(input, tensor(layout)) }
+    });
+    let forward =
+        engine.plan(&attention, &inputs, &outputs).unwrap().recording(&inputs, &outputs).unwrap();
+    let backward = engine.plan_backward(&attention, &inputs, &outputs, &given, &gradients).unwrap();
+    let backward = backward.recording(&inputs, &outputs, &given, &gradients).unwrap();
+    block_on(engine.submit(&forward.then(backward))).unwrap();
+
+    let download = |layout| block_on(engine.download(&tensor(layout))).unwrap();
+    let attended = reference::attend(&attention, &arrays).unwrap().output.into_dyn();
+    assert_close("output", &download(output), &attended, tolerance(output.element()));
+    for (input, layout, _, expected) in &places {
+        let allowed = 2.0 * tolerance(output.element()).max(tolerance(layout.element()));
+        assert_close(input.name(), &download(*layout), expected, allowed);
+    }
+    let written = places.iter().map(|place| place.1).chain([output, statistics]);
+    arena.assert_untouched_outside(engine, &buffer, &written.collect::<Vec<_>>());
+}
+
+proptest! {
+    #![proptest_config(seeded(150))]
+
+    #[test]
+    fn in_the_cpu_tiling(drawn in calls()) {
+        check(&ENGINE.with_tiling(Tiling::Cpu), &drawn, true);
+    }
+
+    #[test]
+    fn in_the_gpu_tiling(drawn in calls()) {
+        check(&PORTABLE.with_tiling(Tiling::Gpu), &drawn, true);
+    }
+
+    #[test]
+    fn split_by_lowered_limits_and_in_slices(drawn in calls(), kernel in 0..3) {
+        let engine = CRAMPED.with_slice_budget(1 << 21);
+        let engine = match kernel {
+            0 => engine.with_tiling(Tiling::Cpu).with_kernel(Kernel::Staged),
+            1 => engine.with_tiling(Tiling::Gpu),
+            _ => engine.with_tiling(Tiling::Cpu),
+        };
+        check(&engine, &drawn, true);
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded(16))]
+
+    /// Each choice has shaders of its own.
+    #[test]
+    fn with_some_gradients_wanted(drawn in calls(), tiling in prop::sample::select(&[Tiling::Auto, Tiling::Gpu][..])) {
+        check(&ENGINE.with_tiling(tiling), &drawn, false);
+    }
+
+    #[test]
+    fn at_head_size_128_on_both_tilings(drawn in prefill_at_head_size_128()) {
+        check(&ENGINE.with_tiling(Tiling::Cpu), &drawn, true);
+        check(&ENGINE.with_tiling(Tiling::Gpu), &drawn, true);
+    }
+}
