@@ -99,6 +99,13 @@ fn check_gradients<F: Copy + Into<f64>>(compute: impl Fn(&Case) -> Result<Gradie
     });
 }
 
+fn check_engine_gradients(engine: &Engine) {
+    check_gradients(|case| {
+        let (arrays, given) = (case.arrays(), case.output_gradients().unwrap());
+        engine.gradients_blocking(case.attention(), arrays, given, &arrays.differentiable())
+    });
+}
+
 #[test]
 fn fused_kernel_matches_in_the_cpu_tiling() {
     let engine = Engine::open_blocking().unwrap();
@@ -109,6 +116,16 @@ fn fused_kernel_matches_in_the_cpu_tiling() {
 fn fused_kernel_matches_in_the_gpu_tiling_on_a_portable_device() {
     let engine = block_on(Engine::open_portable()).unwrap();
     check_engine(&engine.with_kernel(Kernel::Fused).with_tiling(Tiling::Gpu), false);
+}
+
+#[test]
+fn gradients_match_in_the_cpu_tiling() {
+    check_engine_gradients(&Engine::open_blocking().unwrap().with_tiling(Tiling::Cpu));
+}
+
+#[test]
+fn gradients_match_in_the_gpu_tiling_on_a_portable_device() {
+    check_engine_gradients(&block_on(Engine::open_portable()).unwrap().with_tiling(Tiling::Gpu));
 }
 
 #[test]
