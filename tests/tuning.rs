@@ -112,7 +112,7 @@ fn tune_saves_a_profile_that_the_library_takes() {
 fn check_finds_every_kernel_right() {
     let report: Value = serde_json::from_str(&finish(&mut command("check --json"), 0).0).unwrap();
     let verdicts = report["verdicts"].as_array().unwrap();
-    for kernel in ["software", "portable", "decoding", "staged", "linear"] {
+    for kernel in ["software", "portable", "decoding", "staged", "backward", "linear"] {
         assert!(verdicts.iter().any(|verdict| verdict["kernel"] == kernel), "{kernel}");
     }
     let is_right = |row: &Value| row["matches"] == true && row["error"].as_f64().unwrap() > 0.0;

@@ -6,7 +6,7 @@ use super::problems::{Problem, noise};
 use crate::error::{Error, Result};
 use crate::ops::{Context, Linear, LinearWeights, Plan, Reuse};
 use crate::reference;
-use crate::spec::{Input, Outputs};
+use crate::spec::{Input, OutputGradients, Outputs};
 use crate::tensor::{Element, HostTensor, Layout};
 
 /// The columns and the inner length of the linear map. Neither fills its last block.
@@ -16,7 +16,7 @@ const LINEAR_SHAPE: [usize; 2] = [132, 200];
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Verdict {
-    /// `software`, `portable`, `decoding`, `matrix`, `staged` or `linear`.
+    /// `software`, `portable`, `decoding`, `matrix`, `staged`, `backward` or `linear`.
     pub kernel: &'static str,
     /// The configuration that ran, for the kernels that have any.
     pub configuration: Option<&'static str>,
@@ -31,6 +31,7 @@ pub struct Verdict {
 
 enum Trial {
     Attention(Problem),
+    Backward(Problem),
     Linear { element: Element, rows: usize },
 }
 
@@ -48,6 +49,10 @@ fn trials() -> Vec<(&'static str, Trial)> {
         ("software", Trial::Attention(Problem::causal(F32))),
         ("software", Trial::Attention(Problem::sparse())),
         ("software", Trial::Attention(Problem::cached())),
+        ("portable", Trial::Backward(Problem::training())),
+        ("portable", Trial::Backward(Problem::sparse())),
+        ("software", Trial::Backward(Problem::training())),
+        ("software", Trial::Backward(Problem::sparse())),
         ("portable", linear(F32, 150)),
         ("portable", linear(F16, 2)),
         ("software", linear(F32, 150)),
@@ -74,6 +79,7 @@ impl Context {
     async fn try_out(&self, family: &'static str, trial: &Trial) -> Verdict {
         let (kernel, problem) = match trial {
             Trial::Attention(problem) => (family, problem.name.clone()),
+            Trial::Backward(problem) => ("backward", format!("{}, {family} tiles", problem.name)),
             Trial::Linear { element, rows } => {
                 ("linear", format!("{element}, {rows} rows, {family} tiles"))
             }
@@ -83,6 +89,7 @@ impl Context {
         let outcome = match (self.check_matrices(), trial) {
             (Err(error), _) => Err(error),
             (_, Trial::Attention(problem)) => self.try_attention(problem, &mut verdict).await,
+            (_, Trial::Backward(problem)) => self.try_backward(problem, &mut verdict).await,
             (_, &Trial::Linear { element, rows }) => {
                 self.try_linear(element, rows, &mut verdict).await
             }
@@ -120,7 +127,25 @@ impl Context {
         verdict.configuration = plan.configuration();
         runtime.submit(&commands).await?;
         let found = runtime.download::<Ix4>(outputs.output()).await?;
-        verdict.judge(found.iter().zip(&expected), element);
+        verdict.judge("output", found.iter().zip(&expected), tolerance(element));
+        Ok(())
+    }
+
+    async fn try_backward(&self, problem: &Problem, verdict: &mut Verdict) -> Result<()> {
+        let Problem { attention, arrays, .. } = problem;
+        let shape = attention.shape(&arrays.layouts()?)?;
+        let (element, wanted) = (arrays.required(Input::Q).element(), arrays.differentiable());
+        let given = OutputGradients::new(noise(element, &shape.output(), 6)).with_lse(noise(
+            Element::F32,
+            &shape.lse(),
+            7,
+        ));
+        let found = self.gradients(attention, arrays, &given, &wanted).await?;
+        let expected = reference::gradients(attention, arrays, &given, &wanted)?;
+        for ((input, found), (_, expected)) in found.iter().zip(expected.iter()) {
+            let pairs = found.iter().zip(expected);
+            verdict.judge(input.gradient_name(), pairs, 2.0 * tolerance(element));
+        }
         Ok(())
     }
 
@@ -147,17 +172,22 @@ impl Context {
         };
         let products = widened(&input, [rows, inner]).dot(&widened(&weight, LINEAR_SHAPE).t());
         let expected = products + bias.values().mapv(f64::from);
-        verdict.judge(found.iter().zip(&expected), element);
+        verdict.judge("output", found.iter().zip(&expected), tolerance(element));
         Ok(())
     }
 }
 
+pub(super) fn tolerance(element: Element) -> f64 {
+    if element == Element::F16 { 2e-3 } else { 5e-5 }
+}
+
 impl Verdict {
-    /// By the rule of case files, whose module a default build lacks.
+    /// Adds one result, by the rule of case files, whose module a default build lacks.
     pub(super) fn judge<'a>(
         &mut self,
+        name: &str,
         pairs: impl Iterator<Item = (&'a f32, &'a f64)>,
-        element: Element,
+        tolerance: f64,
     ) {
         let (mut error, mut magnitude) = (0.0_f64, 1.0_f64);
         for (&found, expected) in pairs {
@@ -165,9 +195,11 @@ impl Verdict {
             error = error.max(if difference.is_nan() { f64::INFINITY } else { difference });
             magnitude = magnitude.max(expected.abs());
         }
-        let allowed = magnitude * if element == Element::F16 { 2e-3 } else { 5e-5 };
-        self.error = Some(error);
-        self.fault =
-            (error > allowed).then(|| format!("its error is over the {allowed:.1e} allowed"));
+        let allowed = magnitude * tolerance;
+        self.error = Some(self.error.map_or(error, |earlier| earlier.max(error)));
+        if error > allowed {
+            self.fault
+                .get_or_insert(format!("the error of {name} is over the {allowed:.1e} allowed"));
+        }
     }
 }

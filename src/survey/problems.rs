@@ -36,6 +36,19 @@ impl Problem {
         }
     }
 
+    /// Many rows at head size 64, with terms that have gradients of their own.
+    pub(super) fn training() -> Self {
+        let Self { name, attention, arrays } = Self::causal(Element::F32);
+        Self {
+            name: name + ", bias, sinks, dropout",
+            attention: attention.dropout(0.1),
+            arrays: arrays
+                .with(Input::Bias, noise(Element::F32, &[TOKENS, TOKENS], 4))
+                .with(Input::Sinks, noise(Element::F32, &[4], 5))
+                .dropout_seed(7),
+        }
+    }
+
     /// Few rows at head size 64.
     pub(super) fn cached() -> Self {
         Self {

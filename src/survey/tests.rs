@@ -3,6 +3,7 @@
 use pollster::block_on;
 
 use super::Verdict;
+use super::check::tolerance;
 use super::problems::Problem;
 use crate::ops::{Context, Plan, Reuse};
 use crate::runtime::counting::Counter;
@@ -85,7 +86,10 @@ fn nan_and_errors_past_the_tolerance_are_faults() {
         let problem = String::new();
         let mut verdict =
             Verdict { kernel: "", configuration: None, problem, error: None, fault: None };
-        verdict.judge([(&found, &4.0), (&0.0, &0.0)].into_iter(), element);
+        verdict.judge("first", [(&found, &4.0), (&0.0, &0.0)].into_iter(), tolerance(element));
+        // A right result does not hide an earlier wrong one.
+        verdict.judge("second", [(&1.0, &1.0)].into_iter(), tolerance(element));
+        assert!(verdict.error > Some(0.0));
         assert_eq!(verdict.fault.is_none(), is_right, "{found} in {element}");
     }
 }
