@@ -24,6 +24,7 @@ fn main() {
     dense_against_sparse(&mut criterion, &engine);
     staged_against_fused(&mut criterion, &engine);
     position_schemes(&mut criterion, &engine);
+    both_passes(&mut criterion, &engine);
     criterion.final_summary();
 }
 
@@ -62,6 +63,20 @@ fn position_schemes(criterion: &mut Criterion, engine: &Engine) {
     let mut group = criterion.benchmark_group("position schemes");
     let plain = Workload::dense(4, 2048, 64);
     for (name, workload) in [("none", plain.clone())].into_iter().chain(plain.schemes()) {
+        bench(&mut group, BenchmarkId::from_parameter(name), engine, &workload);
+    }
+}
+
+fn both_passes(criterion: &mut Criterion, engine: &Engine) {
+    let mut group = criterion.benchmark_group("forward and backward");
+    let dense = Workload::dense(8, 1024, 64).with_backward();
+    let long = Workload::dense(4, 4096, 64).with_backward();
+    let patterns = [
+        ("dense", dense.clone()),
+        ("window", long.clone().pattern(Pattern::window(256, 256))),
+        ("BigBird", long.pattern(Pattern::bigbird_blocks(64, 3, 2, 3, 42))),
+    ];
+    for (name, workload) in patterns.into_iter().chain(dense.schemes()) {
         bench(&mut group, BenchmarkId::from_parameter(name), engine, &workload);
     }
 }

@@ -117,6 +117,36 @@ fn main() {
         Ratio::Time,
         &lengths,
     );
+    backward_tables(&bench);
+}
+
+fn backward_tables(bench: &Bench) {
+    let dense = Workload::dense(8, 1024, 64);
+    let window = Workload::dense(4, 4096, 64).pattern(Pattern::window(256, 256));
+    for (title, forward) in [
+        ("backward pass, dense at 8 × 1,024 × 64", dense),
+        ("backward pass, window of 256 each side at 4 × 4,096 × 64", window),
+    ] {
+        let passes =
+            [("forward", forward.clone()), ("forward and backward", forward.with_backward())];
+        bench.table(title, Ratio::Time, &passes);
+    }
+
+    let plain = Workload::dense(4, 2048, 64).with_backward();
+    let schemes: Vec<_> = [("none", plain.clone())].into_iter().chain(plain.schemes()).collect();
+    bench.table(
+        "forward and backward with each table's gradient, at 4 × 2,048 × 64",
+        Ratio::Time,
+        &schemes,
+    );
+
+    let sparse = |tokens| Workload::dense(1, tokens, 64).bigbird(128).with_backward();
+    let lengths = [("65,536 tokens", sparse(65_536)), ("262,144 tokens", sparse(262_144))];
+    bench.table(
+        "forward and backward: window 128, 2 global, 3 random, one head of 64",
+        Ratio::Time,
+        &lengths,
+    );
 }
 
 impl Bench {
@@ -141,19 +171,20 @@ impl Bench {
             Ratio::TimePerOperation => ("a pair", |run, seconds| seconds / run.flops as f64),
         };
         println!(
-            "{:42} {:>9} {:>8} {:>8} {:>12} {heading:>8}",
-            "", "ms", "GFLOP/s", "of peak", "scratch MiB"
+            "{:42} {:>9} {:>8} {:>8} {:>12} {:>11} {heading:>8}",
+            "", "ms", "GFLOP/s", "of peak", "scratch MiB", "in outputs"
         );
         for (index, ((name, _), run)) in rows.iter().zip(&prepared).enumerate() {
             let time = rounds.iter().map(|round| round[index]).fold(f64::INFINITY, f64::min);
             let ratio = |round: &Vec<f64>| cost(run, round[index]) / cost(&prepared[0], round[0]);
-            let rate = run.flops as f64 / time;
+            let (rate, scratch) = (run.flops as f64 / time, run.scratch_bytes() as f64);
             println!(
-                "{name:42} {:9.2} {:8.1} {:7.0}% {:12.1} {:7.2}×",
+                "{name:42} {:9.2} {:8.1} {:7.0}% {:12.1} {:11.2} {:7.2}×",
                 time * 1e3,
                 rate / 1e9,
                 100.0 * rate / self.peak_flops,
-                run.plan.scratch_bytes() as f64 / f64::from(1 << 20),
+                scratch / f64::from(1 << 20),
+                scratch / run.outputs.output().layout().buffer_size() as f64,
                 median(rounds.iter().map(ratio).collect()),
             );
         }

@@ -5,8 +5,8 @@ use std::time::Duration;
 use ndarray::{Array2, ArrayD};
 use pollster::block_on;
 use wgpu_attention::{
-    Arrays, Attention, Coverage, Element, Engine, HostTensor, Input, Layout, Outputs, Pattern,
-    Plan, Position, Tensor, Tensors,
+    Arrays, Attention, BackwardPlan, Coverage, Element, Engine, Gradients, HostTensor, Input,
+    Layout, OutputGradients, Outputs, Pattern, Plan, Position, Tensor, Tensors,
 };
 
 /// `cargo test` runs each benchmark once, to see that it works. Lengths are then cut to this.
@@ -30,6 +30,7 @@ pub(crate) struct Workload {
     tables: Vec<(Input, Vec<usize>)>,
     /// Padding masks, each of which leaves the first eighth.
     masks: Vec<Input>,
+    has_backward: bool,
 }
 
 impl Workload {
@@ -45,6 +46,7 @@ impl Workload {
             documents: 1,
             tables: Vec::new(),
             masks: Vec::new(),
+            has_backward: false,
         }
     }
 
@@ -94,6 +96,11 @@ impl Workload {
         Self { element: Element::F16, ..self }
     }
 
+    /// With a backward pass after the forward pass, for the gradient of every input.
+    pub(crate) fn with_backward(self) -> Self {
+        Self { has_backward: true, ..self }
+    }
+
     /// The workload under each position scheme.
     pub(crate) fn schemes(&self) -> [(&'static str, Self); 4] {
         let (heads, size, reach) = (self.heads.0, self.head_size, self.lengths.1 - 1);
@@ -135,13 +142,25 @@ impl Workload {
                 arrays.with(mask, Array2::from_shape_fn((1, keys[2]), |(_, at)| at < keys[2] / 8));
         }
         let inputs = engine.upload_all(&arrays).unwrap();
-        let outputs = Outputs::new(engine.allocate(Layout::new(self.element, queries)).unwrap());
+        let mut outputs =
+            Outputs::new(engine.allocate(Layout::new(self.element, queries)).unwrap());
+        if self.has_backward {
+            let shape = self.attention.shape(&inputs).unwrap().statistics();
+            outputs =
+                outputs.with_statistics(engine.allocate(Layout::new(Element::F32, shape)).unwrap());
+        }
+        let backward = self
+            .has_backward
+            .then(|| Backward::new(engine, &self.attention, &inputs, &outputs, noise(&queries)));
         let plan = engine.plan(&self.attention, &inputs, &outputs).unwrap();
         let pairs = Coverage::of(&self.attention, &inputs).unwrap().pairs();
+        // As is usual, a backward pass counts as five products.
+        let products = if self.has_backward { 7 } else { 2 };
         let flops = (pairs / self.documents / 8_u64.pow(self.masks.len() as u32))
-            * 4
+            * 2
+            * products
             * self.head_size as u64;
-        let prepared = Prepared { engine: engine.clone(), plan, inputs, outputs, flops };
+        let prepared = Prepared { engine: engine.clone(), plan, inputs, outputs, backward, flops };
         prepared.time();
         prepared
     }
@@ -153,14 +172,50 @@ pub(crate) struct Prepared {
     pub(crate) plan: Plan,
     pub(crate) inputs: Tensors,
     pub(crate) outputs: Outputs<Tensor>,
-    /// Of the two products, for the pairs that the pattern and the masks allow.
+    backward: Option<Backward>,
+    /// Of the products, for the pairs that the pattern and the masks allow.
     pub(crate) flops: u64,
 }
 
 impl Prepared {
     /// The device's time for one run.
     pub(crate) fn time(&self) -> Duration {
-        let recording = self.plan.recording(&self.inputs, &self.outputs).unwrap();
+        let Self { inputs, outputs, .. } = self;
+        let mut recording = self.plan.recording(inputs, outputs).unwrap();
+        if let Some(Backward { plan, given, gradients }) = &self.backward {
+            recording = recording.then(plan.recording(inputs, outputs, given, gradients).unwrap());
+        }
         block_on(self.engine.time(&recording)).unwrap()
+    }
+
+    /// Of the pass that needs the most.
+    pub(crate) fn scratch_bytes(&self) -> u64 {
+        let backward = self.backward.as_ref().map_or(0, |backward| backward.plan.scratch_bytes());
+        self.plan.scratch_bytes().max(backward)
+    }
+}
+
+struct Backward {
+    plan: BackwardPlan,
+    given: OutputGradients<Tensor>,
+    gradients: Gradients<Tensor>,
+}
+
+impl Backward {
+    fn new(
+        engine: &Engine,
+        attention: &Attention,
+        inputs: &Tensors,
+        outputs: &Outputs<Tensor>,
+        grad_output: HostTensor,
+    ) -> Self {
+        let given = OutputGradients::new(engine.upload(grad_output).unwrap());
+        let mut gradients = Gradients::new();
+        for input in inputs.differentiable() {
+            let layout = *inputs.get(input).unwrap().layout();
+            gradients = gradients.with(input, engine.allocate(layout).unwrap());
+        }
+        let plan = engine.plan_backward(attention, inputs, outputs, &given, &gradients).unwrap();
+        Self { plan, given, gradients }
     }
 }
