@@ -10,7 +10,7 @@ import sys
 import time
 import traceback
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +30,8 @@ FLEX_ORDER = ["T5", "BigBird", "causal", "dense", "decoding"]
 LEGEND = """\
 Times are the mean of a run of calls, in the fastest of three runs. "ours" is PyTorch's time over
 this crate's: above 1, the crate is faster. SDPA gets T5 and BigBird as dense masks, made
-beforehand, and takes a decoding group's heads as rows."""
+beforehand, and takes a decoding group's heads as rows. With both passes and T5, SDPA gives the
+gradient of its mask, and FlexAttention that of each distance's bias."""
 
 Call = Callable[[], torch.Tensor]
 
@@ -59,6 +60,9 @@ class Problem:
     k: torch.Tensor
     v: torch.Tensor
     block_lists: list[list[int]]
+    # Without it, only the forward pass runs.
+    grad_output: torch.Tensor | None
+    learned: list[torch.Tensor] = field(default_factory=list)
 
     @classmethod
     def of(cls, row: dict[str, Any]) -> "Problem":
@@ -67,7 +71,21 @@ class Problem:
         queries = [sizes[name] for name in ("batch", "heads", "queries", "head_size")]
         keys = [sizes[name] for name in ("batch", "key_heads", "keys", "head_size")]
         q, k, v = (x.to(element) for x in (2 * noise(queries, 1), noise(keys, 2), noise(keys, 3)))
-        return cls(row["kind"], q, k, v, row["blocks"] or [])
+        grad_output = noise(queries, 5).to(element) if row["backward"] else None
+        problem = cls(row["kind"], q, k, v, row["blocks"] or [], grad_output)
+        problem.learn(q, k, v)
+        return problem
+
+    def learn(self, *tensors: torch.Tensor) -> None:
+        """Asks for the tensors' gradients, if there is a backward pass."""
+        if self.grad_output is not None:
+            self.learned += [tensor.requires_grad_() for tensor in tensors]
+
+    def passes(self, forward: Call) -> Call:
+        """With a backward pass, the call returns the gradient of q in place of the output."""
+        if self.grad_output is None:
+            return forward
+        return lambda: torch.autograd.grad(forward(), self.learned, self.grad_output)[0]
 
     def biases(self) -> torch.Tensor:
         """T5's bias for each head and each distance, from the lowest."""
@@ -87,6 +105,7 @@ def sdpa(problem: Problem) -> Call:
     q, k, v, mask = problem.q, problem.k, problem.v, None
     if problem.kind == "T5":
         mask = problem.biases().unfold(1, k.shape[2], 1).flip(1)[None].contiguous()
+        problem.learn(mask)
     elif problem.kind == "BigBird":
         scores = torch.where(problem.blocks(), 0.0, -math.inf).to(q.dtype)
         mask = scores.repeat_interleave(BIGBIRD_BLOCK, 0).repeat_interleave(BIGBIRD_BLOCK, 1)
@@ -108,6 +127,7 @@ def flex(problem: Problem) -> Call:
 
     if problem.kind == "T5":
         biases = problem.biases()
+        problem.learn(biases)
         options["score_mod"] = lambda score, b, h, i, j: score + biases[h, j - i + (tokens - 1)]
     elif problem.kind == "causal":
         options["block_mask"] = block_mask(lambda b, h, i, j: j <= i, 128)
@@ -133,9 +153,11 @@ def mean_seconds(call: Call, count: int) -> float:
 
 
 def measure(row: dict[str, Any], prepare: Callable[[Problem], Call]) -> str:
-    call = prepare(Problem.of(row))
+    problem = Problem.of(row)
+    call = problem.passes(prepare(problem))
     last_row = call()[-1, -1, -1].float().cpu()
-    error = (last_row - torch.tensor(row["last_row"])).abs().max().item()
+    expected = torch.tensor(row["last_row_of_grad_q" if row["backward"] else "last_row"])
+    error = (last_row - expected).abs().max().item()
     # Calls in a run overlap their launches with the work before them.
     count = min(max(int(0.05 / mean_seconds(call, 1)), 1), 50)
     seconds = min(mean_seconds(call, count) for _ in range(3))
@@ -155,19 +177,22 @@ def main() -> None:
     rows = json.loads(Path(sys.argv[1]).read_text())
     device = torch.cuda.get_device_name() if DEVICE == "cuda" else "the CPU, not a GPU"
     print(f"PyTorch {torch.__version__} on {device}\n\n{LEGEND}\n")
-    print(f"workload   keys  head  type  {'kernel':<18}{'ms':>10}{'rate':>18}{'ours':>9}  error")
+    titles = f"{'kernel':<18}{'ms':>10}{'rate':>18}{'ours':>9}  error"
+    print(f"workload   keys  head  type  passes   {titles}")
     by_interest = sorted(rows, key=lambda row: (row["element"], FLEX_ORDER.index(row["kind"])))
     for name, prepare, chosen in (("SDPA", sdpa, rows), ("FlexAttention", flex, by_interest)):
         for row in chosen:
             try:
-                with torch.no_grad():
+                with torch.set_grad_enabled(row["backward"]):
                     figures = measure(row, prepare)
             # Running out of memory, or having no compiler, should cost only this row.
             except Exception as error:  # noqa: BLE001
                 traceback.print_exc()
                 figures = f"failed: {type(error).__name__}: {' '.join(str(error).split())[:100]}"
             keys, size = row["sizes"]["keys"], row["sizes"]["head_size"]
-            print(f"{row['kind']:<9}{keys:>6}{size:>6}  {row['element']:<6}{name:<18}{figures}")
+            passes = "both" if row["backward"] else "forward"
+            label = f"{row['kind']:<9}{keys:>6}{size:>6}  {row['element']:<6}{passes:<9}"
+            print(f"{label}{name:<18}{figures}")
 
 
 if __name__ == "__main__":

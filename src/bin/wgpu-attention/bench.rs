@@ -7,7 +7,7 @@ use clap::Args;
 use pollster::block_on;
 use serde_json::{Value, json};
 use wgpu_attention::ndarray::s;
-use wgpu_attention::{Element, Engine, Error};
+use wgpu_attention::{Element, Engine, Error, Input};
 
 use crate::destination::Destination;
 use crate::device::{ProfileFlag, describe, open_with_matrices};
@@ -20,9 +20,10 @@ const MOST_RUNS: usize = 20;
 const ENOUGH_TIME: Duration = Duration::from_millis(300);
 const LEGEND: &str = "\
 Prefill has 16 heads. Decoding has 32 heads on 8 key heads, and a batch of 512 / head size.
-Times are the fastest run's. TFLOP/s count 4 x head size operations for each visible pair, and
-GB/s the keys and values, read once. Decoding's share is of the measured bandwidth. All other
-shares are of the measured f32 peak, those of f16 too: tensor cores can pass 100% of it.";
+Times are the fastest run's, of the forward pass or of both passes with every gradient. TFLOP/s
+count 4 x head size operations for each visible pair, or 14 x for both passes. GB/s count the keys
+and values, read once. Decoding's share is of the measured bandwidth. All other shares are of the
+measured f32 peak, those of f16 too: tensor cores can pass 100% of it.";
 
 #[derive(Args)]
 pub(crate) struct Bench {
@@ -41,6 +42,14 @@ struct Peaks {
     bandwidth: f64,
 }
 
+/// Workloads that share inputs.
+struct Group {
+    kinds: &'static [Kind],
+    sizes: Sizes,
+    element: Element,
+    has_backward: bool,
+}
+
 impl Bench {
     pub(crate) fn execute(self) -> Result<()> {
         let destination = self.out.as_deref().map(Destination::check).transpose()?;
@@ -53,14 +62,16 @@ impl Bench {
         heading.push(("f32 peak", format!("{:.3} TFLOP/s, measured", peaks.flops / 1e12)));
         heading.push(("bandwidth", format!("{:.2} GB/s, measured", peaks.bandwidth / 1e9)));
         console::print(format_args!("{}\n\n{LEGEND}\n", table::fields(0, &heading)))?;
-        let titles = label("workload", "keys", "head", "type");
+        let titles = label("workload", "keys", "head", "type", "passes");
         console::print(titles + &figures(["kernel", "ms", "rate", "of peak", "error"]))?;
 
         let (mut rows, mut all_are_right) = (Vec::new(), true);
-        for (kinds, sizes, element) in self.groups() {
+        for Group { kinds, sizes, element, has_backward } in self.groups() {
             let inputs = Inputs::new(&engine, sizes, element);
+            let inputs = inputs.map(|inputs| inputs.with_backward(has_backward));
+            let passes = if has_backward { "both" } else { "forward" };
             for &kind in kinds {
-                let label = label(kind.into(), sizes.keys, sizes.head_size, element);
+                let label = label(kind.into(), sizes.keys, sizes.head_size, element, passes);
                 let measured = match &inputs {
                     Ok(inputs) => measure(&engine, &peaks, kind, inputs),
                     Err(error) => Err(error.clone().into()),
@@ -90,23 +101,28 @@ impl Bench {
         Err(Failure::Differs("a benchmark failed, or differs from the reference".into()))
     }
 
-    /// The workloads that share inputs. The longest come last, in case the time runs out.
-    fn groups(&self) -> Vec<(&'static [Kind], Sizes, Element)> {
+    /// The longest come last, in case the time runs out.
+    fn groups(&self) -> Vec<Group> {
         let mut groups = Vec::new();
-        let mut add = |kinds: &'static [Kind], sizes: fn(usize, usize) -> Sizes, keys| {
-            let head_sizes = if self.quick { &[64][..] } else { &[64, 128] };
-            for element in [Element::F32, Element::F16] {
-                groups.extend(head_sizes.iter().map(|&size| (kinds, sizes(keys, size), element)));
-            }
-        };
+        let mut add =
+            |kinds: &'static [Kind], sizes: fn(usize, usize) -> Sizes, keys, has_backward| {
+                let head_sizes = if self.quick { &[64][..] } else { &[64, 128] };
+                for element in [Element::F32, Element::F16] {
+                    let group =
+                        |&size| Group { kinds, sizes: sizes(keys, size), element, has_backward };
+                    groups.extend(head_sizes.iter().map(group));
+                }
+            };
         if self.quick {
-            add(&[Kind::Decoding], Sizes::decoding, 512);
+            add(&[Kind::Decoding], Sizes::decoding, 512, false);
             // Long enough for BigBird to leave out blocks.
-            add(&PREFILL, Sizes::prefill, 640);
+            add(&PREFILL, Sizes::prefill, 640, false);
+            add(&PREFILL, Sizes::prefill, 640, true);
         } else {
-            add(&[Kind::Decoding], Sizes::decoding, 16_384);
-            add(&PREFILL, Sizes::prefill, 4096);
-            add(&PREFILL, Sizes::prefill, 16_384);
+            add(&[Kind::Decoding], Sizes::decoding, 16_384, false);
+            add(&PREFILL, Sizes::prefill, 4096, false);
+            add(&PREFILL, Sizes::prefill, 4096, true);
+            add(&PREFILL, Sizes::prefill, 16_384, false);
         }
         groups
     }
@@ -132,10 +148,13 @@ fn measure(engine: &Engine, peaks: &Peaks, kind: Kind, inputs: &Inputs) -> Resul
         &format!("{:.1}%", share * 100.0),
         &format!("{:.1e}{}", difference.error(), if difference.matches() { "" } else { " WRONG" }),
     ]);
+    let last = s![-1, -1, -1, ..];
+    let grad_q = problem.check.gradients.get(Input::Q);
     let row = json!({
         "kind": kind,
         "sizes": problem.sizes,
         "element": problem.element.to_string(),
+        "backward": grad_q.is_some(),
         "blocks": problem.blocks()?,
         "operations": problem.operations,
         "bytes": problem.bytes(),
@@ -143,15 +162,22 @@ fn measure(engine: &Engine, peaks: &Peaks, kind: Kind, inputs: &Inputs) -> Resul
         "time_ms": time_ms,
         "share_of_peak": share,
         "matches": difference.matches(),
-        "last_row": problem.expected.slice(s![-1, -1, -1, ..]).to_vec(),
+        "last_row": problem.check.output.slice(last).to_vec(),
+        "last_row_of_grad_q": grad_q.map(|all| all.slice(last).to_vec()),
     });
     Ok((text, row))
 }
 
 /// Rows come one by one, so their columns have fixed widths.
-fn label<T: ToString>(kind: &str, keys: T, head_size: T, element: impl ToString) -> String {
+fn label<T: ToString>(
+    kind: &str,
+    keys: T,
+    head_size: T,
+    element: impl ToString,
+    passes: &str,
+) -> String {
     let [keys, head_size] = [keys, head_size].map(|size| size.to_string());
-    format!("{kind:<9}{keys:>6}{head_size:>6}  {:<6}", element.to_string())
+    format!("{kind:<9}{keys:>6}{head_size:>6}  {:<6}{passes:<9}", element.to_string())
 }
 
 fn figures([kernel, time, rate, share, error]: [&str; 5]) -> String {

@@ -3,21 +3,22 @@
 use std::time::Duration;
 
 use pollster::block_on;
-use wgpu_attention::case::{Difference, default_tolerance};
-use wgpu_attention::ndarray::{ArrayD, Axis};
-use wgpu_attention::{
-    Arrays, Attention, Coverage, Engine, Error, Kernel, Layout, Outputs, Shape, reference,
-};
+use wgpu_attention::case::Difference;
+use wgpu_attention::{Arrays, Coverage, Engine, Error, Kernel, Layout, Outputs, Shape};
 
 use super::Method;
 use super::workload::Workload;
 use crate::device::settle;
 use crate::failure::{Failure, Result};
+use crate::passes::{Given, Plans, operations};
+use crate::spot_check::SpotCheck;
 
 /// Runs that have taken this long together are not repeated again.
 const ENOUGH_TIME: Duration = Duration::from_secs(2);
 /// The reference checks as many rows as this many multiply-adds of `q·k` pay for.
 const REFERENCE_WORK: usize = 1 << 28;
+/// With the backward pass, a row costs the reference about this many times as much.
+const BACKWARD_COST: usize = 4;
 const FEWEST_CHECKED_ROWS: usize = 8;
 
 pub(super) enum Outcome {
@@ -29,11 +30,10 @@ pub(super) enum Outcome {
 pub(super) struct Measurement {
     pub(super) time: Duration,
     pub(super) pairs: u64,
-    /// Two for each multiply-add of the two products, over the visible pairs.
     pub(super) operations: f64,
-    /// Inputs, output and scratch.
+    /// Inputs, output, any gradients, and scratch.
     pub(super) memory_bytes: u64,
-    /// All that is not an input or the output.
+    /// All that is not an input, the output or a gradient.
     pub(super) scratch_bytes: u64,
     pub(super) checked_rows: usize,
     pub(super) difference: Difference,
@@ -46,8 +46,9 @@ pub(super) struct Bench<'a> {
     tokens: usize,
     repeat: u32,
     arrays: Arrays<'static>,
+    given: Option<Given<'static>>,
     /// The reference's answer for every key, which two methods share.
-    dense: Option<ArrayD<f64>>,
+    dense: Option<SpotCheck>,
 }
 
 impl<'a> Bench<'a> {
@@ -57,7 +58,8 @@ impl<'a> Bench<'a> {
         tokens: usize,
         repeat: u32,
     ) -> Result<Self> {
-        Ok(Self { engine, workload, tokens, repeat, arrays: workload.arrays(tokens)?, dense: None })
+        let (arrays, given) = (workload.arrays(tokens)?, workload.given(tokens)?);
+        Ok(Self { engine, workload, tokens, repeat, arrays, given, dense: None })
     }
 
     pub(super) fn measure(&mut self, method: Method) -> Result<Outcome> {
@@ -79,18 +81,17 @@ impl<'a> Bench<'a> {
 
         engine.release_scratch();
         let before = allocated_bytes(&engine)?;
-        let plan = engine.plan(&attention, &layouts, &Outputs::new(output))?;
-        let inputs = engine.upload_all(&self.arrays)?;
-        let outputs = Outputs::new(engine.allocate(output)?);
-        let recording = plan.recording(&inputs, &outputs)?;
+        let given = self.given.as_ref();
+        let plans = Plans::new(&engine, &attention, &layouts, Outputs::new(output), given)?;
+        let passes = plans.with_tensors(&engine, engine.upload_all(&self.arrays)?, given)?;
+        let recording = passes.recording()?;
         // Drivers finish compiling on first use.
         block_on(engine.submit(&recording))?;
 
-        let tensors = layouts.iter().map(|(_, layout)| layout).chain([&output]);
-        let tensor_bytes: u64 = tensors.map(Layout::buffer_size).sum();
+        let tensor_bytes = passes.tensor_bytes();
         let memory_bytes = match (before, allocated_bytes(&engine)?) {
             (Some(before), Some(after)) => after.saturating_sub(before),
-            _ => tensor_bytes + plan.scratch_bytes(),
+            _ => tensor_bytes + passes.plans.scratch_bytes(),
         };
         let (mut time, mut total) = (Duration::MAX, Duration::ZERO);
         for _ in 0..self.repeat {
@@ -101,34 +102,25 @@ impl<'a> Bench<'a> {
             }
         }
 
-        let rows = checked_rows(&shape);
-        let found = block_on(engine.download(outputs.output()))?.select(Axis(2), &rows);
-        let expected = self.expected(method, &attention, &rows)?;
-        let tolerance = default_tolerance(self.workload.element());
+        let check = match self.dense.take().filter(|_| method == Method::Fused) {
+            Some(dense) => dense,
+            None => {
+                let rows = checked_rows(&shape, given.is_some());
+                SpotCheck::new(&attention, &self.arrays, given, rows)?
+            }
+        };
         let pairs = Coverage::of(&attention, &layouts)?.pairs();
-        Ok(Measurement {
+        let measurement = Measurement {
             time,
             pairs,
-            operations: 2.0 * pairs as f64 * (shape.head_size + shape.value_size) as f64,
+            operations: operations(&shape, pairs, given.is_some()),
             memory_bytes,
             scratch_bytes: memory_bytes.saturating_sub(tensor_bytes),
-            checked_rows: rows.len(),
-            difference: Difference::between(found.view(), expected.view(), tolerance),
-        })
-    }
-
-    fn expected(
-        &mut self,
-        method: Method,
-        attention: &Attention,
-        rows: &[usize],
-    ) -> Result<ArrayD<f64>> {
-        if let (Method::Fused, Some(dense)) = (method, self.dense.take()) {
-            return Ok(dense);
-        }
-        let expected = reference::attend_rows(attention, &self.arrays, rows)?.output.into_dyn();
-        self.dense = (method == Method::Staged).then(|| expected.clone());
-        Ok(expected)
+            checked_rows: check.row_count(),
+            difference: check.difference(&passes)?,
+        };
+        self.dense = (method == Method::Staged).then_some(check);
+        Ok(measurement)
     }
 }
 
@@ -139,8 +131,9 @@ fn allocated_bytes(engine: &Engine) -> Result<Option<u64>> {
 }
 
 /// Every row if the reference can afford it, else rows spread evenly from the first to the last.
-fn checked_rows(shape: &Shape) -> Vec<usize> {
-    let sizes = [shape.batch, shape.heads, shape.keys, shape.head_size];
+fn checked_rows(shape: &Shape, has_backward: bool) -> Vec<usize> {
+    let cost = if has_backward { BACKWARD_COST } else { 1 };
+    let sizes = [shape.batch, shape.heads, shape.keys, shape.head_size, cost];
     let affordable = sizes.iter().fold(REFERENCE_WORK, |rows, size| rows / size);
     let count = affordable.max(FEWEST_CHECKED_ROWS).min(shape.queries) as u64;
     let last = shape.queries as u64 - 1;

@@ -18,6 +18,7 @@ pub(crate) struct Report {
     pub(crate) adapter: String,
     backend: String,
     pub(crate) workload: String,
+    backward: bool,
     peak_gflops: f64,
     clock: &'static str,
     memory_source: &'static str,
@@ -36,7 +37,7 @@ pub(crate) struct Row {
     speedup_over_fused: Option<f64>,
     gflops: f64,
     share_of_peak: f64,
-    /// Inputs, output and scratch.
+    /// Inputs, output, any gradients, and scratch.
     pub(crate) memory_bytes: u64,
     scratch_bytes: u64,
     checked_rows: usize,
@@ -60,6 +61,7 @@ impl Report {
             adapter: info.name,
             backend: info.backend.to_string(),
             workload: workload.to_string(),
+            backward: workload.backward,
             peak_gflops: peak_flops / 1e9,
             clock: if has_timestamps { "timestamp queries" } else { "wall clock" },
             memory_source: if has_report { "allocator report" } else { "engine's own count" },
@@ -102,6 +104,7 @@ impl Report {
     }
 
     pub(super) fn table(&self) -> String {
+        let tensors = if self.backward { "inputs, output, gradients" } else { "inputs, output" };
         let heading = table::fields(
             0,
             &[
@@ -109,7 +112,7 @@ impl Report {
                 ("peak", format!("{:.1} GFLOP/s in f32 multiply-adds", self.peak_gflops)),
                 ("workload", self.workload.clone()),
                 ("time", format!("the fastest run, by {}", self.clock)),
-                ("memory", format!("inputs, output and scratch, from the {}", self.memory_source)),
+                ("memory", format!("{tensors} and scratch, from the {}", self.memory_source)),
             ],
         );
         let titles = "tokens,method,pairs,ms,vs staged,vs fused,GFLOP/s,of peak,memory,error";

@@ -12,6 +12,7 @@ use wgpu_attention::{
 
 use super::Method;
 use crate::failure::{Failure, Result};
+use crate::passes::Given;
 use crate::sample::noise;
 
 #[derive(Args)]
@@ -34,6 +35,9 @@ pub(super) struct Workload {
     /// Hide later keys, from dense and sparse attention alike
     #[arg(long)]
     causal: bool,
+    /// Time the forward and the backward pass together
+    #[arg(long)]
+    pub(super) backward: bool,
     /// Keys on each side of a query
     #[arg(long, value_name = "N", default_value = "16")]
     window: usize,
@@ -106,12 +110,17 @@ impl Workload {
     }
 
     pub(super) fn arrays(&self, tokens: usize) -> Result<Arrays<'static>> {
-        let shapes = self.shapes(tokens);
-        let tensor = |index: usize| -> Result<HostTensor> {
-            let values = noise(shapes[index], self.seed.wrapping_add(index as u64))?;
-            Ok(HostTensor::from(values).cast(self.element()))
-        };
-        Ok(Arrays::new(tensor(0)?, tensor(1)?, tensor(2)?))
+        let [q, k, v] = self.shapes(tokens);
+        Ok(Arrays::new(self.tensor(q, 0)?, self.tensor(k, 1)?, self.tensor(v, 2)?))
+    }
+
+    pub(super) fn given(&self, tokens: usize) -> Result<Option<Given<'static>>> {
+        let [output, ..] = self.shapes(tokens);
+        self.backward.then(|| Ok(Given::new(self.tensor(output, 3)?))).transpose()
+    }
+
+    fn tensor(&self, shape: [usize; 4], index: u64) -> Result<HostTensor<'static>> {
+        Ok(HostTensor::from(noise(shape, self.seed.wrapping_add(index))?).cast(self.element()))
     }
 
     /// The checks that need no device.
@@ -148,6 +157,7 @@ impl fmt::Display for Workload {
             self.key_heads.map_or_else(String::new, |heads| format!(" over {heads} key heads")),
             format!(", {}", self.element()),
             only_if(self.causal, ", causal".into()),
+            only_if(self.backward, ", forward and backward".into()),
         ];
         let pattern = self.pattern.clone().unwrap_or_else(|| {
             let gaps = only_if(dilation > 1, format!(" at dilation {dilation}"));

@@ -1,5 +1,6 @@
 //! `run`: computes a case file, saves the results, and compares them with the expected ones.
 
+mod comparison;
 mod compute;
 mod report;
 mod save;
@@ -8,12 +9,13 @@ use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
 use wgpu_attention::case::Case;
-use wgpu_attention::{Coverage, Kernel};
+use wgpu_attention::{Coverage, Element, Input, Kernel};
 
 use crate::console;
 use crate::destination::Destination;
 use crate::device::DeviceFlags;
 use crate::failure::{Failure, Result};
+use comparison::Comparison;
 use compute::Computed;
 use report::Report;
 
@@ -21,7 +23,7 @@ use report::Report;
 pub(crate) struct Run {
     /// A safetensors file with q, k and v, and a JSON description in its metadata
     case: PathBuf,
-    /// Write `output` and `lse` to a safetensors file
+    /// Write `output`, `lse` and any gradients to a safetensors file
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
     /// Also write `weights`, one for each query and key
@@ -72,30 +74,33 @@ impl Run {
             KernelFlag::Staged => on_device(Kernel::Staged)?,
             KernelFlag::Reference => compute::on_host(&case, self.weights, self.repeat)?,
         };
-        let difference = case.difference(computed.output.view());
+        let comparison = Comparison::new(&case, &computed);
 
         if let Some(folder) = &self.shaders {
             save::shaders(folder, &computed.shaders)?;
         }
-        let report = Report::new(&computed, coverage.pairs(), difference);
+        let report = Report::new(&computed, coverage.pairs(), &comparison);
         if self.json { console::print_json(&report) } else { console::print(&report) }?;
         // Last of all, so that no failure can follow a change to the file.
         if let Some(destination) = destination {
-            destination.write(&save::results(&computed, case.element())?)?;
+            destination.write(&save::results(&case, &computed)?)?;
         }
         self.warn(&case, &computed);
-        match difference.filter(|difference| !difference.matches()) {
-            Some(difference) => {
-                Err(Failure::Differs(format!("the output differs from expected: {difference}")))
-            }
-            None => Ok(()),
-        }
+        comparison.verdict()
     }
 
     /// Points out results that are valid but seldom meant.
     fn warn(&self, case: &Case, computed: &Computed) {
         if computed.output.iter().any(|value| !value.is_finite()) {
             console::note("warning: the output holds NaN or infinity");
+        }
+        for (input, gradient) in computed.gradients.iter() {
+            if gradient.iter().any(|value| !value.is_finite()) {
+                console::note(format_args!(
+                    "warning: {} holds NaN or infinity",
+                    gradient_name(input)
+                ));
+            }
         }
         // An additive mask with no padding is all zeros, and the reader cannot tell it from flags.
         let has_pairs = case.shape().keys > 0 && !computed.lse.is_empty();
@@ -121,6 +126,15 @@ impl Run {
         }
         Ok(Some(destination))
     }
+}
+
+fn gradient_name(input: Input) -> String {
+    format!("grad_{input}")
+}
+
+/// The type of an input, and so of its gradient.
+fn element_of(case: &Case, input: Input) -> Element {
+    case.arrays().get(input).expect("only a case's own inputs have gradients").element()
 }
 
 /// Reads a case file. `spec` is a description to use in place of its own, or the path of one.

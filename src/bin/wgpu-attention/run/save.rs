@@ -5,25 +5,28 @@ use std::path::Path;
 
 use safetensors::{Dtype, View};
 use wgpu_attention::Element;
+use wgpu_attention::case::Case;
 use wgpu_attention::half::{bf16, f16};
 use wgpu_attention::ndarray::ArrayViewD;
 
 use super::compute::Computed;
+use super::{element_of, gradient_name};
 use crate::destination::Destination;
 use crate::failure::{Failure, Result};
 
 /// The content of the `--out` file.
-pub(super) fn results(computed: &Computed, element: Element) -> Result<Vec<u8>> {
-    let dtype = match element {
-        Element::F16 => Dtype::F16,
-        Element::BF16 => Dtype::BF16,
-        _ => Dtype::F32,
-    };
+pub(super) fn results(case: &Case, computed: &Computed) -> Result<Vec<u8>> {
     let mut tensors = vec![
-        ("output", Saved(computed.output.view().into_dyn(), dtype)),
-        ("lse", Saved(computed.lse.view(), Dtype::F32)),
+        ("output".into(), Saved(computed.output.view().into_dyn(), dtype(case.element()))),
+        ("lse".into(), Saved(computed.lse.view(), Dtype::F32)),
     ];
-    tensors.extend(computed.weights.iter().map(|all| ("weights", Saved(all.view(), Dtype::F32))));
+    if let Some(weights) = &computed.weights {
+        tensors.push(("weights".into(), Saved(weights.view(), Dtype::F32)));
+    }
+    for (input, gradient) in computed.gradients.iter() {
+        tensors
+            .push((gradient_name(input), Saved(gradient.view(), dtype(element_of(case, input)))));
+    }
     safetensors::serialize(tensors, None)
         .map_err(|error| Failure::Input(format!("cannot save the results: {error}")))
 }
@@ -33,6 +36,14 @@ pub(super) fn shaders(folder: &Path, shaders: &[(String, String)]) -> Result<()>
     shaders.iter().try_for_each(|(name, source)| {
         Destination::check(&folder.join(format!("{name}.wgsl")))?.write(source.as_bytes())
     })
+}
+
+fn dtype(element: Element) -> Dtype {
+    match element {
+        Element::F16 => Dtype::F16,
+        Element::BF16 => Dtype::BF16,
+        _ => Dtype::F32,
+    }
 }
 
 /// An array, and the float type to save it in.

@@ -1,13 +1,15 @@
 //! Problems whose inputs another program can make too.
 
 use serde::Serialize;
-use wgpu_attention::ndarray::{Array, Array4, Dimension, IntoDimension};
+use wgpu_attention::ndarray::{Array, Dimension, IntoDimension};
 use wgpu_attention::{
     Arrays, Attention, Coverage, Element, Engine, Error, HostTensor, Input, Pattern, Position,
-    Tensors, reference,
+    Tensors,
 };
 
 use crate::failure::Result;
+use crate::passes::{Given, operations};
+use crate::spot_check::SpotCheck;
 
 const BIGBIRD_BLOCK: usize = 64;
 
@@ -60,6 +62,7 @@ pub(crate) struct Inputs {
     element: Element,
     arrays: Arrays<'static>,
     tensors: Tensors,
+    has_backward: bool,
 }
 
 impl Inputs {
@@ -70,7 +73,18 @@ impl Inputs {
         let [k, v] = [2, 3].map(|seed| noise([batch, key_heads, keys, head_size], seed));
         let [q, k, v] = [q, k, v].map(|values| HostTensor::from(values).cast(element));
         let arrays = Arrays::new(q, k, v);
-        Ok(Self { sizes, element, tensors: engine.upload_all(&arrays)?, arrays })
+        Ok(Self {
+            sizes,
+            element,
+            tensors: engine.upload_all(&arrays)?,
+            arrays,
+            has_backward: false,
+        })
+    }
+
+    /// For problems that run the backward pass too.
+    pub(crate) fn with_backward(self, has_backward: bool) -> Self {
+        Self { has_backward, ..self }
     }
 }
 
@@ -80,17 +94,15 @@ pub(crate) struct Problem {
     pub(crate) element: Element,
     pub(super) attention: Attention,
     pub(super) tensors: Tensors,
-    /// The rows that are checked. The last is among them.
-    pub(super) rows: Vec<usize>,
-    /// The reference's output for those rows.
-    pub(crate) expected: Array4<f64>,
-    /// Two for each multiply-add of the two products, over the visible pairs.
+    pub(super) given: Option<Given<'static>>,
+    /// The last row is among those that it checks.
+    pub(crate) check: SpotCheck,
     pub(crate) operations: f64,
 }
 
 impl Problem {
     pub(crate) fn new(engine: &Engine, kind: Kind, inputs: &Inputs) -> Result<Self> {
-        let Inputs { sizes, element, .. } = *inputs;
+        let Inputs { sizes, element, has_backward, .. } = *inputs;
         let mut arrays = inputs.arrays.map(|_, array| HostTensor::from(array));
         let mut tensors = inputs.tensors.clone();
         let attention = match kind {
@@ -109,10 +121,13 @@ impl Problem {
         // Sevenths fall on different rows of a tile.
         let mut rows = [0, 2, 5, 7].map(|sevenths| (sizes.queries - 1) * sevenths / 7).to_vec();
         rows.dedup();
-        let expected = reference::attend_rows(&attention, &arrays, &rows)?.output;
+        let shape = attention.shape(&tensors)?;
+        let given = has_backward
+            .then(|| Given::new(HostTensor::from(noise(shape.output(), 5)).cast(element)));
+        let check = SpotCheck::new(&attention, &arrays, given.as_ref(), rows)?;
         let pairs = Coverage::of(&attention, &tensors)?.pairs();
-        let operations = 4.0 * pairs as f64 * sizes.head_size as f64;
-        Ok(Self { kind, sizes, element, attention, tensors, rows, expected, operations })
+        let operations = operations(&shape, pairs, has_backward);
+        Ok(Self { kind, sizes, element, attention, tensors, given, check, operations })
     }
 
     /// Of the keys and values, which decoding must read once.

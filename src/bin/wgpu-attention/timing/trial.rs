@@ -3,19 +3,18 @@
 use std::time::Duration;
 
 use pollster::block_on;
-use wgpu_attention::case::{Difference, default_tolerance};
-use wgpu_attention::ndarray::Axis;
-use wgpu_attention::{Engine, Layout, Outputs, Recording, Tensor};
+use wgpu_attention::case::Difference;
+use wgpu_attention::{Engine, Layout, Outputs, Recording};
 
 use super::{Kind, Problem, Sizes};
 use crate::failure::Result;
+use crate::passes::{Passes, Plans};
 
 pub(crate) struct Trial<'a> {
-    engine: Engine,
     problem: &'a Problem,
+    /// With results of its own, so that it cannot pass with another trial's.
+    passes: Passes,
     recording: Recording,
-    /// Its own, so that it cannot pass with another trial's result.
-    output: Tensor,
     /// The families of the kernels that run.
     pub(crate) tiles: Vec<&'static str>,
     pub(crate) fastest: Duration,
@@ -25,30 +24,25 @@ impl<'a> Trial<'a> {
     /// Compiles the problem and runs it once, since drivers finish compiling on first use.
     pub(crate) fn new(engine: &Engine, problem: &'a Problem) -> Result<Self> {
         let Sizes { batch, heads, queries, head_size, .. } = problem.sizes;
-        let output =
-            engine.allocate(Layout::new(problem.element, [batch, heads, queries, head_size]))?;
-        let outputs = Outputs::new(output.clone());
-        let plan = engine.plan(&problem.attention, &problem.tensors, &outputs)?;
-        let recording = plan.recording(&problem.tensors, &outputs)?;
+        let output = Layout::new(problem.element, [batch, heads, queries, head_size]);
+        let (inputs, given) = (&problem.tensors, problem.given.as_ref());
+        let layouts = inputs.map(|_, tensor| *tensor.layout());
+        let plans = Plans::new(engine, &problem.attention, &layouts, Outputs::new(output), given)?;
+        let passes = plans.with_tensors(engine, inputs.clone(), given)?;
+        let recording = passes.recording()?;
         block_on(engine.submit(&recording))?;
-        let (engine, tiles) = (engine.clone(), plan.tiles());
-        Ok(Self { engine, problem, recording, output, tiles, fastest: Duration::MAX })
+        let tiles = passes.plans.tiles();
+        Ok(Self { problem, passes, recording, tiles, fastest: Duration::MAX })
     }
 
     pub(crate) fn time(&mut self) -> Result<()> {
-        self.fastest = self.fastest.min(block_on(self.engine.time(&self.recording))?);
+        self.fastest = self.fastest.min(block_on(self.passes.engine.time(&self.recording))?);
         Ok(())
     }
 
     /// Of the latest run, on the problem's sampled rows.
     pub(crate) fn difference(&self) -> Result<Difference> {
-        let Problem { rows, expected, element, .. } = self.problem;
-        let found = block_on(self.engine.download(&self.output))?.select(Axis(2), rows);
-        Ok(Difference::between(
-            found.view(),
-            expected.view().into_dyn(),
-            default_tolerance(*element),
-        ))
+        Ok(self.problem.check.difference(&self.passes)?)
     }
 
     /// Bytes a second for decoding, which memory limits, and otherwise operations a second.
