@@ -43,7 +43,7 @@ mod wgpu31;
 
 pub use error::{Error, Mismatch, Result};
 pub use kernels::{Kernel, Tiling};
-pub use layer::{GlobalForm, Layer, Projection, WeightNames};
+pub use layer::{GlobalForm, GradientOf, Layer, LayerGradients, Projection, WeightNames};
 pub use ops::Coverage;
 pub use position::Position;
 pub use spec::{

@@ -3,8 +3,11 @@
 use super::product::Product;
 use super::{FEW_ROWS, Hardware};
 use crate::error::Result;
-use crate::runtime::{Grid, Pipeline, Shader};
-use crate::tensor::Layout;
+use crate::runtime::{Grid, Pipeline, Shader, Storage, product_shader};
+use crate::tensor::{Element, Layout};
+
+/// The most multiply-adds of a product that does not repay compiling large tiles.
+const SMALL_PRODUCT: usize = 1 << 22;
 
 #[derive(Clone, Debug)]
 pub(crate) struct LinearKernels {
@@ -26,7 +29,8 @@ impl LinearKernels {
         let [outer, batch, length, inner] = input.dims();
         let items = outer.saturating_mul(batch);
         let rows = items.saturating_mul(length.max(most_rows));
-        let is_tiled = rows > FEW_ROWS && !hardware.is_small(&[rows, inner, columns], 1 << 22);
+        let is_tiled =
+            rows > FEW_ROWS && !hardware.is_small(&[rows, inner, columns], SMALL_PRODUCT);
         // What is planned for a prompt then serves one token for each item.
         let few = if is_tiled { items } else { rows }.clamp(1, FEW_ROWS).next_power_of_two();
         // In software, more columns spread the cost of loading the input.
@@ -64,4 +68,17 @@ impl LinearKernels {
         let work = (block_rows.max(MEMORY_BOUND_ROWS) * block_columns) as u64 * inner as u64;
         (kernel, Grid { workgroups, work })
     }
+}
+
+/// Multiplies f32 gradients by factors of one type, both at any strides. `lengths` are the linear
+/// layer's rows, outputs and inputs.
+pub(crate) fn gradient_product(
+    hardware: &Hardware,
+    factors: Element,
+    lengths: [usize; 3],
+) -> Result<Pipeline> {
+    let product = Product::new(hardware, hardware.is_small(&lengths, SMALL_PRODUCT));
+    let columns = if hardware.is_software() { lengths[2].min(64) } else { lengths[2] };
+    let shader = product_shader(Storage::FLOATS, Storage::scalars(factors));
+    hardware.pipeline(product.define(shader, columns))
 }

@@ -21,7 +21,7 @@ pub(crate) use choice::{Pin, Workload, candidates, choose};
 pub(crate) use form::Form;
 pub(crate) use hardware::Hardware;
 pub use hardware::{Kernel, Tiling};
-pub(crate) use linear::LinearKernels;
+pub(crate) use linear::{LinearKernels, gradient_product};
 pub(crate) use product::MOST_INNER;
 pub(crate) use staged::check as check_staged;
 

@@ -17,6 +17,7 @@ pub(crate) struct Operands<T> {
     pub(crate) weights: Option<T>,
     pub(crate) extras: Vec<(Input, T)>,
     pub(crate) padded_lengths: Option<Vec<usize>>,
+    pub(crate) dropout_seed: Option<u64>,
 }
 
 #[derive(Debug)]
@@ -37,6 +38,7 @@ impl<T> LayerCall<'_, T> {
             weights: None,
             extras: Vec::new(),
             padded_lengths: None,
+            dropout_seed: None,
         };
         Self { operands, cache: CacheUse::None }
     }
@@ -56,6 +58,7 @@ impl<T> Operands<T> {
             weights: self.weights.as_ref().map(&convert),
             extras: self.extras.iter().map(|(input, tensor)| (*input, convert(tensor))).collect(),
             padded_lengths: self.padded_lengths.clone(),
+            dropout_seed: self.dropout_seed,
         }
     }
 }

@@ -48,7 +48,7 @@ pub enum GlobalForm {
 }
 
 /// One of a layer's linear maps.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub enum Projection {
     /// From the input to the queries.
@@ -167,7 +167,8 @@ impl Layer {
         Self { attention: self.attention.softcap(cap), ..self }
     }
 
-    /// Drops weights, as [`Attention::dropout`] does. Each call brings its seed.
+    /// Drops weights, as [`Attention::dropout`] does. Each call brings its seed, through
+    /// `LayerCall::dropout_seed`.
     pub fn dropout(self, rate: f32) -> Self {
         Self { attention: self.attention.dropout(rate), ..self }
     }

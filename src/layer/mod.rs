@@ -1,14 +1,18 @@
 //! Layers: attention between projections, made of the operations.
 
+mod backward;
 mod call;
 mod description;
+mod gradients;
 mod names;
 mod plan;
 mod projections;
 mod weights;
 
+pub(crate) use backward::LayerBackwardPlan;
 pub(crate) use call::{CacheUse, LayerCall};
 pub use description::{GlobalForm, Layer, Projection};
+pub use gradients::{GradientOf, LayerGradients};
 pub use names::WeightNames;
 pub(crate) use plan::LayerPlan;
 pub(crate) use weights::LayerWeights;

@@ -27,7 +27,7 @@ impl LayerPlan {
         layer.check()?;
         let weights = weights.checked(layer)?;
         // Planning looks only at layouts, so these need no memory.
-        let unbound = |layout: Layout| View::scratch(Scratch::WORK, layout);
+        let unbound = |layout: Layout| View::scratch(Scratch::UNBOUND, layout);
         let mut operands = call.operands.map(|tensor| unbound(*tensor.as_ref()));
         if let (CacheUse::Read(cache), None) = (&call.cache, &operands.memory) {
             let input = operands.input.layout();
@@ -93,12 +93,7 @@ impl LayerPlan {
             CacheUse::Read(_) => Commands::new(&projections.runtime),
             CacheUse::Append(cache, counts) => projections.append(source, cache, *counts)?,
         };
-        let [uncached, queries] = [source, input].map(|tokens| tokens.layout().dims()[2] as u64);
-        let positions: Vec<_> = match (projections.layer.attention.query_offset, cache.get()) {
-            (Some(offset), _) => vec![offset],
-            (None, Some(cache)) => Projections::last_positions(&cache.lengths, queries),
-            (None, None) => Projections::last_positions(&[uncached], queries),
-        };
+        let positions = projections.query_positions(operands, cache.get());
         let (inputs, outputs) = projections.attention_operands(operands, cache.get())?;
         Ok(keys
             .then(projections.queries(input, &positions)?)
@@ -123,7 +118,11 @@ impl LayerPlan {
     }
 }
 
-fn check_shapes(layer: &Layer, operands: &Operands<View>, cache: Option<&KvCache>) -> Result<()> {
+pub(super) fn check_shapes(
+    layer: &Layer,
+    operands: &Operands<View>,
+    cache: Option<&KvCache>,
+) -> Result<()> {
     check_queries(layer, operands, cache)?;
     let (name, source) = operands.source();
     if operands.memory.is_none() && layer.memory_width != layer.width {

@@ -8,11 +8,11 @@ use crate::kernels::Tiling;
 use crate::ops::{Context, KvCache, Linear, LinearWeights, Rotation};
 use crate::runtime::{Commands, Runtime, Scratch, View};
 use crate::spec::{Input, Inputs, Outputs};
-use crate::tensor::{Element, Layout};
+use crate::tensor::{Element, Layout, Window};
 
 #[derive(Debug)]
 pub(crate) struct Projections {
-    pub(super) runtime: Runtime,
+    pub(crate) runtime: Runtime,
     pub(super) layer: Layer,
     /// That of the heads.
     element: Element,
@@ -78,10 +78,26 @@ impl Projections {
         if let Some(lengths) = &operands.padded_lengths {
             inputs = inputs.padded_lengths(lengths.iter().copied());
         }
+        inputs.dropout_seed = operands.dropout_seed;
         let inputs =
             operands.extras.iter().fold(inputs, |all, (role, extra)| all.with(*role, extra));
         let weights = operands.weights.clone();
         Ok((inputs, Outputs { weights, ..Outputs::new(self.heads(Output, input)?) }))
+    }
+
+    /// Where the first query of each item stands, or that of all items.
+    pub(super) fn query_positions(
+        &self,
+        operands: &Operands<View>,
+        cache: Option<&KvCache>,
+    ) -> Vec<i64> {
+        let [uncached, queries] =
+            [operands.source().1, &operands.input].map(|tokens| tokens.layout().dims()[2] as u64);
+        match (self.layer.attention.query_offset, cache) {
+            (Some(offset), _) => vec![offset],
+            (None, Some(cache)) => Self::last_positions(&cache.lengths, queries),
+            (None, None) => Self::last_positions(&[uncached], queries),
+        }
     }
 
     /// `positions` are those of the first row of each item, or of all items.
@@ -169,28 +185,33 @@ impl Projections {
         projected: &View,
         positions: &[i64],
     ) -> Result<Commands> {
-        let [_, batch, rows, _] = tokens.layout().dims();
-        let ranges_of =
-            |item| self.layer.global_rows(item, positions[item % positions.len()], rows);
-        let ranges: Vec<_> = (0..batch).map(ranges_of).collect();
-        let (mut commands, mut first_item) = (Commands::new(&self.runtime), 0);
-        for alike in ranges.chunk_by(Vec::eq) {
-            let items = first_item..first_item + alike.len();
-            first_item = items.end;
-            for range in &alike[0] {
-                let [read, written] = [tokens, projected].map(|tensor| {
-                    let window = [None, Some(items.clone()), Some(range.clone()), None];
-                    tensor.window(window)
-                });
-                commands =
-                    commands.then(self.linears[projection as usize].commands(&read, &written)?);
-            }
+        let mut commands = Commands::new(&self.runtime);
+        for rows in self.global_windows(tokens, positions) {
+            let [read, written] = [tokens, projected].map(|tensor| tensor.window(rows.clone()));
+            commands.append(self.linears[projection as usize].commands(&read, &written)?);
         }
         Ok(commands)
     }
 
+    /// The parts of `tokens` that are global. Neighbouring items with the same ones share a part.
+    pub(super) fn global_windows(&self, tokens: &View, positions: &[i64]) -> Vec<Window> {
+        let [_, batch, rows, _] = tokens.layout().dims();
+        let ranges_of =
+            |item| self.layer.global_rows(item, positions[item % positions.len()], rows);
+        let ranges: Vec<_> = (0..batch).map(ranges_of).collect();
+        let (mut windows, mut first_item) = (Vec::new(), 0);
+        for alike in ranges.chunk_by(Vec::eq) {
+            let items = first_item..first_item + alike.len();
+            first_item = items.end;
+            for range in &alike[0] {
+                windows.push([None, Some(items.clone()), Some(range.clone()), None]);
+            }
+        }
+        windows
+    }
+
     /// `[B, L, heads × size]` for these tokens: what a projection writes, or what the output's reads.
-    fn joined(&self, projection: Projection, tokens: &View) -> Result<View> {
+    pub(super) fn joined(&self, projection: Projection, tokens: &View) -> Result<View> {
         let ([_, batch, rows, _], (heads, size)) =
             (tokens.layout().dims(), self.layer.heads_of(projection));
         let layout = Layout::new(self.element, [batch, rows, heads * size]);

@@ -21,6 +21,20 @@ impl Rotation {
         input: &Layout,
         output: &Layout,
     ) -> Result<Self> {
+        Self::compile(context, rotary, [input, output], |turns| turns)
+    }
+
+    /// Turns heads back, which is also what a rotation does to their gradients.
+    pub(crate) fn inverse(context: &Context, rotary: &Rotary, heads: &Layout) -> Result<Self> {
+        Self::compile(context, rotary, [heads; 2], u64::wrapping_neg)
+    }
+
+    fn compile(
+        context: &Context,
+        rotary: &Rotary,
+        [input, output]: [&Layout; 2],
+        direct: fn(u64) -> u64,
+    ) -> Result<Self> {
         let head_size = input.dims()[3];
         if head_size > MAX_HEAD_SIZE {
             let expected = format!("a head size of at most {MAX_HEAD_SIZE}");
@@ -30,8 +44,9 @@ impl Rotation {
         let mut turns = rotary.column_turns(head_size)?;
         let rotated = turns.len();
         turns.resize(head_size.next_multiple_of(4), 0);
-        let words =
-            |quad: &[u64; 4]| [0, 32].map(|shift| quad.map(|turns| (turns >> shift) as u32));
+        let words = |quad: &[u64; 4]| {
+            [0, 32].map(|shift| quad.map(|turns| (direct(turns) >> shift) as u32))
+        };
         let table: Vec<_> = turns.as_chunks().0.iter().map(words).collect();
         let table = bytemuck::cast_slice(&table);
         let table = context.runtime.filled_buffer("rotary frequencies", Usage::Storage, table)?;

@@ -80,7 +80,7 @@ impl Storage {
     }
 
     /// Checks that a shader that was planned for this storage can reach a tensor.
-    pub(super) fn check(self, name: &str, layout: &Layout) -> Result<()> {
+    pub(crate) fn check(self, name: &str, layout: &Layout) -> Result<()> {
         if self.element != layout.element() {
             let expected = format!("{}, as planned", self.element);
             return Err(Error::element(name, expected, layout.element()));

@@ -14,7 +14,7 @@ use crate::drawn::calls;
 use crate::properties::check;
 use crate::support::{ENGINE, assert_close, noise, seeded, tolerance};
 
-static AUTO: LazyLock<Engine> = LazyLock::new(|| {
+pub(crate) static AUTO: LazyLock<Engine> = LazyLock::new(|| {
     #[expect(unsafe_code, reason = "wgpu has no other way to enable cooperative matrices")]
     // SAFETY: only the crate's own shaders use them.
     let consent = unsafe { wgpu::ExperimentalFeatures::enabled() };

@@ -93,12 +93,10 @@ impl LayerPlan {
 
     fn record_then<R>(
         &self,
-        LayerCall { call }: LayerCall<'_, Tensor>,
+        call: LayerCall<'_, Tensor>,
         finish: impl FnOnce(Recording) -> Result<R>,
     ) -> Result<R> {
-        let call =
-            layer::LayerCall { operands: call.operands.map(Tensor::view), cache: call.cache };
-        self.plan.record_then(call, |commands| {
+        self.plan.record_then(call.into_views(), |commands| {
             finish(Recording::new(&self.attention.compiled.runtime, commands))
         })
     }

@@ -1,8 +1,9 @@
 //! The tensors of one call of a layer.
 
-use super::KvCache;
+use super::{KvCache, Tensor};
 use crate::layer;
 use crate::layer::CacheUse;
+use crate::runtime::View;
 use crate::spec::Input;
 
 /// What one call of a layer reads and writes. `T` is `Tensor`, or `Layout` for planning.
@@ -67,6 +68,13 @@ impl<'a, T: Clone> LayerCall<'a, T> {
         self
     }
 
+    /// Chooses which weights [dropout](crate::Layer::dropout) drops. Give each layer and training
+    /// step a seed of its own, and give a backward pass the seed of its forward pass.
+    pub fn dropout_seed(mut self, seed: u64) -> Self {
+        self.call.operands.dropout_seed = Some(seed);
+        self
+    }
+
     /// Also writes the attention weights, f32 `[B, H, L, Lk]`, which takes the staged kernel.
     pub fn with_weights(mut self, weights: &T) -> Self {
         self.call.operands.weights = Some(weights.clone());
@@ -75,5 +83,11 @@ impl<'a, T: Clone> LayerCall<'a, T> {
 
     fn using(self, cache: CacheUse<'a>) -> Self {
         Self { call: layer::LayerCall { cache, ..self.call } }
+    }
+}
+
+impl<'a> LayerCall<'a, Tensor> {
+    pub(super) fn into_views(self) -> layer::LayerCall<'a, View> {
+        layer::LayerCall { operands: self.call.operands.map(Tensor::view), cache: self.call.cache }
     }
 }

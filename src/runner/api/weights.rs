@@ -46,6 +46,17 @@ impl LinearWeights {
             .map(|views| Self { views })
     }
 
+    /// The weight, `[outputs, inputs]`. Plans read its buffer each time they run, so an optimiser
+    /// can update it in place. The parts of a packed projection are views of one buffer.
+    pub fn weight(&self) -> Tensor {
+        Tensor::of(self.views.weight.clone())
+    }
+
+    /// The bias, `[outputs]`, if there is one.
+    pub fn bias(&self) -> Option<Tensor> {
+        self.views.bias.clone().map(Tensor::of)
+    }
+
     /// A view of the weights of some outputs, such as the keys' within a packed projection.
     pub fn outputs(&self, range: Range<usize>) -> Result<Self> {
         self.views.outputs(range).map(|views| Self { views })

@@ -44,9 +44,19 @@ impl HostRotary {
     /// Row `r` of item `b` stands at `first_position(b) + r`.
     pub(super) fn rotate(
         &self,
-        mut heads: Array4<f32>,
+        heads: Array4<f32>,
         first_position: impl Fn(usize) -> i64,
     ) -> Array4<f32> {
+        let position = |item, row| first_position(item) + row as i64;
+        self.turn(heads.mapv(f64::from), position).mapv(|value| value as f32)
+    }
+
+    /// By the position of each item and row.
+    pub(super) fn turn(
+        &self,
+        mut heads: Array4<f64>,
+        position: impl Fn(usize, usize) -> i64,
+    ) -> Array4<f64> {
         let (items, head_count, rows, _) = heads.dim();
         for (item, head, row) in ndarray::indices((items, head_count, rows)) {
             let mut vector = heads.slice_mut(s![item, head, row, ..]);
@@ -55,10 +65,10 @@ impl HostRotary {
                     true => (2 * pair, 2 * pair + 1),
                     false => (pair, pair + self.size / 2),
                 };
-                let (sin, cos) = ((first_position(item) + row as i64) as f64 * frequency).sin_cos();
-                let (x, y) = (f64::from(vector[first]), f64::from(vector[second]));
-                vector[first] = (x * cos - y * sin) as f32;
-                vector[second] = (x * sin + y * cos) as f32;
+                let (sin, cos) = (position(item, row) as f64 * frequency).sin_cos();
+                let (x, y) = (vector[first], vector[second]);
+                vector[first] = x * cos - y * sin;
+                vector[second] = x * sin + y * cos;
             }
         }
         heads
@@ -83,12 +93,12 @@ pub(super) struct HostLayer {
     pub(super) element: Element,
 }
 
-const QUERY: usize = 0;
-const KEY: usize = 1;
-const VALUE: usize = 2;
-const OUTPUT: usize = 3;
+pub(super) const QUERY: usize = 0;
+pub(super) const KEY: usize = 1;
+pub(super) const VALUE: usize = 2;
+pub(super) const OUTPUT: usize = 3;
 /// From a projection to its global counterpart.
-const GLOBAL: usize = 4;
+pub(super) const GLOBAL: usize = 4;
 
 impl HostLayer {
     /// Four heads of 8 on two key heads, between tokens of 24.
@@ -140,7 +150,20 @@ impl HostLayer {
         memory: &Array3<f32>,
         tables: &[(Input, HostTensor<'static>)],
     ) -> Array3<f32> {
-        let ((batch, rows, width), keys) = (input.dim(), memory.dim().1);
+        let arrays = self.arrays(input, memory, tables);
+        let attended = reference::attend(&self.attention, &arrays).unwrap().output;
+        let joined = attended.permuted_axes([0, 2, 1, 3]).mapv(|value| value as f32);
+        self.project(OUTPUT, joined.view().into_dyn()).to_shape(input.dim()).unwrap().into_owned()
+    }
+
+    /// The inputs of attention.
+    pub(super) fn arrays(
+        &self,
+        input: &Array3<f32>,
+        memory: &Array3<f32>,
+        tables: &[(Input, HostTensor<'static>)],
+    ) -> Arrays<'static> {
+        let keys = memory.dim().1;
         let sources = [(QUERY, input), (KEY, memory), (VALUE, memory)];
         let [q, k, v] = sources.map(|(role, tokens)| self.heads(role, tokens, keys));
         let mut arrays = Arrays::new(q, k, v);
@@ -150,13 +173,7 @@ impl HostLayer {
                 arrays = arrays.with(input, self.heads(GLOBAL + role, tokens, keys));
             }
         }
-        let arrays = tables.iter().fold(arrays, |all, (input, table)| all.with(*input, table));
-        let attended = reference::attend(&self.attention, &arrays).unwrap().output;
-        let joined = attended.permuted_axes([0, 2, 1, 3]).mapv(|value| value as f32);
-        self.project(OUTPUT, joined.view().into_dyn())
-            .to_shape((batch, rows, width))
-            .unwrap()
-            .into_owned()
+        tables.iter().fold(arrays, |all, (input, table)| all.with(*input, table.clone()))
     }
 
     /// The heads of tokens that stand at the last of `keys` positions.
@@ -186,7 +203,7 @@ impl HostLayer {
         linear(tokens, weight.view(), Some(&bias)).mapv(|value| value as f32)
     }
 
-    fn parameters(&self, projection: usize) -> (Array2<f32>, Array1<f32>) {
+    pub(super) fn parameters(&self, projection: usize) -> (Array2<f32>, Array1<f32>) {
         let Self { widths, heads, sizes, .. } = *self;
         let [outputs, inputs] = match projection % GLOBAL {
             QUERY => [heads.0 * sizes.0, widths.0],

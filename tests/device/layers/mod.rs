@@ -4,6 +4,7 @@ mod bad_input;
 mod cache;
 mod checkpoints;
 mod decoding;
+mod gradients;
 mod halves;
 mod host;
 mod linear;

@@ -18,9 +18,9 @@ const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/vectors/layers"
 const NAMES: [&str; 6] =
     ["bigbird_tokens", "cross", "full", "llama", "longformer", "longformer_leading"];
 
-struct Vector {
-    name: &'static str,
-    bytes: Vec<u8>,
+pub(super) struct Vector {
+    pub(super) name: &'static str,
+    pub(super) bytes: Vec<u8>,
 }
 
 impl Vector {
@@ -30,7 +30,7 @@ impl Vector {
         Some(Array::from_shape_vec(view.shape(), values).unwrap().into_dimensionality().unwrap())
     }
 
-    fn floats(&self, name: &str) -> Option<Array<f32, IxDyn>> {
+    pub(super) fn floats(&self, name: &str) -> Option<Array<f32, IxDyn>> {
         self.array(name, |bytes| f32::from_le_bytes(bytes.try_into().unwrap()))
     }
 
@@ -38,7 +38,7 @@ impl Vector {
         self.array(name, |bytes| bytes[0] != 0).unwrap()
     }
 
-    fn describe(&self, width: usize) -> (Layer, WeightNames) {
+    pub(super) fn describe(&self, width: usize) -> (Layer, WeightNames) {
         let (_, header) = SafeTensors::read_metadata(&self.bytes).unwrap();
         let settings = &header.metadata().as_ref().unwrap()["settings"];
         let settings: Value = serde_json::from_str(settings).unwrap();

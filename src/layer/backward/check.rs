@@ -1,0 +1,104 @@
+//! The checks of a layer's backward pass.
+
+use super::LayerBackwardPlan;
+use crate::error::{Error, Result};
+use crate::layer::call::Operands;
+use crate::layer::plan::check_shapes;
+use crate::layer::{CacheUse, GradientOf, Layer, LayerGradients, Projection};
+use crate::ops::{Accumulator, LinearWeights};
+use crate::runtime::{Runtime, View, check_buffers, check_in_place};
+use crate::spec::GRAD_OUTPUT;
+use crate::tensor::check_floats;
+
+pub(super) fn call(layer: &Layer, operands: &Operands<View>, cache: &CacheUse<'_>) -> Result<()> {
+    if cache.get().is_some() {
+        let expected = "none in a backward pass, which cannot reach the tokens that filled it";
+        return Err(Error::presence("the cache", expected, "one"));
+    }
+    check_shapes(layer, operands, None)
+}
+
+/// Each gradient must be that of a tensor that is there, in its shape.
+pub(super) fn gradients(
+    runtime: &Runtime,
+    weights: &[&LinearWeights],
+    operands: &Operands<View>,
+    gradients: &LayerGradients<View>,
+) -> Result<()> {
+    check_floats(GRAD_OUTPUT, gradients.output.layout(), operands.input.layout().shape())?;
+    for (&of, (gradient, _)) in &gradients.wanted {
+        let own = tensor(of, weights, operands)?;
+        check_floats(of.name(), gradient.layout(), own.layout().shape())?;
+        let sums = Accumulator::layout(gradient.layout())?;
+        runtime.check_buffer_size(of.name(), sums.buffer_size())?;
+    }
+    Ok(())
+}
+
+fn tensor<'a>(
+    of: GradientOf,
+    weights: &[&'a LinearWeights],
+    operands: &'a Operands<View>,
+) -> Result<&'a View> {
+    let absent = |expected: String| Error::presence(of.name(), expected, "none");
+    let weights_of = |projection: Projection| {
+        let own = weights.get(projection as usize).copied();
+        own.ok_or_else(|| absent(format!("{projection} in the layer")))
+    };
+    match of {
+        GradientOf::Input => Ok(&operands.input),
+        GradientOf::Memory => {
+            operands.memory.as_ref().ok_or_else(|| absent("a memory in the call".into()))
+        }
+        GradientOf::Weight(projection) => Ok(&weights_of(projection)?.weight),
+        GradientOf::Bias(projection) => {
+            let bias = weights_of(projection)?.bias.as_ref();
+            bias.ok_or_else(|| absent(format!("a bias in {projection}'s weights")))
+        }
+        GradientOf::Extra(input) if input.is_mask() => {
+            Err(Error::presence(of.name(), "none, since a mask has no gradient", "one"))
+        }
+        GradientOf::Extra(input) => {
+            let extra = operands.extras.iter().rfind(|(role, _)| *role == input);
+            let absent = || absent(format!("the input {input}, from LayerCall::with"));
+            extra.map(|(_, tensor)| tensor).ok_or_else(absent)
+        }
+    }
+}
+
+/// Each operation checks its own tensors against its plan. This finds what none of them can.
+pub(super) fn as_planned(
+    plan: &LayerBackwardPlan,
+    operands: &Operands<View>,
+    gradients: &LayerGradients<View>,
+) -> Result<()> {
+    let all = plan.wanted.iter().chain(gradients.wanted.keys());
+    let presences = all.map(|&of| (of.name(), plan.wanted.contains(&of), gradients.wants(of)));
+    let memory = ("memory", plan.has_memory, operands.memory.is_some());
+    presences.chain([memory]).try_for_each(|presence| match presence {
+        (name, true, false) => Err(Error::presence(name, "this tensor, as planned", "none")),
+        (name, false, true) => Err(Error::presence(name, "no such tensor, as planned", "one")),
+        _ => Ok(()),
+    })
+}
+
+pub(super) fn buffers(
+    weights: &[&LinearWeights],
+    operands: &Operands<View>,
+    gradients: &LayerGradients<View>,
+) -> Result<()> {
+    let mut read = vec![("input", &operands.input), operands.source()];
+    let output = &operands.output;
+    for (name, tokens) in &read {
+        if output.shares_buffer(tokens) && output.layout().may_overlap(tokens.layout()) {
+            let expected = format!("no overlap with {name}, which a backward pass needs intact");
+            return Err(Error::buffer("output", expected, format!("{:?}", output.layout())));
+        }
+    }
+    read.extend(operands.extras.iter().map(|(input, tensor)| (input.name(), tensor)));
+    read.extend(weights.iter().flat_map(|weights| weights.named()));
+    let written = gradients.wanted.iter().map(|(of, (gradient, _))| (of.name(), gradient));
+    let written: Vec<_> = written.collect();
+    check_buffers(&read, &written)?;
+    check_in_place(&[(GRAD_OUTPUT, &gradients.output)], &written)
+}

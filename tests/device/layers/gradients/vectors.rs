@@ -1,0 +1,81 @@
+//! Layers' gradients are those of PyTorch's autograd.
+
+use std::collections::BTreeSet;
+use std::fs;
+
+use safetensors::SafeTensors;
+use wgpu_attention::Element::F32;
+use wgpu_attention::{
+    Checkpoint, Engine, GradientOf, LayerCall, LayerGradients, LayerWeights, Tiling,
+};
+
+use super::PROJECTIONS;
+use crate::layers::vectors::Vector;
+use crate::layers::{download, poisoned, run};
+use crate::support::{CRAMPED, ENGINE, PORTABLE, assert_close, tolerance};
+
+const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/vectors/layer_gradients");
+const NAMES: [&str; 3] = ["full", "llama", "longformer_leading"];
+const TEXTBOOK: [&str; 7] = ["W_Q", "W_K", "W_V", "W_O", "W_Q_global", "W_K_global", "W_V_global"];
+const LLAMA: [&str; 4] = ["q_proj", "k_proj", "v_proj", "o_proj"];
+
+/// What a tensor of a file is to the layer.
+fn role(name: &str) -> GradientOf {
+    let Some((module, parameter)) = name.split_once('.') else { return GradientOf::Input };
+    let mut modules =
+        TEXTBOOK.into_iter().zip(PROJECTIONS).chain(LLAMA.into_iter().zip(PROJECTIONS));
+    let (_, projection) = modules.find(|(known, _)| *known == module).unwrap();
+    if parameter == "bias" { GradientOf::Bias(projection) } else { GradientOf::Weight(projection) }
+}
+
+fn check(engine: &Engine, vector: &Vector) {
+    let [input, given] =
+        ["x", "grad_output"].map(|name| engine.upload(vector.floats(name).unwrap()).unwrap());
+    let (layer, names) = vector.describe(input.layout().shape()[2]);
+    let checkpoint = Checkpoint::new(&vector.bytes).unwrap();
+    let weights = LayerWeights::load(engine, &layer, &checkpoint, &names).unwrap();
+    let (mut gradients, mut results) = (LayerGradients::new(&given), Vec::new());
+    for name in SafeTensors::deserialize(&vector.bytes).unwrap().names() {
+        let Some(own) = name.strip_prefix("expected_grad_") else { continue };
+        let expected = vector.floats(name).unwrap();
+        let gradient = poisoned(engine, F32, expected.shape());
+        gradients = gradients.with(role(own), &gradient);
+        results.push((format!("{own} of {}", vector.name), gradient, expected));
+    }
+    let call = LayerCall::new(&input, &poisoned(engine, F32, input.layout().shape()));
+    let plan = engine.plan_layer_backward(&layer, &weights, &call, &gradients).unwrap();
+    run(engine, plan.recording(call, &gradients));
+    assert!(results.len() >= 5);
+    for (what, gradient, expected) in results {
+        assert_close(&what, &download(engine, &gradient), &expected, 2.0 * tolerance(F32));
+    }
+}
+
+fn check_all(engine: &Engine) {
+    for name in NAMES {
+        let bytes = fs::read(format!("{FOLDER}/{name}.safetensors")).unwrap();
+        check(engine, &Vector { name, bytes });
+    }
+}
+
+#[test]
+fn every_file_is_listed() {
+    let files = fs::read_dir(FOLDER).unwrap().map(|entry| entry.unwrap().file_name());
+    let listed = NAMES.map(|name| format!("{name}.safetensors").into());
+    assert_eq!(files.collect::<BTreeSet<_>>(), listed.into());
+}
+
+#[test]
+fn in_the_cpu_tiling() {
+    check_all(&ENGINE.with_tiling(Tiling::Cpu));
+}
+
+#[test]
+fn in_the_gpu_tiling() {
+    check_all(&PORTABLE.with_tiling(Tiling::Gpu));
+}
+
+#[test]
+fn split_by_lowered_limits_and_in_slices() {
+    check_all(&CRAMPED.with_slice_budget(1 << 18));
+}
