@@ -9,6 +9,9 @@ struct Positions;
 #[doc = include_str!("../docs/layers.md")]
 struct Layers;
 
+#[doc = include_str!("../docs/training.md")]
+struct Training;
+
 #[doc = include_str!("../docs/application.md")]
 struct Application;
 
