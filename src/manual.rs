@@ -6,6 +6,9 @@ struct Patterns;
 #[doc = include_str!("../docs/positions.md")]
 struct Positions;
 
+#[doc = include_str!("../docs/custom.md")]
+struct Custom;
+
 #[doc = include_str!("../docs/layers.md")]
 struct Layers;
 
