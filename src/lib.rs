@@ -47,7 +47,7 @@ pub use layer::{GlobalForm, GradientOf, Layer, LayerGradients, Projection, Weigh
 pub use ops::Coverage;
 pub use position::Position;
 pub use spec::{
-    Arrays, Attended, Attention, CacheShape, Gradients, Input, Inputs, Inspection, Layouts,
+    Arrays, Attended, Attention, CacheShape, Custom, Gradients, Input, Inputs, Inspection, Layouts,
     MAX_HEAD_SIZE, MAX_LENGTH, OutputGradients, Outputs, Pattern, Rotary, Shape,
 };
 pub use survey::{Profile, Verdict};

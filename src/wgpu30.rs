@@ -2,6 +2,7 @@
 //!
 //! Descriptions, layouts and errors are the ones at the crate's root.
 
+use naga_30 as naga;
 pub use wgpu_30 as wgpu;
 
 #[cfg_attr(

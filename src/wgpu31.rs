@@ -3,6 +3,7 @@
 #[path = "runner/mod.rs"]
 mod runner;
 
+use ::naga;
 pub use runner::*;
 pub use wgpu;
 

@@ -1,4 +1,4 @@
-//! Every vector in `models/`, `edges/`, `faults/` and `gradients/`, on every kernel.
+//! Every vector in `models/`, `edges/`, `faults/`, `schemes/`, `custom/` and `gradients/`, on every kernel.
 //!
 //! `WGPU_ATTENTION_CASES=t5,half` keeps the files whose names start with one of those prefixes.
 
@@ -9,11 +9,13 @@ use wgpu_attention::case::{Case, Difference};
 use wgpu_attention::ndarray::{Array3, ArrayD, Zip};
 use wgpu_attention::{Engine, Gradients, Kernel, Result, Tiling, reference};
 
-const FORWARD: &[&str] = &["models", "edges", "faults"];
+const FORWARD: &[&str] = &["models", "edges", "faults", "schemes"];
+/// The reference cannot run their WGSL.
+const CUSTOM: &[&str] = &["custom"];
 const BACKWARD: &[&str] = &["gradients"];
 
 fn chosen_cases(folders: &[&str]) -> Vec<(String, Case)> {
-    let mut paths: Vec<_> = [FORWARD, BACKWARD]
+    let mut paths: Vec<_> = [FORWARD, CUSTOM, BACKWARD]
         .concat()
         .iter()
         .flat_map(|folder| files::vectors().join(folder).read_dir().unwrap())
@@ -33,13 +35,24 @@ fn chosen_cases(folders: &[&str]) -> Vec<(String, Case)> {
     paths.into_iter().map(|(name, path)| (name, read(path))).collect()
 }
 
+/// For the reference. It must refuse the others.
+fn without_wgsl(folders: &[&str]) -> Vec<(String, Case)> {
+    let (custom, others): (Vec<_>, _) =
+        chosen_cases(folders).into_iter().partition(|(name, _)| name.starts_with("custom_"));
+    for (_, case) in custom {
+        let error = reference::attend(case.attention(), case.arrays()).unwrap_err();
+        assert!(error.to_string().contains("the reference cannot run WGSL"), "{error}");
+    }
+    others
+}
+
 /// Runs all the cases before it fails, so that one run shows every fault.
 fn check_all(
-    folders: &[&str],
+    cases: Vec<(String, Case)>,
     differences: impl Fn(&Case) -> Result<Vec<(&'static str, Difference)>>,
 ) {
     let mut failures = Vec::new();
-    for (name, case) in chosen_cases(folders) {
+    for (name, case) in cases {
         match differences(&case) {
             Ok(differences) => failures.extend(
                 differences
@@ -55,7 +68,7 @@ fn check_all(
 
 /// The files hold only the output, so the reference speaks for `lse` and the weights.
 fn check_engine(engine: &Engine, with_weights: bool) {
-    check_all(FORWARD, |case| {
+    check_all(chosen_cases(FORWARD), |case| {
         let (attention, arrays) = (case.attention(), case.arrays());
         let found = if with_weights {
             block_on(engine.attend_with_weights(attention, arrays))?
@@ -74,6 +87,10 @@ fn check_engine(engine: &Engine, with_weights: bool) {
         }
         Ok(differences)
     });
+    check_all(chosen_cases(CUSTOM), |case| {
+        let output = engine.attend_blocking(case.attention(), case.arrays())?.output;
+        Ok(vec![("output", case.difference(output.view()).unwrap())])
+    });
 }
 
 /// Any value at or below -1e30 stands for an empty row, and must not widen the tolerance.
@@ -88,8 +105,11 @@ fn lse_difference(found: &Array3<f32>, expected: &Array3<f64>, tolerance: f64) -
 }
 
 /// The files expect every gradient that their inputs have.
-fn check_gradients<F: Copy + Into<f64>>(compute: impl Fn(&Case) -> Result<Gradients<ArrayD<F>>>) {
-    check_all(BACKWARD, |case| {
+fn check_gradients<F: Copy + Into<f64>>(
+    cases: Vec<(String, Case)>,
+    compute: impl Fn(&Case) -> Result<Gradients<ArrayD<F>>>,
+) {
+    check_all(cases, |case| {
         let found = compute(case)?;
         let differences = case.arrays().differentiable().into_iter().map(|input| {
             let difference = case.gradient_difference(input, found.get(input).unwrap().view());
@@ -100,7 +120,7 @@ fn check_gradients<F: Copy + Into<f64>>(compute: impl Fn(&Case) -> Result<Gradie
 }
 
 fn check_engine_gradients(engine: &Engine) {
-    check_gradients(|case| {
+    check_gradients(chosen_cases(BACKWARD), |case| {
         let (arrays, given) = (case.arrays(), case.output_gradients().unwrap());
         engine.gradients_blocking(case.attention(), arrays, given, &arrays.differentiable())
     });
@@ -135,7 +155,7 @@ fn staged_kernel_matches() {
 
 #[test]
 fn reference_matches() {
-    check_all(&[FORWARD, BACKWARD].concat(), |case| {
+    check_all(without_wgsl(&[FORWARD, BACKWARD].concat()), |case| {
         let attended = reference::attend(case.attention(), case.arrays())?;
         Ok(vec![("output", case.difference(attended.output.view()).unwrap())])
     });
@@ -143,7 +163,7 @@ fn reference_matches() {
 
 #[test]
 fn reference_gradients_match() {
-    check_gradients(|case| {
+    check_gradients(without_wgsl(BACKWARD), |case| {
         let (arrays, given) = (case.arrays(), case.output_gradients().unwrap());
         reference::gradients(case.attention(), arrays, given, &arrays.differentiable())
     });

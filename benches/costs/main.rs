@@ -10,7 +10,7 @@ mod workloads;
 
 use std::time::{Duration, Instant};
 
-use wgpu_attention::{Engine, Input, Pattern, Tiling};
+use wgpu_attention::{Custom, Engine, Input, Pattern, Tiling};
 use workloads::{Prepared, Workload, is_timed_run};
 
 /// What a table's ratios compare with its first row.
@@ -118,6 +118,42 @@ fn main() {
         &lengths,
     );
     backward_tables(&bench);
+    grid_table(&bench);
+    custom_tables(&bench);
+}
+
+fn grid_table(bench: &Bench) {
+    let image = Workload::dense(1, 128 * 128, 64);
+    let around =
+        |side| image.clone().pattern(Pattern::neighbourhood(Some(&image.image()), &[side, side]));
+    let patterns = [
+        ("dense, 8 × 1,024 × 64", Workload::dense(8, 1024, 64)),
+        ("neighbourhood of 7 × 7", around(7)),
+        ("neighbourhood of 13 × 13", around(13)),
+        ("chunks of 16 × 16 with a table", image.swin(16)),
+    ];
+    bench.table("grid of 128 × 128, one head of 64", Ratio::TimePerOperation, &patterns);
+}
+
+fn custom_tables(bench: &Bench) {
+    let plain = Workload::dense(4, 2048, 64);
+    let alibi = Custom::new().score("return score - exp2(-2.0 * f32(head + 1)) * f32(abs(j - i));");
+    let scores = [
+        ("none", plain.clone()),
+        ("DeBERTa, 512 vectors", plain.deberta()),
+        ("ALiBi as a score function", plain.custom(alibi)),
+    ];
+    bench.table("DeBERTa and a custom score at 4 × 2,048 × 64", Ratio::Time, &scores);
+
+    let long = Workload::dense(4, 4096, 64);
+    let windows = [
+        ("built in", long.clone().pattern(Pattern::window(256, 256))),
+        (
+            "as a visibility function",
+            long.custom(Custom::new().visible("return abs(j - i) <= 256;")),
+        ),
+    ];
+    bench.table("a custom window of 256 each side at 4 × 4,096 × 64", Ratio::Time, &windows);
 }
 
 fn backward_tables(bench: &Bench) {

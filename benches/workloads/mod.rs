@@ -5,8 +5,8 @@ use std::time::Duration;
 use ndarray::{Array2, ArrayD};
 use pollster::block_on;
 use wgpu_attention::{
-    Arrays, Attention, BackwardPlan, Coverage, Element, Engine, Gradients, HostTensor, Input,
-    Layout, OutputGradients, Outputs, Pattern, Plan, Position, Tensor, Tensors,
+    Arrays, Attention, BackwardPlan, Coverage, Custom, Element, Engine, Gradients, HostTensor,
+    Input, Layout, OutputGradients, Outputs, Pattern, Plan, Position, Tensor, Tensors,
 };
 
 /// `cargo test` runs each benchmark once, to see that it works. Lengths are then cut to this.
@@ -118,6 +118,33 @@ impl Workload {
             ("Shaw, keys and values, clipped at 16", under(Position::shaw(16, 16), shaw.to_vec())),
             ("Transformer-XL, unclipped", under(Position::transformer_xl(reach, reach), xl)),
         ]
+    }
+
+    /// DeBERTa v3's buckets: 512 vectors, for distances up to 512.
+    pub(crate) fn deberta(&self) -> Self {
+        let tables = [Input::DebertaKeys, Input::DebertaQueries];
+        let tables = tables.map(|input| (input, vec![self.heads.0, 512, self.head_size])).into();
+        Self { tables, ..self.clone() }
+            .with(|attention| attention.position(Position::deberta(Some(512))))
+    }
+
+    pub(crate) fn custom(&self, custom: Custom) -> Self {
+        self.clone().with(|attention| attention.custom(custom))
+    }
+
+    /// The most nearly square grid that holds the tokens.
+    pub(crate) fn image(&self) -> [usize; 2] {
+        let tokens = self.lengths.1;
+        let lines = (1..=tokens.isqrt()).rfind(|&lines| tokens.is_multiple_of(lines)).unwrap_or(1);
+        [lines, tokens / lines]
+    }
+
+    /// Square chunks of the image, with Swin's table of biases.
+    pub(crate) fn swin(&self, side: usize) -> Self {
+        let (shape, table) = (self.image(), vec![self.heads.0, 2 * side - 1, 2 * side - 1]);
+        Self { tables: vec![(Input::GridTable, table)], ..self.clone() }
+            .with(|attention| attention.position(Position::grid(&shape)))
+            .pattern(Pattern::chunks(Some(&shape), &[side, side]))
     }
 
     fn with(self, change: impl FnOnce(Attention) -> Attention) -> Self {

@@ -3,12 +3,13 @@
 struct Gradients {
     // Of `q·k`, before the scale.
     product: f32,
+    // Of the inner score.
     score: f32,
     // No gradient: what the pair's value was multiplied by.
     weight: f32,
 }
 
-// The derivative of a pair's score by its product.
+// The derivative of a pair's inner score by its product.
 fn derivative_of(pair: Pair, product: f32) -> f32 {
     var derivative = params.scale;
     var value = scaled_product(pair, product);
@@ -30,7 +31,10 @@ fn gradients_of(pair: Pair, saved: Saved, product: f32, value_product: f32, is_v
     weight_gradient = {{ term }}_value_product(pair, weight_gradient);
 {% endfor %}
     let gain = value_weight(pair.row, score, output_gain());
-    let gradient = weight * (gain * weight_gradient - saved.mean);
+    var gradient = weight * (gain * weight_gradient - saved.mean);
+{% for term in outer_derivative_hooks %}
+    gradient *= {{ term }}_outer_derivative(pair, inner_score(pair, product));
+{% endfor %}
     let counts = is_visible & (saved.factor != 0.0) & (score.value != HIDDEN);
     let found = select(vec3f(), vec3f(gradient * derivative_of(pair, product), gradient, weight * gain), counts);
     return Gradients(found.x, found.y, found.z);

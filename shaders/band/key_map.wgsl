@@ -18,11 +18,13 @@ struct KeyMap {
     origin: u32,
     oldest_slot: u32,
     held: u32,
+    // That of the item's row 0.
+    first_position: u32,
 }
 
 fn key_map_of(row: Row) -> KeyMap {
     let stored = schedule_quad(params.key_maps + (row.item - params.first_item) * params.key_map_stride);
-    return KeyMap(row.item, row.head / params.group, stored.x, stored.y, stored.z);
+    return KeyMap(row.item, row.head / params.group, stored.x, stored.y, stored.z, stored.w);
 }
 
 fn slot_of(map: KeyMap, position: u32) -> u32 {

@@ -18,7 +18,7 @@
 {{ param("records: u32") }}
 {{ param("head_repeats: u32") }}
 
-@group(0) @binding({{ binding.schedule }}) var<storage, read> schedule: array<Quad>;
+@group(0) @binding({{ binding.schedule }}) var<storage, {{ "read_write" if writable.schedule else "read" }}> schedule: array<Quad>;
 
 fn schedule_quad(at: u32) -> vec4u {
     return words_of(schedule[at]);

@@ -56,10 +56,28 @@ fn scaled_product(pair: Pair, product: f32) -> f32 {
     return value * params.scale;
 }
 
-fn score_of(pair: Pair, product: f32) -> Score {
+fn inner_score(pair: Pair, product: f32) -> f32 {
     var value = scaled_product(pair, product);
 {% for term in score_hooks %}
     value = {{ term }}_score(pair, value);
+{% endfor %}
+    return value;
+}
+{% if visible_hooks %}
+
+// False during a step whose pairs are all known to be visible.
+var<private> tests_pairs: bool = true;
+{% endif %}
+
+fn score_of(pair: Pair, product: f32) -> Score {
+    var value = inner_score(pair, product);
+{% for term in outer_hooks %}
+    value = {{ term }}_outer(pair, value);
+{% endfor %}
+{% for term in visible_hooks %}
+    if tests_pairs {
+        value = select(HIDDEN, value, {{ term }}_visible(pair.row, pair.key.position));
+    }
 {% endfor %}
     return Score(value + pair.key.log_count, distance_of(pair.row, pair.key.position));
 }
@@ -86,12 +104,16 @@ fn lead(slope: f32, a: Score, b: Score) -> f32 {
 }
 
 // `value + slope * |distance|`, for where those nearly cancel. Pieces of 12 bits have exact products.
+// The bound changes no sum, and keeps compilers from adding them in another order.
 fn plus_slope(value: f32, slope: f32, distance: i32) -> f32 {
     let high = bitcast<f32>(bitcast<u32>(slope) & 0xfffff000u);
     let low = slope - high;
     let pieces = vec3f(vec3u(u32(abs(distance))) & vec3u(0xff000000u, 0xfff000u, 0xfffu));
-    let coarse = fma(high, pieces.y, fma(low, pieces.x, fma(high, pieces.x, value)));
-    return fma(low, pieces.z, fma(high, pieces.z, fma(low, pieces.y, coarse)));
+    var sum = value;
+{% for product in ["high * pieces.x", "low * pieces.x", "high * pieces.y", "low * pieces.y", "high * pieces.z", "low * pieces.z"] %}
+    sum = max(sum + {{ product }}, HIDDEN);
+{% endfor %}
+    return sum;
 }
 
 // What a pair's value is weighed by. The softmax's sum has the whole weight all the same.

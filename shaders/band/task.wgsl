@@ -22,6 +22,8 @@ struct Cursor {
 }
 
 struct Task {
+    // In the dispatch.
+    index: u32,
     entries: u32,
     rows: u32,
     dilation: u32,
@@ -71,7 +73,7 @@ fn task_of(index: u32) -> Task {
     let number = index - repeat * params.tasks - first.x;
     let map = key_map_of(row_of(schedule_word(first.y - 2u), repeat));
     let start = Cursor(first.w, number * second.x * STEP_KEYS, select(0u, second.x, has_rows(first.y, map.item)));
-    return Task(first.y, first.z, second.y, second.z + number, second.w != 0u, repeat, map, start);
+    return Task(index, first.y, first.z, second.y, second.z + number, second.w != 0u, repeat, map, start);
 }
 
 fn task_row(task: Task, row: u32) -> Row {
@@ -118,9 +120,31 @@ fn key_of(task: Task, step: Step, key: u32) -> Key {
     return Key(nearest_bound(slot_of(task.map, position)), position, step.log_count);
 }
 
-// Passes the steps in which no key is there, and takes the next. After the last, steps are idle.
+// What the visibility pass has found: for each 32 steps of a task, a word with the steps that have a
+// visible pair, and a word with those that have a hidden one. Bits go by the steps that are left.
+{{ param("step_bits: u32") }}
+{{ param("task_groups: u32") }}
+// Those of one repeat, unless the repeats differ.
+{{ param("tested_tasks: u32") }}
+
+// The bit of a cursor's step is the highest, and those of the next steps follow it.
+fn bits_from(task: Task, cursor: Cursor, word: u32) -> u32 {
+    let bit = max(cursor.steps_left, 1u) - 1u;
+    let group = task.index % params.tested_tasks * params.task_groups + bit / 32u;
+    return table_word(params.step_bits + 2u * group + word) << (31u - bit % 32u);
+}
+
+// Passes the steps in which no key is there or visible, and takes the next. After the last, steps are idle.
 fn next_step(task: Task, cursor: ptr<function, Cursor>) -> Step {
     var step = rest_of_run(task, *cursor);
+{% if skips_hidden %}
+    while step.keys > 0u {
+        let hidden = min(countLeadingZeros(bits_from(task, *cursor, 0u)), ((*cursor).steps_left - 1u) % 32u + 1u);
+        if hidden == 0u { break; }
+        *cursor = advanced(*cursor, step.keys, min(hidden, (step.keys + STEP_KEYS - 1u) / STEP_KEYS));
+        step = rest_of_run(task, *cursor);
+    }
+{% endif %}
 {% if keys_hooks and not by_keys %}
     // So many of the run's next keys are known to be absent.
     var absent = 0u;
@@ -136,13 +160,16 @@ fn next_step(task: Task, cursor: ptr<function, Cursor>) -> Step {
         step = rest_of_run(task, *cursor);
     }
 {% endif %}
+{% if skips_hidden %}
+    tests_pairs = bits_from(task, *cursor, 1u) >= 0x80000000u;
+{% endif %}
     *cursor = advanced(*cursor, step.keys, 1u);
     step.keys = min(step.keys, STEP_KEYS);
     return step;
 }
 
 // Whether a step is idle, as a value that compilers know to be the same in all threads.
-{% if keys_hooks or rows_hooks %}
+{% if keys_hooks or rows_hooks or skips_hidden %}
 var<workgroup> keys_of_step: u32;
 
 fn is_idle(step: Step, thread: u32) -> bool {

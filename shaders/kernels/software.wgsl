@@ -179,6 +179,9 @@ fn main(
         }
         // The row's own keys come here, where its query and its sums need no loading.
         let list = list_of(row);
+    {% if skips_hidden %}
+        tests_pairs = true;
+    {% endif %}
         if is_real & task.takes_lists & (list.end > 0u) {
     {% for d in range(head_quads) %}
 {{ pick("q", "_" ~ d) -}}

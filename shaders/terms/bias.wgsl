@@ -5,11 +5,8 @@ fn bias_score(pair: Pair, score: f32) -> f32 {
     return select(score + added, HIDDEN, added <= -1e30f);
 }
 
-// A line for each record, with a number for each slot.
 {{ param("bias_gradients: u32") }}
 
 fn bias_keep_gradients(row: Row, key: Key, gradients: Gradients) {
-    if gradients.score != 0.0 {
-        tables[params.bias_gradients + row.record * params.keys + key.slot] = bitcast<u32>(gradients.score);
-    }
+    keep_by_pair(params.bias_gradients, row, key, gradients.score);
 }

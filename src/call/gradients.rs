@@ -34,7 +34,11 @@ impl Recorder<'_> {
     /// `[items, heads, rows, columns]` in the tables, whose records lie `stride` words apart.
     pub(crate) fn table(&self, first_word: u64, stride: usize, columns: usize) -> View {
         let layout = self.by_record(stride).with_offset(first_word as usize);
-        View::scratch(TABLES_SCRATCH, layout.window([None, None, None, Some(0..columns)]))
+        Self::in_tables(layout.window([None, None, None, Some(0..columns)]))
+    }
+
+    pub(crate) fn in_tables(layout: Layout) -> View {
+        View::scratch(TABLES_SCRATCH, layout)
     }
 
     /// `[items, heads, rows, columns]`, in f32.

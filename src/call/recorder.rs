@@ -28,6 +28,8 @@ pub(crate) struct Recorder<'a> {
     pub(crate) views: &'a [&'a View],
     pub(crate) pipelines: &'a Pipelines,
     pub(crate) band: &'a Band,
+    /// Whether no band comes before it.
+    pub(crate) is_first: bool,
     pub(crate) schedule: (&'a Buffer, Range<u64>),
     /// Those that all the band's dispatches share.
     pub(crate) params: &'a Params,
@@ -63,6 +65,11 @@ impl Job {
             bindings: Vec::new(),
             writes_output: false,
         }
+    }
+
+    /// The same parameters and bindings for another shader.
+    pub(crate) fn named(self, name: &'static str) -> Self {
+        Self { name, ..self }
     }
 
     pub(crate) fn with(self, name: &'static str, value: impl Into<Param>) -> Self {
@@ -139,13 +146,28 @@ impl<'a> Recorder<'a> {
 
     /// Runs a shader that includes `band/strips.wgsl`, for so many columns and so long an inner axis.
     pub(crate) fn run_product(&mut self, job: Job, columns: usize, inner: usize) -> Result<()> {
+        let ((quad, strips), repeats) = (self.band.strips, self.band.repeats());
+        self.run_blocks(
+            job.with("strips", quad).with("strip_count", strips),
+            |_| strips * repeats,
+            columns,
+            inner,
+        )
+    }
+
+    /// The same for any matrix product. `blocks` says how many blocks of so many rows it has.
+    pub(crate) fn run_blocks(
+        &mut self,
+        job: Job,
+        blocks: impl FnOnce(usize) -> usize,
+        columns: usize,
+        inner: usize,
+    ) -> Result<()> {
         let Some(pipeline) = self.pipeline(job.name) else { return Ok(()) };
         let [block_rows, block_columns] =
             ["block_rows", "columns"].map(|name| pipeline.shader.number(name));
-        let (quad, strips) = self.band.strips;
-        let workgroups = strips * self.band.repeats() * columns.div_ceil(block_columns);
-        let grid = Grid { workgroups, work: (block_rows * block_columns) as u64 * inner as u64 };
-        self.run(job.with("strips", quad).with("strip_count", strips), grid)
+        let workgroups = blocks(block_rows) * columns.div_ceil(block_columns);
+        self.run(job, Grid { workgroups, work: (block_rows * block_columns) as u64 * inner as u64 })
     }
 
     /// Dispatches a job, if the call has it.

@@ -4,9 +4,11 @@ use std::collections::{BTreeMap, HashMap};
 
 use safetensors::{SafeTensorError, SafeTensors};
 
-use super::names::tensor_name;
+use super::names::{excerpt, tensor_name};
 use super::tensor::StoredTensor;
 use crate::error::{Error, Result};
+use crate::spec::Input;
+use crate::tensor::too_many_axes;
 
 /// The first bytes of files that get mistaken for safetensors.
 const OTHER_FORMATS: [(&[u8], &str); 7] = [
@@ -22,6 +24,8 @@ const OTHER_FORMATS: [(&[u8], &str); 7] = [
 /// A file's tensors under their usual names, and its metadata.
 pub(super) struct Container<'a> {
     tensors: BTreeMap<&'static str, StoredTensor<'a>>,
+    /// The caller's own, each with its name after `user_`, and the input that it becomes.
+    pub(super) users: Vec<(String, Input, StoredTensor<'a>)>,
     metadata: HashMap<String, String>,
 }
 
@@ -36,7 +40,22 @@ impl<'a> Container<'a> {
 
         let mut spellings = BTreeMap::new();
         let mut tensors = BTreeMap::new();
+        let (mut users, mut inputs) = (Vec::new(), Input::USERS.into_iter());
         for (spelling, view) in stored {
+            if let Some((_, name)) =
+                spelling.split_once('_').filter(|(prefix, _)| prefix.eq_ignore_ascii_case("user"))
+            {
+                let expected =
+                    format!("at most {} tensors of the caller's own", Input::USERS.len());
+                let input = inputs
+                    .next()
+                    .ok_or_else(|| Error::limit(excerpt(&spelling), expected, "more"))?;
+                if view.shape().len() > 4 {
+                    return Err(too_many_axes(excerpt(&spelling), view.shape()));
+                }
+                users.push((name.to_owned(), input, StoredTensor::new("a user_ tensor", view)));
+                continue;
+            }
             let name = tensor_name(&spelling)?;
             if let Some(earlier) = spellings.insert(name, spelling.clone()) {
                 let found = format!("both {earlier:?} and {spelling:?}");
@@ -44,7 +63,7 @@ impl<'a> Container<'a> {
             }
             tensors.insert(name, StoredTensor::new(name, view));
         }
-        Ok(Self { tensors, metadata: header.metadata().clone().unwrap_or_default() })
+        Ok(Self { tensors, users, metadata: header.metadata().clone().unwrap_or_default() })
     }
 
     pub(super) fn tensor(&self, name: &str) -> Option<&StoredTensor<'a>> {

@@ -10,18 +10,20 @@ use super::json::{Fields, Json};
 use super::tensor::{StoredTensor, with_axes};
 use crate::error::{Error, Result};
 use crate::position::{Position, Scheme};
-use crate::spec::{Attention, Part, Pattern};
+use crate::spec::{Attention, Custom, Part, Pattern};
 use crate::tensor::check_stored;
 
-const FIELDS: [&str; 7] =
-    ["scale", "query_offset", "causal", "softcap", "dropout", "position", "pattern"];
+const FIELDS: [&str; 8] =
+    ["scale", "query_offset", "causal", "softcap", "dropout", "position", "pattern", "custom"];
 
-const SCHEMES: [(&str, &[&str]); 5] = [
+const SCHEMES: [(&str, &[&str]); 7] = [
     ("none", &[]),
     ("t5", &["bidirectional", "max_distance"]),
     ("alibi", &[]),
     ("shaw", &["left", "right"]),
     ("xl", &["left", "right"]),
+    ("grid", &["shape"]),
+    ("deberta", &["max_distance"]),
 ];
 
 const PARTS: [(&str, &[&str]); 8] = [
@@ -106,9 +108,21 @@ pub(super) fn attention(json: &Json, tables: HostTables) -> Result<(Attention, O
             fields.optional("position", |json| position(json, &tables))?.unwrap_or_default();
         attention.pattern =
             fields.optional("pattern", |json| pattern(json, &tables))?.unwrap_or_default();
+        attention.custom = fields.optional("custom", custom)?.unwrap_or_default();
     }
     tables.check_used(&attention)?;
     Ok((attention, dropout_seed))
+}
+
+fn custom(json: &Json) -> Result<Custom> {
+    let fields = json.fields(&["score", "derivative", "visible"])?;
+    let body = |name| fields.optional(name, Json::text).map(|text| text.map(Arc::from));
+    Ok(Custom {
+        score: body("score")?,
+        derivative: body("derivative")?,
+        visible: body("visible")?,
+        ..Custom::new()
+    })
 }
 
 fn dropout(json: &Json) -> Result<(f32, u64)> {
@@ -128,6 +142,8 @@ pub(super) fn position(json: &Json, tables: &HostTables) -> Result<Position> {
         ("alibi", None) => Position::alibi(),
         ("shaw", _) => Position::shaw(size("left")?, size("right")?),
         ("xl", _) => Position::transformer_xl(size("left")?, size("right")?),
+        ("grid", _) => Position::grid(&fields.required("shape", sizes)?),
+        ("deberta", _) => Position::deberta(fields.optional("max_distance", Json::size)?),
         _ => Position::none(),
     })
 }

@@ -46,6 +46,10 @@ impl<'a> Json<'a> {
         self.read("true or false")
     }
 
+    pub(super) fn text(&self) -> Result<String> {
+        self.read("a string")
+    }
+
     pub(super) fn number(&self) -> Result<f32> {
         let number = self.text.parse().ok().filter(|number: &f32| number.is_finite());
         number.ok_or_else(|| self.mismatch("a finite number"))

@@ -64,10 +64,14 @@ impl Case {
     fn read(container: &Container, description: &[u8]) -> Result<Self> {
         let description = text::decode(description)?;
         let description = Json::parse("description", &description)?;
-        let (attention, dropout_seed) =
+        let (mut attention, dropout_seed) =
             description::attention(&description, HostTables::read(container)?)?;
         let mut arrays = read_arrays(container)?;
         arrays.dropout_seed = dropout_seed;
+        for (name, input, tensor) in &container.users {
+            attention.custom = attention.custom.tensor(name, *input);
+            arrays = arrays.with(*input, tensor.any_numbers()?);
+        }
         let shape = attention.shape(&arrays.layouts()?)?;
         let expected = container.tensor("expected").map(|expected| {
             check_shape("expected", expected.shape(), &shape.output().map(Extent::Exactly))?;

@@ -27,7 +27,7 @@ pub(super) fn tensor_name(name: &str) -> Result<&'static str> {
 /// Each input that has a gradient, with the name of the tensor that holds the expected one.
 pub(super) fn expected_gradients() -> impl Iterator<Item = (Input, &'static str)> {
     static NAMES: LazyLock<Vec<(Input, String)>> = LazyLock::new(|| {
-        let inputs = Input::ALL.into_iter().filter(|input| !input.is_mask());
+        let inputs = Input::ALL.into_iter().filter(|input| input.is_differentiable());
         inputs.map(|input| (input, format!("expected_{}", input.gradient_name()))).collect()
     });
     NAMES.iter().map(|(input, name)| (*input, name.as_str()))

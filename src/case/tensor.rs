@@ -59,6 +59,14 @@ impl<'a> StoredTensor<'a> {
         })
     }
 
+    /// Numbers, flags or integers. Those that are not floats become f32.
+    pub(super) fn any_numbers(&self) -> Result<HostTensor<'static>> {
+        if self.has_floats() {
+            return self.numbers();
+        }
+        Ok(self.integers("numbers", |integer| Some(integer as f32))?.into())
+    }
+
     /// How many times each block is listed.
     pub(super) fn counts(&self) -> Result<ArrayD<u32>> {
         self.convert("whole numbers from 0 to 2^32 - 1", |scalar| match scalar {
@@ -77,8 +85,12 @@ impl<'a> StoredTensor<'a> {
         with_axes(self.name, lengths)
     }
 
+    fn has_floats(&self) -> bool {
+        matches!(self.view.dtype(), Dtype::F16 | Dtype::BF16 | Dtype::F32 | Dtype::F64)
+    }
+
     fn integers<T>(&self, expected: &str, read: impl Fn(i128) -> Option<T>) -> Result<ArrayD<T>> {
-        if matches!(self.view.dtype(), Dtype::F16 | Dtype::BF16 | Dtype::F32 | Dtype::F64) {
+        if self.has_floats() {
             return Err(self.wrong_type("an integer type"));
         }
         self.convert(expected, |scalar| match scalar {

@@ -4,6 +4,7 @@
 use super::choice::{choose_backward, is_small};
 use super::form::compile_all;
 use super::product::Product;
+use super::skipping::{self, Skipper};
 use super::{Form, Hardware, Sums, Tile};
 use crate::call::{Binder, Call, Job, OUTPUT, PREPARED, Recorder, STATISTICS};
 use crate::error::Result;
@@ -52,7 +53,7 @@ impl Form {
         terms: &Terms,
     ) -> Result<Self> {
         Summation::of_floats(&hardware.runtime)?;
-        let choose = |sums| choose_backward(hardware, &call.shape, !terms.is_empty(), sums);
+        let choose = |sums| choose_backward(hardware, &call.shape, terms, sums);
         let all_sums =
             [false, true].into_iter().filter_map(|by_keys| Sums::of(call, terms, by_keys));
         let ways: Vec<_> = all_sums.map(|sums| Ok((sums, choose(sums)?))).collect::<Result<_>>()?;
@@ -131,9 +132,17 @@ fn kernels(
         terms.hook(shader, binder, &[Hook::DIFFERENTIATING, of_rows].concat())
     };
     let mut shaders = vec![
-        (TILES[way], differentiating(tile.shader.clone(), tile.shape.rows, tile.shape.step_keys)),
+        (
+            TILES[way],
+            differentiating(
+                tile.shader.clone().define("skips_hidden", terms.visibility().is_some()),
+                tile.shape.rows,
+                tile.shape.step_keys,
+            ),
+        ),
         (COLLECT[way], of_way(Shader::new("backward/collect")).writes("totals", Storage::FLOATS)),
     ];
+    shaders.extend(skipping::shaders(&tile.shape, sums.by_keys, terms, binder));
     shaders.extend(
         has_lists.then(|| (LISTED[way], differentiating(Shader::new("backward/listed"), 1, 1))),
     );
@@ -144,6 +153,7 @@ pub(super) fn record(
     form: &Form,
     recorder: &mut Recorder<'_>,
     waves: &[Wave],
+    skipper: &Skipper,
     terms: &Terms,
     tables: &Tables,
 ) -> Result<()> {
@@ -162,7 +172,7 @@ pub(super) fn record(
         queries: zeros(terms.reads_queries(call), "query gradients", head_size)?,
         tallies: zeros(terms.has(Hook::TallyGradients, call), "tallies", 4)?,
     };
-    for wave in waves {
+    for (number, wave) in waves.iter().enumerate() {
         let Some(summed) = Sums::of(call, terms, wave.by_keys) else { continue };
         let (way, [later_quad, later_quads]) =
             (usize::from(wave.by_keys), summed.line(call, terms));
@@ -176,8 +186,13 @@ pub(super) fn record(
         };
         let kernel = job(if wave.is_listed { LISTED[way] } else { TILES[way] });
         let kernel = kernel.with("series", wave.series.0).with("series_count", wave.series.1);
+        let kernel = if wave.is_listed {
+            kernel
+        } else {
+            skipper.before(recorder, number, wave.by_keys, kernel, wave.step_pairs)?
+        };
         // Lines that a task leaves empty take their time too.
-        let pairs = wave.lines.next_multiple_of(64) * wave.line_pairs;
+        let pairs = wave.lines.next_multiple_of(64) * wave.most_steps * wave.step_pairs;
         let work = pairs as u64 * (2 * (head_size + value_size)) as u64;
         recorder.run(kernel, Grid { workgroups: wave.tasks * band.repeats(), work })?;
 

@@ -6,6 +6,7 @@ use super::{
 };
 use crate::error::{Error, Result};
 use crate::spec::{MAX_HEAD_SIZE, Shape, check_size};
+use crate::terms::Terms;
 
 /// The first that serves a request gets it.
 const FAMILIES: [Family; 4] =
@@ -23,6 +24,7 @@ pub(crate) struct Workload {
     pub(crate) has_global_rows: bool,
     pub(crate) is_half: bool,
     pub(crate) has_hooks: bool,
+    pub(crate) has_loops: bool,
 }
 
 /// A configuration to use in place of a family's default, wherever it serves.
@@ -69,6 +71,7 @@ impl Family {
                 few_rows,
                 is_half: true,
                 has_hooks: false,
+                has_loops: false,
                 sums: None,
             };
             (self.tiles)(hardware, &request).iter().map(|tile| tile.name).collect()
@@ -113,9 +116,10 @@ pub(crate) fn choose(hardware: &Hardware, workload: &Workload) -> Result<Vec<Met
     };
     let has_many_rows = !is_small && most_queries.saturating_mul(group) > FEW_ROWS;
     let wanted = has_many_rows.then_some(None).into_iter().chain(few_rows.map(Some));
-    let Workload { is_half, has_hooks, .. } = *workload;
+    let Workload { is_half, has_hooks, has_loops, .. } = *workload;
     let method = |few_rows: Option<usize>| {
-        let request = Request { head_size, value_size, few_rows, is_half, has_hooks, sums: None };
+        let request =
+            Request { head_size, value_size, few_rows, is_half, has_hooks, has_loops, sums: None };
         let tile = first_tile(hardware, &request)?;
         Ok(Method {
             tile: Some(tile),
@@ -129,14 +133,22 @@ pub(crate) fn choose(hardware: &Hardware, workload: &Workload) -> Result<Vec<Met
 pub(super) fn choose_backward(
     hardware: &Hardware,
     shape: &Shape,
-    has_hooks: bool,
+    terms: &Terms,
     sums: Sums,
 ) -> Result<(&'static str, Tile)> {
     let (Shape { head_size, value_size, .. }, few_rows) =
         (*shape, is_small(hardware, shape).then_some(1));
     first_tile(
         hardware,
-        &Request { head_size, value_size, few_rows, is_half: false, has_hooks, sums: Some(sums) },
+        &Request {
+            head_size,
+            value_size,
+            few_rows,
+            is_half: false,
+            has_hooks: !terms.is_empty(),
+            has_loops: terms.has_loops(),
+            sums: Some(sums),
+        },
     )
 }
 

@@ -1,6 +1,7 @@
 //! A form: one kernel of a plan, compiled with all the shaders around it.
 
 use super::product::Product;
+use super::skipping::Skipper;
 use super::{Hardware, Tile, backward, fused, results, staged};
 use crate::call::{Binder, Call, OUTPUT, Pipelines, Recorder};
 use crate::error::Result;
@@ -76,6 +77,8 @@ impl Form {
             .with("heads", band.region.heads().len())
             .with("first_row", band.region.rows.start)
             .with("rows", band.region.rows.len())
+            .with("first_seen_slot", band.slots.start)
+            .with("seen_slots", band.slots.len())
             .with("entries", band.entries)
             .with("records", band.records())
             .with("head_repeats", band.head_repeats)
@@ -91,10 +94,13 @@ impl Form {
         tables: &Tables,
     ) -> Result<()> {
         terms.before(recorder, tables)?;
+        let skipper = &Skipper::start(recorder, terms, tables)?;
         let has_output = match &recorder.band.walk {
-            Walk::Fused(walk) => fused::record(self, recorder, walk)?,
+            Walk::Fused(walk) => fused::record(self, recorder, walk, skipper)?,
             &Walk::Staged(patterns) => staged::record(recorder, patterns).map(|()| false)?,
-            Walk::Backward(waves) => return backward::record(self, recorder, waves, terms, tables),
+            Walk::Backward(waves) => {
+                return backward::record(self, recorder, waves, skipper, terms, tables);
+            }
         };
         terms.after(recorder, tables)?;
         results::record(self, recorder, has_output)

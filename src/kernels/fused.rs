@@ -1,5 +1,6 @@
 //! What all fused kernels share: their bindings, the rows' listed keys, and merging their parts.
 
+use super::skipping::{self, Skipper};
 use super::{Form, Tile};
 use crate::call::{Binder, Job, OUTPUT, Recorder};
 use crate::error::Result;
@@ -35,6 +36,7 @@ pub(super) fn shaders(
     let tiles = attending(tile.shader.clone(), Hook::FINISHING)
         .define("tile_rows", tile.shape.rows)
         .define("step_keys", tile.shape.step_keys)
+        .define("skips_hidden", terms.visibility().is_some())
         .define("adds_lists", listed > 0 && tile.shape.longest_list > 0);
     let has_room = tiles.bindings.len() < MOST_BINDINGS && !terms.adds_values();
     let output = binder.quads(OUTPUT).filter(|output| output.in_quads && has_room);
@@ -46,6 +48,7 @@ pub(super) fn shaders(
         // A GPU waits long for each load, and can wait for several at once.
         .define("parts_at_once", if is_software { 1 } else { 4 });
     let mut shaders = vec![(TILES, tiles.writes(OUTPUT, output)), (COMBINE, combine)];
+    shaders.extend(skipping::shaders(&tile.shape, false, terms, binder));
     if listed > 0 {
         shaders.push((
             LISTED,
@@ -61,7 +64,12 @@ fn combined_quads(is_software: bool) -> usize {
 }
 
 /// Returns whether that has written the output, which saves a dispatch.
-pub(super) fn record(form: &Form, recorder: &mut Recorder<'_>, walk: &FusedWalk) -> Result<bool> {
+pub(super) fn record(
+    form: &Form,
+    recorder: &mut Recorder<'_>,
+    walk: &FusedWalk,
+    skipper: &Skipper,
+) -> Result<bool> {
     let (band, shape, tile) = (recorder.band, recorder.call.shape, walk.tile);
     let pair_work = shape.head_size + shape.value_size;
     let listed_in_tiles = if walk.tasks_take_lists { walk.longest_list } else { 0 };
@@ -77,7 +85,7 @@ pub(super) fn record(form: &Form, recorder: &mut Recorder<'_>, walk: &FusedWalk)
     if walk.has_gaps {
         recorder.clear_state()?;
     }
-    for list in &walk.task_lists {
+    for (number, list) in walk.task_lists.iter().enumerate() {
         let is_continued = walk.tasks_take_lists && list.chunk + 1 < band.region.chunks();
         let job = on_lists(TILES, 0..listed_in_tiles)
             .on_slots(band.region.chunk(list.chunk))
@@ -85,6 +93,7 @@ pub(super) fn record(form: &Form, recorder: &mut Recorder<'_>, walk: &FusedWalk)
             .with("series_count", list.series.1)
             .with("tasks", list.tasks)
             .writing_output(tiles_write && !is_continued);
+        let job = skipper.before(recorder, number, false, job, tile.step_keys)?;
         let pairs =
             tile.workgroup_tasks * tile.rows * (tile.step_keys * list.most_steps + listed_in_tiles);
         let workgroups = (list.tasks * band.repeats()).div_ceil(tile.workgroup_tasks);

@@ -14,6 +14,7 @@ mod matrix;
 mod portable;
 mod product;
 mod results;
+mod skipping;
 mod software;
 mod staged;
 
@@ -23,6 +24,7 @@ pub(crate) use hardware::Hardware;
 pub use hardware::{Kernel, Tiling};
 pub(crate) use linear::{LinearKernels, gradient_product};
 pub(crate) use product::MOST_INNER;
+pub(crate) use skipping::lay_out as lay_out_skipping;
 pub(crate) use staged::check as check_staged;
 
 use crate::runtime::{LOOP_BUDGET, MOST_ADDITIONS, Shader};
@@ -55,6 +57,8 @@ struct Request {
     is_half: bool,
     /// Whether terms add to the kernel, which takes registers.
     has_hooks: bool,
+    /// Whether their hooks have loops.
+    has_loops: bool,
     /// What is summed, if the tile is for the backward pass.
     sums: Option<Sums>,
 }
@@ -96,6 +100,8 @@ impl Request {
     fn shape(&self, rows: usize, step_keys: usize, iterations: usize) -> TileShape {
         // Passing hidden keys can take an iteration for each.
         let most_steps = (LOOP_BUDGET / (iterations + step_keys)).min(MOST_KEYS_A_TASK / step_keys);
+        // A thread scores up to 32 pairs a step, so this leaves each about 100 iterations of its own.
+        let most_steps = most_steps.min(if self.has_loops { 16 } else { MOST_ADDITIONS });
         let turns = if self.sums.is_some() { 2 } else { 1 };
         let list_steps = LOOP_BUDGET / (turns * ((self.head_size + self.value_size) / 4 + 5));
         TileShape {
@@ -105,9 +111,9 @@ impl Request {
             workgroup_tasks: 1,
             wanted_tasks: 1024,
             least_steps: LEAST_KEYS_A_TASK.div_ceil(step_keys),
-            most_steps: most_steps.min(MOST_ADDITIONS),
+            most_steps,
             longest_list: 0,
-            list_piece: list_steps.min(MOST_ADDITIONS),
+            list_piece: list_steps.min(if self.has_loops { 64 } else { MOST_ADDITIONS }),
         }
     }
 }

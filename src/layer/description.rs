@@ -6,7 +6,9 @@ use ndarray::Array2;
 
 use crate::error::{Error, Result};
 use crate::position::Position;
-use crate::spec::{Attention, CacheShape, MAX_HEAD_SIZE, MAX_LENGTH, Pattern, Rotary, check_size};
+use crate::spec::{
+    Attention, CacheShape, Custom, MAX_HEAD_SIZE, MAX_LENGTH, Pattern, Rotary, check_size,
+};
 
 /// Attention between projections: the sizes, and what is computed. It is plain data.
 ///
@@ -177,6 +179,11 @@ impl Layer {
     /// decoding, where the queries must follow the cache's length.
     pub fn query_offset(self, offset: i64) -> Self {
         Self { attention: self.attention.query_offset(offset), ..self }
+    }
+
+    /// Sets the caller's own functions, as [`Attention::custom`] does. Each call brings their tensors.
+    pub fn custom(self, custom: Custom) -> Self {
+        Self { attention: self.attention.custom(custom), ..self }
     }
 
     /// Packs documents into one sequence, as [`Attention::segment_ids`] does.

@@ -41,6 +41,12 @@ pub(crate) enum Scheme {
         left: usize,
         right: usize,
     },
+    Grid {
+        shape: Vec<usize>,
+    },
+    Deberta {
+        max_distance: Option<usize>,
+    },
 }
 
 impl Position {
@@ -82,12 +88,32 @@ impl Position {
         Self(Scheme::Xl { left, right })
     }
 
+    /// Biases on a grid of one to three axes, whose tokens are numbered in row-major order, as in
+    /// Swin. With `dy` and `dx` the key's coordinates less the query's, it adds
+    /// `grid_table[h, a + clamp(dy, -a, a), b + clamp(dx, -b, b)]`.
+    ///
+    /// Needs [`Input::GridTable`](crate::Input::GridTable). The grid must hold exactly `Lk` tokens, and
+    /// every query must stand on it.
+    pub fn grid(shape: &[usize]) -> Self {
+        Self(Scheme::Grid { shape: shape.into() })
+    }
+
+    /// DeBERTa: the product is `q·k + q·deberta_keys[u] + k·deberta_queries[u]`, with
+    /// `u = clamp(span - d, 0, 2 span - 1)`. Needs those two inputs, which give the span.
+    ///
+    /// With a `max_distance`, as in DeBERTa v2 and v3, distances past `span / 2` share logarithmically
+    /// wider buckets. The checkpoints also need a [scale](crate::Attention::scale) of `1 / sqrt(3 D)`.
+    pub fn deberta(max_distance: Option<usize>) -> Self {
+        Self(Scheme::Deberta { max_distance })
+    }
+
     /// Converts one of this scheme's tables from the distance `i - j`, which many textbooks use,
     /// to this crate's `j - i`.
     ///
     /// - Shaw and Transformer-XL: the rows are reversed. A table over `i - j` in `-a..=b` belongs
     ///   to a position with `left = b` and `right = a`.
     /// - Two-way T5: the two directions' buckets change places. Distance 0 keeps its bucket.
+    /// - A grid: each of its axes is reversed. DeBERTa's tables already are in the checkpoints' order.
     /// - One-way T5 counts the distance to earlier keys in either convention, so nothing changes.
     ///
     /// ```
@@ -125,7 +151,14 @@ impl Position {
                 }
                 Ok(mirrored)
             }
-            Scheme::T5 { two_way: false, .. } => Ok(table.to_owned()),
+            Scheme::Grid { ref shape } => {
+                let first = table.ndim().checked_sub(shape.len());
+                let first = first.ok_or_else(|| wrong("an axis for each of the grid's"))?;
+                let step = |axis: usize| if axis < first { 1 } else { -1 };
+                let reversed = table.slice_each_axis(|axis| Slice::new(0, None, step(axis.axis.0)));
+                Ok(reversed.as_standard_layout().into_owned())
+            }
+            Scheme::T5 { two_way: false, .. } | Scheme::Deberta { .. } => Ok(table.to_owned()),
             Scheme::None | Scheme::Alibi { .. } => {
                 Err(Error::value("position", "a scheme with a table", self.0.name()))
             }
@@ -142,6 +175,8 @@ impl Scheme {
             Self::Alibi { .. } => "alibi",
             Self::Shaw { .. } => "shaw",
             Self::Xl { .. } => "xl",
+            Self::Grid { .. } => "grid",
+            Self::Deberta { .. } => "deberta",
         }
     }
 }

@@ -42,10 +42,12 @@ pub(super) fn add_row(
     }
 
     let biases = formula.operand(Input::Bias);
-    for (&Pair { key, distance, weight, slope, .. }, &grad_weight) in pairs() {
-        let grad_score = grad_score(weight, grad_weight);
+    for (&Pair { key, distance, weight, slope, derivative, .. }, &grad_weight) in pairs() {
+        let grad_score = grad_score(weight, grad_weight) * derivative;
         let bias = biases.map(|biases| biases.entry([query.item, head, query.row, key.slot]));
-        for entry in bias.into_iter().chain(formula.positions.learned_bias(head, distance)) {
+        for entry in
+            bias.into_iter().chain(formula.positions.learned_bias(head, query.position, distance))
+        {
             sums.add(entry, grad_score);
         }
         let (q, k) = (q.row(query.row), k.row(key.slot));

@@ -7,7 +7,7 @@ use super::operand::{Entry, Matrix, Operand, dot};
 use super::pattern::Query;
 use super::position::Positions;
 use super::stream::Key;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::spec::{Arrays, Attention, Input, Inputs, Shape};
 
 /// A bias at or below this hides its key.
@@ -34,8 +34,10 @@ pub(super) struct Softmax {
 pub(super) struct Pair {
     pub(super) key: Key,
     pub(super) distance: i64,
-    /// The derivative of the score by the product.
+    /// The derivative of the built-in score by the product.
     pub(super) slope: f64,
+    /// That of the caller's score by the built-in one.
+    pub(super) derivative: f64,
     /// Before dropout.
     pub(super) weight: f64,
     pub(super) dropout_factor: f64,
@@ -51,6 +53,7 @@ struct Score {
     key: Key,
     value: f64,
     slope: f64,
+    derivative: f64,
 }
 
 impl<'a> Formula<'a> {
@@ -59,6 +62,12 @@ impl<'a> Formula<'a> {
         arrays: &'a Arrays,
         shape: &'a Shape,
     ) -> Result<Self> {
+        for (name, text, has_twin) in attention.custom.functions() {
+            if text.is_some() && !has_twin {
+                let expected = "a twin in Rust, since the reference cannot run WGSL";
+                return Err(Error::presence(format!("the custom {name}"), expected, "none"));
+            }
+        }
         let operands = arrays.try_map(Operand::new)?;
         let dropout = Dropout::of(attention, arrays)?;
         let positions = Positions::new(attention, arrays, shape)?;
@@ -78,10 +87,11 @@ impl<'a> Formula<'a> {
         let power = |score: f64| (score - largest).exp();
         let denominator =
             scores.iter().fold(power(sink_score), |sum, score| sum + power(score.value));
-        let pairs = scores.into_iter().map(|Score { key, value, slope }| Pair {
+        let pairs = scores.into_iter().map(|Score { key, value, slope, derivative }| Pair {
             key,
             distance: key.position - query.position,
             slope,
+            derivative,
             weight: power(value) / denominator,
             dropout_factor: self.dropout.map_or(1.0, |dropout| dropout.factor(query, head, key)),
         });
@@ -123,14 +133,17 @@ impl<'a> Formula<'a> {
         let default_scale = (self.shape.head_size as f64).sqrt().recip();
         let scale = self.attention.scale.map_or(default_scale, f64::from);
 
-        let mut scores = Vec::new();
+        let (custom, mut scores) = (&self.attention.custom, Vec::new());
         for key in query.stored_keys() {
             let copies = query.copies(head, key.position);
             if copies == 0 || !query.shares_segment(key) || is_padding(key_mask, key.slot) {
                 continue;
             }
             let bias = biases.map_or(0.0, |biases| biases.entry([item, head, row, key.slot]).value);
-            if bias <= HIDING_BIAS {
+            let (b, h, i, j) = (item as i64, head as i64, query.position, key.position);
+            if bias <= HIDING_BIAS
+                || custom.visible_twin.as_ref().is_some_and(|twin| !twin(b, h, i, j))
+            {
                 continue;
             }
             let (distance, mut product) = (key.position - query.position, 0.0);
@@ -143,11 +156,19 @@ impl<'a> Formula<'a> {
                 let tanh = (score / cap).tanh();
                 (score, slope) = (cap * tanh, scale * (1.0 - tanh * tanh));
             }
-            score += self.positions.bias(head, distance) + f64::from(bias);
+            score += self.positions.bias(head, query.position, distance) + f64::from(bias);
+            let derivative =
+                custom.derivative_twin.as_ref().map_or(1.0, |twin| twin(score, b, h, i, j));
+            if let Some(twin) = &custom.score_twin {
+                score = twin(score, b, h, i, j);
+                if score <= HIDING_BIAS.into() {
+                    continue;
+                }
+            }
             if copies > 1 {
                 score += f64::from(copies).ln();
             }
-            scores.push(Score { key, value: score, slope });
+            scores.push(Score { key, value: score, slope, derivative });
         }
         scores
     }

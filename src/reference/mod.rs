@@ -88,6 +88,7 @@ pub fn gradients(
 ) -> Result<Gradients<ArrayD<f64>>> {
     let shape = attention.shape(&arrays.layouts()?)?;
     output_gradients.layouts()?.check(&shape)?;
+    attention.custom.check_derivative()?;
     let stream = Stream::new(attention, &arrays.filled, &shape)?;
     let mut formula = Formula::new(attention, arrays, &shape)?;
     let mut sums = Sums::zeros(arrays, wanted)?;

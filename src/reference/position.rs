@@ -2,6 +2,7 @@
 //!
 //! A scheme only says which vectors and entries a pair reads. Its gradients follow from that.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::iter::once;
 
@@ -19,6 +20,8 @@ pub(super) struct Positions<'a> {
     /// Whether T5's table is a vector of buckets, which serves all heads.
     is_vector: bool,
     buckets: Buckets,
+    /// DeBERTa's so far, since exact powers are slow.
+    log_buckets: RefCell<BTreeMap<i64, i64>>,
 }
 
 impl<'a> Positions<'a> {
@@ -29,11 +32,12 @@ impl<'a> Positions<'a> {
             heads: shape.heads,
             is_vector: arrays.get(Input::T5Table).is_some_and(|table| table.values().ndim() == 1),
             buckets: Buckets::default(),
+            log_buckets: RefCell::default(),
         })
     }
 
     /// Visits the two sides of each dot product in a pair's product: `q·k`, and those with the
-    /// position vectors of Shaw and Transformer-XL.
+    /// position vectors of Shaw, Transformer-XL and DeBERTa.
     pub(super) fn each_dot_product(
         &self,
         q: Vector<'a>,
@@ -54,14 +58,37 @@ impl<'a> Positions<'a> {
                 visit(q, encoding);
                 visit(vector(Input::XlPositionBias, 0, head), encoding);
             }
+            Scheme::Deberta { max_distance } => {
+                let span = self.operands.required(Input::DebertaKeys).shape()[2] as i64 / 2;
+                let x = max_distance
+                    .map_or(distance.abs(), |most| self.log_bucket(distance.abs(), span, most));
+                let u = (span - distance.signum() * x).clamp(0, 2 * span - 1) as usize;
+                visit(q, vector(Input::DebertaKeys, head, u));
+                visit(k, vector(Input::DebertaQueries, head, u));
+            }
             _ => {}
         }
     }
 
+    /// With `m = span / 2`: `d` up to `m`, else `m + ceil((m - 1) ln(d / m) / ln((max_distance - 1) / m))`,
+    /// or `span` if that is less.
+    fn log_bucket(&self, d: i64, span: i64, max_distance: usize) -> i64 {
+        let m = span / 2;
+        let find = || {
+            // The ceiling is at most `n` exactly when `(d / m)^(m - 1) <= ((max_distance - 1) / m)^n`.
+            let power = |base: i64, exponent: i64| BigUint::from(base as u64).pow(exponent as u32);
+            let is_above = |&n: &i64| {
+                power(d, m - 1) * power(m, n) > power(max_distance as i64 - 1, n) * power(m, m - 1)
+            };
+            m + Vec::from_iter(0..span - m).partition_point(is_above) as i64
+        };
+        if d <= m { d } else { *self.log_buckets.borrow_mut().entry(d).or_insert_with(find) }
+    }
+
     /// What is added to a score: an entry of a table, or ALiBi's penalty, which has no gradient.
-    pub(super) fn bias(&mut self, head: usize, distance: i64) -> f64 {
+    pub(super) fn bias(&mut self, head: usize, i: i64, distance: i64) -> f64 {
         let Scheme::Alibi { slopes } = self.scheme else {
-            return self.learned_bias(head, distance).map_or(0.0, |entry| entry.value.into());
+            return self.learned_bias(head, i, distance).map_or(0.0, |entry| entry.value.into());
         };
         let slope = match slopes {
             Some(slopes) => slopes[head].into(),
@@ -71,7 +98,7 @@ impl<'a> Positions<'a> {
     }
 
     /// The entry of a table that is added to a score.
-    pub(super) fn learned_bias(&mut self, head: usize, distance: i64) -> Option<Entry> {
+    pub(super) fn learned_bias(&mut self, head: usize, i: i64, distance: i64) -> Option<Entry> {
         match *self.scheme {
             Scheme::T5 { two_way, max_distance } => {
                 let table = self.operands.required(Input::T5Table);
@@ -79,6 +106,18 @@ impl<'a> Positions<'a> {
                 let bucket = self.buckets.find(distance, two_way, buckets, max_distance);
                 let [row, column] = if self.is_vector { [0, bucket] } else { [bucket, head] };
                 Some(table.entry([0, 0, row, column]))
+            }
+            Scheme::Grid { ref shape } => {
+                let table = self.operands.required(Input::GridTable);
+                let (mut index, mut query, mut key) = ([0; 4], i, i + distance);
+                for (axis, &length) in (0..4).rev().zip(shape.iter().rev()) {
+                    let (length, reach) = (length as i64, table.shape()[axis] as i64 / 2);
+                    index[axis] =
+                        (reach + (key % length - query % length).clamp(-reach, reach)) as usize;
+                    (query, key) = (query / length, key / length);
+                }
+                index[3 - shape.len()] = head;
+                Some(table.entry(index))
             }
             _ => None,
         }

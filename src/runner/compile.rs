@@ -1,8 +1,8 @@
-//! Makes wgpu's pipelines.
+//! Makes wgpu's pipelines, and checks WGSL.
 
 use super::device::{Handles, own};
-use super::{Portable, wgpu};
-use crate::runtime::{Pipeline, Shader};
+use super::{Portable, naga, wgpu};
+use crate::runtime::{Mistake, Pipeline, Shader};
 
 pub(super) struct OwnPipeline {
     pub(super) label: String,
@@ -62,4 +62,26 @@ impl Handles {
         });
         OwnPipeline { label: name, bindings, pipeline }
     }
+}
+
+/// A browser would report a mistake later, and at a line of the whole shader.
+pub(super) fn check(source: &str) -> Result<(), Mistake> {
+    use naga::valid::{Capabilities, ValidationFlags, Validator};
+    let line =
+        |span: naga::Span| span.is_defined().then(|| span.location(source).line_number as usize);
+    let module = naga::front::wgsl::parse_str(source).map_err(|error| Mistake {
+        line: error.labels().filter_map(|(span, _)| line(span)).max(),
+        message: error.message().into(),
+    })?;
+    let mut validator = Validator::new(ValidationFlags::all(), Capabilities::empty());
+    validator.validate(&module).map(drop).map_err(|error| {
+        let causes =
+            std::iter::successors(Some(error.as_inner() as &dyn std::error::Error), |cause| {
+                cause.source()
+            });
+        Mistake {
+            line: error.spans().filter_map(|&(span, _)| line(span)).max(),
+            message: causes.last().map(ToString::to_string).unwrap_or_default(),
+        }
+    })
 }

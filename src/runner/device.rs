@@ -136,6 +136,10 @@ impl Device for Runner {
         Ok(Box::new(Portable::new(self.0.guard(|| Ok(self.0.compile(shader, source)))?)))
     }
 
+    fn check(&self, source: &str) -> Result<(), crate::runtime::Mistake> {
+        super::compile::check(source)
+    }
+
     fn watch(&self, work: Box<dyn FnOnce() + '_>) -> Pending<'static, ()> {
         let scopes = self.0.open_scopes();
         work();

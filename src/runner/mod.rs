@@ -15,7 +15,7 @@ pub use api::*;
 
 #[cfg(not(target_family = "wasm"))]
 use super::wait;
-use super::wgpu;
+use super::{naga, wgpu};
 
 /// The rest of the crate is `Send` everywhere. A browser's objects are not, but stay on one thread.
 #[cfg(target_family = "wasm")]

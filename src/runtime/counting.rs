@@ -6,8 +6,8 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use super::{
-    Allocation, Buffer, Capabilities, Contents, Device, Limits, Pending, Processor, Runtime,
-    Shader, Submission, Usage, Vendor, lock,
+    Allocation, Buffer, Capabilities, Contents, Device, Limits, Mistake, Pending, Processor,
+    Runtime, Shader, Submission, Usage, Vendor, lock,
 };
 use crate::error::Result;
 
@@ -74,6 +74,10 @@ impl Device for Counter {
 
     fn compile(&self, _: &Shader, _: &str) -> Result<Box<dyn Any + Send + Sync>> {
         Ok(Box::new(()))
+    }
+
+    fn check(&self, _: &str) -> Result<(), Mistake> {
+        Ok(())
     }
 
     fn watch(&self, work: Box<dyn FnOnce() + '_>) -> Pending<'static, ()> {

@@ -19,6 +19,9 @@ pub(crate) trait Device: Any + Send + Sync {
     /// Makes the runner's own pipeline. Binding 0 is the uniform `params`, and the shader's follow.
     fn compile(&self, shader: &Shader, source: &str) -> Result<Box<dyn Any + Send + Sync>>;
 
+    /// Checks WGSL on the host, as for a device with no optional feature.
+    fn check(&self, source: &str) -> Result<(), Mistake>;
+
     /// Runs `work` at once, and returns the errors that the device met meanwhile.
     fn watch(&self, work: Box<dyn FnOnce() + '_>) -> Pending<'static, ()>;
 
@@ -27,6 +30,13 @@ pub(crate) trait Device: Any + Send + Sync {
 
     /// Starts the uploads so far, without waiting for them.
     fn flush(&self) -> Result<()>;
+}
+
+/// What is wrong with some WGSL.
+pub(crate) struct Mistake {
+    /// Counted from 1.
+    pub(crate) line: Option<usize>,
+    pub(crate) message: String,
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -34,16 +34,17 @@ enum Kind<'a> {
     Other,
 }
 
-pub(super) fn link(rendered: &str) -> Linked {
+/// `kept` names functions that stay, as if `main` called them.
+pub(super) fn link(rendered: &str, kept: &[String]) -> Linked {
     let items = items(rendered);
-    let used = used_names(&items);
+    let used = used_names(&items, kept);
     let (mut source, mut fields) = (String::new(), Vec::new());
     for Item { kind, comment, code } in &items {
         match *kind {
             Kind::Param { name, declaration } if used.contains(&*format!("params.{name}")) => {
                 fields.push((name, declaration, comment));
             }
-            Kind::Function(name) if name != "main" && !used.contains(name) => {}
+            Kind::Function(name) if !used.contains(name) => {}
             Kind::Param { .. } => {}
             // Directives must come first.
             Kind::Other if code[0].starts_with("enable ") => {
@@ -90,13 +91,14 @@ fn items(rendered: &str) -> Vec<Item<'_>> {
 }
 
 /// The names in `main` and in the functions that it reaches. A parameter's is `params.<name>`.
-fn used_names<'a>(items: &[Item<'a>]) -> HashSet<&'a str> {
+fn used_names<'a>(items: &[Item<'a>], kept: &'a [String]) -> HashSet<&'a str> {
     let functions = items.iter().filter_map(|item| match item.kind {
         Kind::Function(name) => Some((name, &item.code)),
         _ => None,
     });
     let mut unreached: HashMap<_, _> = functions.collect();
-    let (mut used, mut pending) = (HashSet::new(), Vec::from_iter(unreached.remove("main")));
+    let mut used: HashSet<_> = kept.iter().map(String::as_str).chain(["main"]).collect();
+    let mut pending: Vec<_> = used.iter().filter_map(|name| unreached.remove(name)).collect();
     while let Some(code) = pending.pop() {
         for name in code.iter().flat_map(|line| names(line)) {
             if used.insert(name) {
@@ -126,6 +128,7 @@ mod tests {
              fn unused() -> u32 {\n    return params.spare;\n}\n\
              fn scaled() -> f32 {\n    return params.scale; // not unused()\n}\n\
              fn main() {\n    _ = scaled() * f32(params.shape.x);\n}\n",
+            &[],
         );
         assert_eq!(linked.params, ["shape", "scale"]);
         assert!(linked.source.contains("fn scaled") && !linked.source.contains("fn unused"));

@@ -30,13 +30,13 @@ pub(crate) use capabilities::{
 };
 pub(crate) use commands::{Commands, Grid, Resource};
 pub(crate) use device::{
-    Allocation, Buffer, ComputePass, Contents, Device, Launch, Pending, Submission, Usage,
+    Allocation, Buffer, ComputePass, Contents, Device, Launch, Mistake, Pending, Submission, Usage,
 };
 pub(crate) use multiply::product_shader;
 pub(crate) use params::{Param, Params};
 pub(crate) use pipeline::Pipeline;
 pub(crate) use scratch::Scratch;
-pub(crate) use shader::{PLAIN_THREADS, Shader, Storage};
+pub(crate) use shader::{Appendix, PLAIN_THREADS, Shader, Storage};
 pub(crate) use slices::Slicer;
 pub(crate) use split::{Block, Mapping, ROW_AXES, fitting_lengths, pieces};
 pub(crate) use submit::DEFAULT_SLICE_BUDGET;

@@ -52,7 +52,8 @@ impl Runtime {
             return Err(Error::limit("storage buffers", expected, shader.bindings.len()));
         }
         // The lock is not held meanwhile, so that other threads can plan what is already compiled.
-        let Linked { source, params } = link(&shader.render()?);
+        let Linked { mut source, params } = link(&shader.render()?, &shader.appendix.calls);
+        source += &shader.appendix.text;
         let on_device = self.device.compile(&shader, &source)?;
         let fields = params.into_iter().map(|name| Field::named(name, &shader)).collect();
         let compiled = Arc::new(Compiled { shader: shader.clone(), on_device, source, fields });

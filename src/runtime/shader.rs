@@ -35,6 +35,15 @@ pub(crate) struct Shader {
     template: &'static str,
     defines: BTreeMap<&'static str, Define>,
     pub(crate) bindings: Vec<Binding>,
+    pub(super) appendix: Appendix,
+}
+
+/// WGSL that follows a shader as it is. Neither the template engine nor the linker reads it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Appendix {
+    pub(crate) text: String,
+    /// The shader's functions that it calls.
+    pub(crate) calls: Vec<String>,
 }
 
 /// The value of a template's variable.
@@ -96,7 +105,16 @@ impl Storage {
 
 impl Shader {
     pub(crate) fn new(template: &'static str) -> Self {
-        Self { template, defines: BTreeMap::new(), bindings: Vec::new() }
+        Self {
+            template,
+            defines: BTreeMap::new(),
+            bindings: Vec::new(),
+            appendix: Appendix::default(),
+        }
+    }
+
+    pub(crate) fn append(self, appendix: Appendix) -> Self {
+        Self { appendix, ..self }
     }
 
     pub(crate) fn define(mut self, name: &'static str, value: impl Into<Define>) -> Self {

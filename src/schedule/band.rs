@@ -23,6 +23,8 @@ pub(crate) struct Band {
     pub(crate) head_repeats: usize,
     /// The least and the greatest distance of a pair.
     pub(crate) distances: (i64, i64),
+    /// The slots from the first to the last that any row sees.
+    pub(crate) slots: Range<usize>,
     /// The quad of the key maps. There is one for each item, unless the items are repeats.
     pub(crate) key_maps: u32,
     /// The quad of the strips, and their number.
@@ -74,6 +76,19 @@ impl Band {
         self.entries * self.repeats()
     }
 
+    /// The tasks of each dispatch of a fused kernel in one repeat, and the most steps of one of them.
+    pub(crate) fn dispatches(&self) -> Vec<(usize, usize)> {
+        match &self.walk {
+            Walk::Fused(walk) => {
+                walk.task_lists.iter().map(|list| (list.tasks, list.most_steps)).collect()
+            }
+            Walk::Backward(waves) => {
+                waves.iter().map(|wave| (wave.tasks, wave.most_steps)).collect()
+            }
+            Walk::Staged(_) => Vec::new(),
+        }
+    }
+
     /// One past the highest number of a record. The backward pass numbers them over the region.
     pub(crate) fn record_numbers(&self) -> usize {
         match self.walk {
@@ -111,6 +126,8 @@ pub(super) struct Roster<'a> {
     pub(super) by_head: bool,
     reader: RowReader<'a>,
     distances: Option<(i64, i64)>,
+    /// Likewise of the keys.
+    positions: Option<(i64, i64)>,
 }
 
 impl<'a> Roster<'a> {
@@ -153,7 +170,17 @@ impl<'a> Roster<'a> {
             planes.push(first..entries.len());
         }
         let (repeats, reader) = ((item_repeats, head_repeats), RowReader::new(visibility));
-        Self { problem, region, entries, planes, repeats, by_head, reader, distances: None }
+        Self {
+            problem,
+            region,
+            entries,
+            planes,
+            repeats,
+            by_head,
+            reader,
+            distances: None,
+            positions: None,
+        }
     }
 
     pub(super) fn records(&self) -> u64 {
@@ -177,6 +204,7 @@ impl<'a> Roster<'a> {
         let keys = self.reader.visible(item, self.entries[entry].head as usize, row)?;
         if let Some((first, last)) = keys.bounds() {
             self.distances = widened(self.distances, first - position, last - position);
+            self.positions = widened(self.positions, first, last);
         }
         Ok(keys)
     }
@@ -197,8 +225,18 @@ impl<'a> Roster<'a> {
         let strips =
             self.problem.forms[form].product_rows.map_or_else(Vec::new, |rows| self.strips(rows));
         let items = self.region.items.clone().take(self.region.items.len() / self.repeats.0);
-        let key_maps: Vec<_> =
-            items.map(|item| self.problem.visibility.key_map.words(item)).collect();
+        let Problem { visibility, first_row, .. } = self.problem;
+        let key_maps =
+            items.map(|item| visibility.key_map.words(item, visibility.position(item, *first_row)));
+        let key_maps: Vec<_> = key_maps.collect();
+        let slots = match self.positions {
+            // The staged kernel scores hidden pairs too.
+            _ if visibility.key_map.has_wrapped() || matches!(walk, Walk::Staged(_)) => {
+                0..visibility.shape.keys
+            }
+            Some((first, last)) => first as usize..last as usize + 1,
+            None => 0..0,
+        };
         let parts = match &walk {
             Walk::Fused(walk) => walk.all_parts(),
             // The second holds the sum of recent keys' values.
@@ -213,6 +251,7 @@ impl<'a> Roster<'a> {
             item_repeats: self.repeats.0,
             head_repeats: self.repeats.1,
             distances: self.distances.unwrap_or_default(),
+            slots,
             key_maps: words.push(&key_maps),
             strips: (words.push(&strips), strips.len()),
             walk,

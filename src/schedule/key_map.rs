@@ -74,11 +74,11 @@ impl KeyMap {
         Place { chunk: slot / chunk_length, room: room as i64 }
     }
 
-    /// What shaders need to find an item's keys.
-    pub(super) fn words(&self, item: usize) -> [u32; 4] {
+    /// What shaders need to find an item's keys, and where its row 0 stands among them.
+    pub(super) fn words(&self, item: usize, first_position: i64) -> [u32; 4] {
         let held = self.held(item);
         let oldest_slot = held.start.checked_rem(self.capacity).unwrap_or(0);
-        [held.start - oldest_slot, oldest_slot, held.end - held.start, 0]
+        [held.start - oldest_slot, oldest_slot, held.end - held.start, first_position]
             .map(|number| number as u32)
     }
 }

@@ -39,10 +39,10 @@ use crate::error::Result;
 
 /// Hands each band of a call to `emit`, with its schedule and what `lay_out` made for it.
 ///
-/// `lay_out` may add to the schedule, and says how many bytes of tables the band's terms need.
+/// `lay_out` may add to the schedule, and returns the band's needs with those of its terms.
 pub(crate) fn schedule<T>(
     problem: &Problem,
-    lay_out: impl Fn(&Band, &mut Words) -> Result<(u64, T)>,
+    lay_out: impl Fn(&Band, &mut Words) -> Result<(Needs, T)>,
     emit: impl FnMut(Band, T, &[u8]) -> Result<()>,
 ) -> Result<()> {
     schedule_with(&Forward, problem, lay_out, emit)
@@ -70,7 +70,7 @@ pub(crate) trait Scheduler {
 pub(crate) fn schedule_with<T>(
     scheduler: &impl Scheduler,
     problem: &Problem,
-    lay_out: impl Fn(&Band, &mut Words) -> Result<(u64, T)>,
+    lay_out: impl Fn(&Band, &mut Words) -> Result<(Needs, T)>,
     mut emit: impl FnMut(Band, T, &[u8]) -> Result<()>,
 ) -> Result<()> {
     let mut pending = problem.regions();
@@ -86,8 +86,8 @@ pub(crate) fn schedule_with<T>(
             let Some((band, mut words)) = scheduler.band(problem, &region, is_global)? else {
                 continue;
             };
-            let (tables, laid_out) = lay_out(&band, &mut words)?;
-            let needs = Needs { tables, schedule: words.bytes().len() as u64, ..band.needs };
+            let (needs, laid_out) = lay_out(&band, &mut words)?;
+            let needs = Needs { schedule: words.bytes().len() as u64, ..needs };
             if let Some(smaller) = scheduler.cut_to_fit(problem, &region, Some(needs))? {
                 pending.extend(smaller.into_iter().rev());
                 continue 'regions;

@@ -30,11 +30,27 @@ pub(crate) struct Needs {
     pub(crate) state: u64,
     /// What the terms keep between their passes and their hooks.
     pub(crate) tables: u64,
+    /// Of those, the copies of whole inputs, which no cut makes smaller.
+    pub(crate) copies: u64,
+    /// Of those, the tables for each key, which each cut of the rows would have computed again.
+    pub(crate) key_tables: u64,
     /// The staged kernel's matrix.
     pub(crate) scores: u64,
     /// What the backward pass knows of each record.
     pub(crate) prepared: u64,
     pub(crate) schedule: u64,
+}
+
+impl Needs {
+    /// What a cut can save of the tables, and its budget where that is usually `budget`.
+    pub(super) fn of_tables(&self, region: &Region, budget: u64) -> (u64, u64) {
+        let is_one_plane = region.items.len() * region.heads().len() == 1;
+        let budget = match self.key_tables {
+            0 => budget,
+            bytes => (32 * MIB).max(if is_one_plane { 2 * bytes + MIB } else { 0 }),
+        };
+        (self.tables - self.copies, budget)
+    }
 }
 
 impl Problem {
@@ -92,13 +108,19 @@ impl Problem {
         let pairs = [batch, heads, queries, keys].into_iter().fold(1, usize::saturating_mul);
         let table_budget = (pairs as u64 / 2).clamp(MIB / 4, 32 * MIB);
         // Rows come first, since all heads and items then share one schedule.
-        let cuts = [(Axis::Row, self.spread_rows()), (Axis::Item, 1), (Axis::Head, 1)];
-        self.cut(region, needs, &[(needs.state, state_budget), (needs.tables, table_budget)], cuts)
+        let mut cuts = [(Axis::Row, self.spread_rows()), (Axis::Item, 1), (Axis::Head, 1)];
+        cuts.rotate_left(usize::from(needs.key_tables > 0));
+        self.cut(
+            region,
+            needs,
+            &[(needs.state, state_budget), needs.of_tables(region, table_budget)],
+            cuts,
+        )
     }
 
     /// The fewest rows that keep tiles full. Those of a dilated window take their rows from far apart.
     pub(super) fn spread_rows(&self) -> usize {
-        TILE_ROWS.saturating_mul(self.visibility.widest_dilation())
+        TILE_ROWS.saturating_mul(self.visibility.row_spread())
     }
 
     /// Makes the first of `cuts` that it can, each in units of an axis, if some need is past its budget.
@@ -110,7 +132,7 @@ impl Problem {
         cuts: [(Axis, usize); 3],
     ) -> Result<Option<Vec<Region>>> {
         let binding = self.limits.binding_bytes;
-        let Needs { state, tables, scores, prepared, schedule } = needs;
+        let Needs { state, tables, scores, prepared, schedule, .. } = needs;
         let largest = state.max(tables).max(scores).max(prepared).max(schedule);
         let shares = budgets.iter().copied().chain([(largest, binding)]);
         let excess = shares.map(|(need, budget)| need as f64 / budget as f64).fold(0.0, f64::max);

@@ -254,7 +254,7 @@ proptest! {
             },
         };
         let mut visits = Visits::default(shape.weights().unwrap());
-        schedule(&problem, |_, _| Ok((0, ())), |band, (), words| {
+        schedule(&problem, |band, _| Ok((band.needs, ())), |band, (), words| {
             let Walk::Fused(walk) = &band.walk else { unreachable!("the problem has tiles") };
             Walker { band: &band, words, visits: &mut visits }.walk(walk);
             Ok(())
@@ -307,7 +307,7 @@ fn walked_over_visible(
         }
         Ok(())
     };
-    schedule(&problem, |_, _| Ok((0, ())), count).unwrap();
+    schedule(&problem, |band, _| Ok((band.needs, ())), count).unwrap();
     (steps * tile[0] * tile[1]) as f64 / (visible as f64 * heads as f64)
 }
 

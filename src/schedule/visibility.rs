@@ -93,7 +93,7 @@ impl Visibility {
     }
 
     /// The farthest apart that the rows of one tile may lie.
-    pub(super) fn widest_dilation(&self) -> usize {
+    pub(super) fn row_spread(&self) -> usize {
         let on_grids = self.grids.iter().map(|grid| {
             let apart = grid.axes[0].dilation * grid.axes[0].pitch;
             // A video's frames are large, and a box takes few of them.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use ndarray::Array2;
 
-use super::Pattern;
+use super::{Custom, Pattern};
 use crate::error::{Error, Result};
 use crate::position::Position;
 
@@ -31,6 +31,7 @@ pub struct Attention {
     pub(crate) dropout: f32,
     pub(crate) position: Position,
     pub(crate) pattern: Pattern,
+    pub(crate) custom: Custom,
     pub(crate) segment_ids: Option<Arc<Array2<i64>>>,
 }
 
@@ -76,6 +77,11 @@ impl Attention {
     /// Sets which keys each query sees.
     pub fn pattern(self, pattern: Pattern) -> Self {
         Self { pattern, ..self }
+    }
+
+    /// Sets the caller's own score and visibility functions.
+    pub fn custom(self, custom: Custom) -> Self {
+        Self { custom, ..self }
     }
 
     /// Packs documents into one sequence: with `ids` of shape `[B or 1, Lk]`, a position sees only

@@ -131,14 +131,19 @@ impl<T> Default for Gradients<T> {
 impl<T> Inputs<T> {
     /// Every input of these that has a gradient.
     pub fn differentiable(&self) -> Vec<Input> {
-        self.iter().map(|(input, _)| input).filter(|input| !input.is_mask()).collect()
+        self.iter().map(|(input, _)| input).filter(|input| input.is_differentiable()).collect()
     }
 
     /// The input whose gradient is asked for.
     pub(crate) fn wanted(&self, input: Input) -> Result<&T> {
         let name = input.gradient_name();
-        if input.is_mask() {
-            return Err(Error::presence(name, "none, since a mask has no gradient", "one"));
+        if !input.is_differentiable() {
+            let what = if input.is_mask() { "a mask" } else { "a tensor of the caller's own" };
+            return Err(Error::presence(
+                name,
+                format!("none, since {what} has no gradient"),
+                "one",
+            ));
         }
         let absent = || Error::presence(name, format!("the input {input} in the call"), "none");
         self.get(input).ok_or_else(absent)

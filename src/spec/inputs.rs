@@ -50,11 +50,34 @@ pub enum Input {
     KGlobal,
     /// The values that global rows read, shaped as [`V`](Self::V).
     VGlobal,
+    /// The biases of a grid, `[H or 1, 2a + 1, 2b + 1]`, with one odd axis for each of the grid's.
+    GridTable,
+    /// DeBERTa's projected position keys, `[H, 2 span, D]`, in the checkpoint's order.
+    DebertaKeys,
+    /// DeBERTa's projected position queries, shaped as [`DebertaKeys`](Self::DebertaKeys).
+    DebertaQueries,
+    /// The first of eight [tensors](crate::Custom::tensor) that the caller's own WGSL can read.
+    User0,
+    /// As [`User0`](Self::User0).
+    User1,
+    /// As [`User0`](Self::User0).
+    User2,
+    /// As [`User0`](Self::User0).
+    User3,
+    /// As [`User0`](Self::User0).
+    User4,
+    /// As [`User0`](Self::User0).
+    User5,
+    /// As [`User0`](Self::User0).
+    User6,
+    /// As [`User0`](Self::User0).
+    User7,
 }
 
 impl Input {
+    /// All but the caller's own.
     #[cfg(feature = "case")]
-    pub(crate) const ALL: [Self; 16] = [
+    pub(crate) const ALL: [Self; 19] = [
         Self::Q,
         Self::K,
         Self::V,
@@ -71,6 +94,20 @@ impl Input {
         Self::QGlobal,
         Self::KGlobal,
         Self::VGlobal,
+        Self::GridTable,
+        Self::DebertaKeys,
+        Self::DebertaQueries,
+    ];
+
+    pub(crate) const USERS: [Self; 8] = [
+        Self::User0,
+        Self::User1,
+        Self::User2,
+        Self::User3,
+        Self::User4,
+        Self::User5,
+        Self::User6,
+        Self::User7,
     ];
 
     /// The name in case files and error messages.
@@ -96,7 +133,23 @@ impl Input {
             Self::QGlobal => "grad_q_global",
             Self::KGlobal => "grad_k_global",
             Self::VGlobal => "grad_v_global",
+            Self::GridTable => "grad_grid_table",
+            Self::DebertaKeys => "grad_deberta_keys",
+            Self::DebertaQueries => "grad_deberta_queries",
+            Self::User0 => "grad_user_0",
+            Self::User1 => "grad_user_1",
+            Self::User2 => "grad_user_2",
+            Self::User3 => "grad_user_3",
+            Self::User4 => "grad_user_4",
+            Self::User5 => "grad_user_5",
+            Self::User6 => "grad_user_6",
+            Self::User7 => "grad_user_7",
         }
+    }
+
+    /// Whether it holds floats that have a gradient.
+    pub(crate) fn is_differentiable(self) -> bool {
+        !self.is_mask() && !Self::USERS.contains(&self)
     }
 
     pub(crate) const fn is_mask(self) -> bool {

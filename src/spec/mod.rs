@@ -2,6 +2,7 @@
 
 mod attention;
 mod cache_shape;
+mod custom;
 mod gradients;
 mod inputs;
 mod inspection;
@@ -12,6 +13,7 @@ mod shape;
 
 pub use attention::Attention;
 pub use cache_shape::CacheShape;
+pub use custom::Custom;
 pub(crate) use gradients::{GRAD_LSE, GRAD_OUTPUT};
 pub use gradients::{Gradients, OutputGradients};
 pub use inputs::{Arrays, Input, Inputs, Layouts};

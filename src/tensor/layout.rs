@@ -178,6 +178,14 @@ impl Layout {
         self
     }
 
+    /// Every `step`th index of a padded axis, from `first`.
+    pub(crate) fn stepped(mut self, axis: usize, first: usize, step: usize) -> Self {
+        self.offset += first * self.strides[axis];
+        (self.shape[axis], self.strides[axis]) =
+            ((self.shape[axis] - first).div_ceil(step), self.strides[axis] * step);
+        self
+    }
+
     /// The tensor with more or fewer leading axes of length 1.
     pub(crate) fn with_rank(self, rank: usize) -> Self {
         Self { rank, ..self }

@@ -1,5 +1,6 @@
 //! The caller's own number for each pair: `score += bias[b, h, row, j]`.
 
+use super::pairs::Pairs;
 use super::{Gradient, Hook, Kind, RowSums, Tables, Term, TermInput};
 use crate::call::{Binder, Call, Recorder};
 use crate::error::Result;
@@ -8,7 +9,7 @@ use crate::schedule::{Axis, Band};
 use crate::spec::{Input, Layouts, Shape};
 use crate::tensor::Extent;
 
-const GRADIENTS: &str = "bias_gradients";
+const GRADIENTS: Pairs = Pairs("bias_gradients");
 
 pub(super) const KIND: Kind = Kind {
     name: "bias",
@@ -48,15 +49,17 @@ impl Gradient for Bias {
 
     fn lay_out(&self, call: &Call, band: &Band, tables: &mut Tables) -> Result<()> {
         if call.wants(Input::Bias) {
-            tables.reserve(GRADIENTS, band.record_numbers() as u64 * call.shape.keys as u64);
+            GRADIENTS.lay_out(band, tables);
         }
         Ok(())
     }
 
     fn after(&self, recorder: &mut Recorder<'_>, tables: &Tables, _: &RowSums) -> Result<()> {
         let Some(target) = recorder.gradient(Input::Bias) else { return Ok(()) };
-        let keys = recorder.call.shape.keys;
-        let kept = recorder.table(tables.area(GRADIENTS).start, keys, keys);
+        let (kept, target) = (
+            GRADIENTS.view(recorder, tables),
+            target.window([None, None, None, Some(recorder.band.slots.clone())]),
+        );
         recorder.add_sum(&kept, (Input::Bias.gradient_name(), &target))
     }
 }

@@ -21,7 +21,7 @@ impl Attention {
         let layouts = inputs.map(|_, tensor| *tensor.as_ref());
         let shape = read_shape(&layouts)?;
         self.check_global_inputs(&layouts)?;
-        for (input, layout) in layouts.iter().filter(|(input, _)| !input.is_mask()) {
+        for (input, layout) in layouts.iter().filter(|(input, _)| input.is_differentiable()) {
             layout.element().check_float(input)?;
         }
         check_projections(&layouts, &shape)?;
@@ -111,6 +111,9 @@ impl Kind {
         let Some(stray) = self.inputs.iter().find(|own| layouts.has(own.input)) else {
             return Ok(());
         };
+        if !self.is_position_scheme {
+            return Err(Error::presence(stray.input, "a name for it, from Custom::tensor", "none"));
+        }
         let expected = format!("the position scheme {} to use it", self.name);
         Err(Error::presence(
             stray.input,

@@ -1,11 +1,10 @@
 //! Tables by distance, for position schemes whose term is constant beyond some distance each way.
 
-use std::ops::Range;
-
+use super::vectors::Vectors;
 use super::{Hook, RowSums, Tables};
-use crate::call::{Binder, Job, Recorder};
+use crate::call::Recorder;
 use crate::error::Result;
-use crate::runtime::{Shader, View, pieces};
+use crate::runtime::View;
 use crate::schedule::Band;
 use crate::spec::Input;
 
@@ -85,90 +84,9 @@ impl Reach {
         Ok(kept)
     }
 
-    /// Of a tensor with a vector for each distance, those of a band's tables.
-    pub(super) fn vectors(self, band: &Band, all: &View) -> View {
-        let first = self.first_vector(band);
-        all.window([None, None, Some(first..first + self.width(band)), None])
-    }
-
-    /// Adds to the gradients of the queries and of `vectors`, from those of their products.
-    pub(super) fn add_gradients(
-        self,
-        recorder: &mut Recorder<'_>,
-        products: &View,
-        vectors: Input,
-    ) -> Result<()> {
-        if let Some((target, all)) = recorder.gradient(Input::Q).zip(recorder.view(vectors.name()))
-        {
-            let factors = self.vectors(recorder.band, &all).swapped(2, 3);
-            recorder.add_product(products, &factors, (Input::Q.gradient_name(), &target))?;
-        }
-        self.add_vector_gradients(recorder, products, Input::Q.name(), vectors)
-    }
-
-    /// Adds to each distance's gradient of `vectors` the operand `rows`, weighed by its column.
-    pub(super) fn add_vector_gradients(
-        self,
-        recorder: &mut Recorder<'_>,
-        weights: &View,
-        rows: &'static str,
-        vectors: Input,
-    ) -> Result<()> {
-        let Some((all, rows)) = recorder.gradient(vectors).zip(recorder.view(rows)) else {
-            return Ok(());
-        };
-        let target = self.vectors(recorder.band, &all);
-        recorder.add_product(
-            &weights.swapped(2, 3),
-            &rows.swapped(2, 3),
-            (vectors.gradient_name(), &target),
-        )
-    }
-
-    fn first_vector(self, band: &Band) -> usize {
-        (self.of(band).0 + self.left as i64) as usize
-    }
-
-    /// For an input with a vector for each distance: a job for each piece of a band's columns, with
-    /// the length of the piece. Pieces are whole quads, at most `longest`, and fit a binding.
-    pub(super) fn jobs(
-        self,
-        recorder: &Recorder<'_>,
-        vectors: Input,
-        longest: usize,
-    ) -> Vec<(Job, usize)> {
-        let Some(layout) = recorder.part(vectors.name()) else { return Vec::new() };
-        let fitting = layout.fitting_length(2, recorder.runtime.limits().tensor_bytes());
-        let first = self.first_vector(recorder.band);
-        let job = |columns: Range<usize>| {
-            let rows = first + columns.start..first + columns.end;
-            let job = Job::new(vectors.name())
-                .with("first_column", columns.start)
-                .with("columns", columns.len())
-                .with("first_vector", rows.start);
-            (job.binding("vectors", vectors.name(), [None, None, Some(rows), None]), columns.len())
-        };
-        pieces(0..self.width(recorder.band), (fitting.min(longest) / 4).max(1) * 4)
-            .map(job)
-            .collect()
-    }
-
-    /// Completes a pass that includes `terms/shared/vectors.wgsl`.
-    pub(super) fn vector_pass(
-        self,
-        shader: Shader,
-        binder: &Binder<'_>,
-        vectors: Input,
-    ) -> (&'static str, Shader) {
-        let shader =
-            shader.reads("q", binder.quads("q")).reads("vectors", binder.quads(vectors.name()));
-        (vectors.name(), (binder.product)(shader, self.distances()))
-    }
-
-    /// Fills each record's table with the product of its query and each distance's vector.
-    pub(super) fn multiply(self, recorder: &mut Recorder<'_>, vectors: Input) -> Result<()> {
-        let head_size = recorder.call.shape.head_size;
-        let mut jobs = self.jobs(recorder, vectors, usize::MAX).into_iter();
-        jobs.try_for_each(|(job, columns)| recorder.run_product(job, columns, head_size))
+    /// Of an input with a vector for each distance, those of a band's tables.
+    pub(super) fn vectors(self, band: &Band, input: Input) -> Vectors {
+        let first = (self.of(band).0 + self.left as i64) as usize;
+        Vectors { input, rows: first..first + self.width(band) }
     }
 }

@@ -11,6 +11,10 @@ pub(crate) enum Hook {
     Product,
     /// Changes a score, or hides it.
     Score,
+    /// Replaces the score that all `Score` hooks have made, or hides it.
+    Outer,
+    /// Hides pairs. A pass finds the steps in which it hides all or none.
+    Visible,
     /// A loss for each unit of distance, which the softmax applies exactly.
     Slope,
     /// Is shown each score that lies within the table by distance.
@@ -29,6 +33,8 @@ pub(crate) enum Hook {
     Gain,
     /// The derivative of its `Score`, where that is not 1.
     Derivative,
+    /// That of its `Outer`.
+    OuterDerivative,
     /// Changes the product of a pair's value with the gradient of its row's output.
     ValueProduct,
     /// Is shown each pair's gradients once, in the pass by rows.
@@ -47,6 +53,8 @@ impl Hook {
         Self::Table,
         Self::Product,
         Self::Score,
+        Self::Outer,
+        Self::Visible,
         Self::Slope,
         Self::Keep,
         Self::Tally,
@@ -58,11 +66,14 @@ impl Hook {
         Self::Table,
         Self::Product,
         Self::Score,
+        Self::Outer,
+        Self::Visible,
         Self::Slope,
         Self::Keys,
         Self::Drop,
         Self::Gain,
         Self::Derivative,
+        Self::OuterDerivative,
         Self::ValueProduct,
     ];
 
@@ -73,6 +84,9 @@ impl Hook {
             Self::Table => "table_hooks",
             Self::Product => "product_hooks",
             Self::Score => "score_hooks",
+            Self::Outer => "outer_hooks",
+            Self::Visible => "visible_hooks",
+            Self::OuterDerivative => "outer_derivative_hooks",
             Self::Slope => "slope_hooks",
             Self::Keep => "keep_hooks",
             Self::Tally => "tally_hooks",

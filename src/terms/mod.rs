@@ -7,17 +7,22 @@
 mod alibi;
 mod bias;
 mod check;
+mod custom;
+mod deberta;
 mod distances;
 mod dropout;
 mod gradient;
+mod grid;
 mod hook;
 mod padding;
+mod pairs;
 mod set;
 mod shaw;
 mod sinks;
 mod softcap;
 mod t5;
 mod tables;
+mod vectors;
 mod xl;
 
 use std::fmt::Debug;
@@ -27,11 +32,11 @@ use gradient::Gradient;
 pub(crate) use gradient::RowSums;
 pub(crate) use hook::Hook;
 pub(crate) use set::Terms;
-pub(crate) use tables::Tables;
+pub(crate) use tables::{FINGERPRINT, Tables};
 
 use crate::call::{Binder, Call, Recorder, TABLES};
 use crate::error::Result;
-use crate::runtime::{Params, Shader};
+use crate::runtime::{Params, Runtime, Shader};
 use crate::schedule::{Axes, Band, Words};
 use crate::spec::{Attention, Input, Layouts, Shape};
 use crate::tensor::Layout;
@@ -43,7 +48,10 @@ const KINDS: &[Kind] = &[
     alibi::KIND,
     shaw::KIND,
     xl::KIND,
+    grid::KIND,
+    deberta::KIND,
     bias::KIND,
+    custom::KIND,
     padding::KIND,
     sinks::KIND,
     dropout::KIND,
@@ -78,6 +86,14 @@ impl TermInput {
     }
 }
 
+/// What a term's `Visible` hook depends on.
+#[derive(Clone, Debug)]
+pub(crate) struct Dependence {
+    /// On the item or the head.
+    pub(crate) on_plane: bool,
+    pub(crate) on_copies: Vec<Input>,
+}
+
 /// One term of one call. Only `hooks` must be written.
 trait Term: Debug + Send + Sync {
     fn hooks(&self) -> &'static [Hook];
@@ -85,6 +101,27 @@ trait Term: Debug + Send + Sync {
     /// Checks its settings, and the shapes of its inputs. Those that it needs are there.
     fn check(&self, _: &Layouts, _: &Shape) -> Result<()> {
         Ok(())
+    }
+
+    /// Checks what takes a device, before any of its shaders is compiled.
+    fn check_on(&self, _: &Runtime, _: &Call) -> Result<()> {
+        Ok(())
+    }
+
+    /// The inputs that are copied whole into the tables, in f32, once for each recording. The
+    /// parameter of an input's name is its first word.
+    fn copied(&self) -> Vec<Input> {
+        Vec::new()
+    }
+
+    /// What its `Visible` hook depends on, beside the positions.
+    fn visibility(&self) -> Option<Dependence> {
+        None
+    }
+
+    /// Whether its hooks have loops, which count towards a thread's budget.
+    fn has_loops(&self) -> bool {
+        false
     }
 
     /// Adds what its hooks read to a shader that calls them.

@@ -1,11 +1,12 @@
 //! The terms of one call, as kernels see them.
 
-use super::{Gradient, Hook, KINDS, Kind, RowSums, Tables, Term};
+use super::{Dependence, FINGERPRINT, Gradient, Hook, KINDS, Kind, RowSums, Tables, Term};
 use crate::call::{Binder, Call, Recorder, TABLES};
 use crate::error::Result;
-use crate::runtime::{Params, Shader};
+use crate::runtime::{Params, Runtime, Shader, Storage, Summation};
 use crate::schedule::{Band, Words};
-use crate::spec::{Attention, Layouts};
+use crate::spec::{Attention, Input, Layouts};
+use crate::tensor::{Element, Layout};
 
 #[derive(Debug)]
 pub(crate) struct Terms(Vec<Member>);
@@ -57,6 +58,20 @@ impl Terms {
         hook(self.0.iter().filter(|member| member.is_position_scheme), shader, binder, hooks)
     }
 
+    /// Checks what takes a device, and compiles what copies the terms' inputs.
+    pub(crate) fn prepare(&self, runtime: &Runtime, call: &Call) -> Result<()> {
+        self.all().try_for_each(|term| term.check_on(runtime, call))?;
+        self.copied(call).try_for_each(|(_, layout)| copier(runtime, layout).map(drop))
+    }
+
+    pub(crate) fn visibility(&self) -> Option<Dependence> {
+        self.all().find_map(Term::visibility)
+    }
+
+    pub(crate) fn has_loops(&self) -> bool {
+        self.all().any(Term::has_loops)
+    }
+
     pub(crate) fn passes(&self, binder: &Binder<'_>) -> Vec<(&'static str, Shader)> {
         let backward = self.gradients(binder.call).flat_map(|gradient| gradient.passes(binder));
         self.all().flat_map(|term| term.passes(binder)).chain(backward).collect()
@@ -64,6 +79,12 @@ impl Terms {
 
     pub(crate) fn lay_out(&self, call: &Call, band: &Band, words: &mut Words) -> Result<Tables> {
         let mut tables = Tables::default();
+        // They come first, so that all bands find them in one place.
+        for (input, layout) in self.copied(call) {
+            tables.reserve(input.name(), copy_of(layout).buffer_size() / 4);
+        }
+        tables.reserve(FINGERPRINT, if self.visibility().is_some() { 4 } else { 0 });
+        tables.copies = tables.bytes();
         self.all().try_for_each(|term| term.lay_out(call, band, &mut tables, words))?;
         tables.start_zeros();
         self.gradients(call).try_for_each(|gradient| gradient.lay_out(call, band, &mut tables))?;
@@ -71,6 +92,17 @@ impl Terms {
     }
 
     pub(crate) fn before(&self, recorder: &mut Recorder<'_>, tables: &Tables) -> Result<()> {
+        for (input, layout) in self.copied(recorder.call).filter(|_| recorder.is_first) {
+            let Some(source) = recorder.view(input.name()) else { continue };
+            let copy = Recorder::in_tables(
+                copy_of(layout).with_offset(tables.area(input.name()).start as usize),
+            );
+            copier(recorder.runtime, layout)?.copy(
+                recorder.commands,
+                &source,
+                (input.name(), &copy),
+            )?;
+        }
         self.all().try_for_each(|term| term.before(recorder, tables))?;
         recorder.clear_tables(tables.zeros())?;
         self.gradients(recorder.call).try_for_each(|gradient| gradient.before(recorder, tables))
@@ -105,6 +137,11 @@ impl Terms {
             .try_for_each(|gradient| gradient.after(recorder, tables, sums))
     }
 
+    fn copied<'a>(&self, call: &'a Call) -> impl Iterator<Item = (Input, &'a Layout)> + use<'a> {
+        let inputs: Vec<_> = self.all().flat_map(Term::copied).collect();
+        inputs.into_iter().filter_map(|input| Some((input, call.layout(input.name())?)))
+    }
+
     /// None, in a forward call.
     fn gradients(&self, call: &Call) -> impl Iterator<Item = &dyn Gradient> + use<'_> {
         let is_backward = call.is_backward();
@@ -114,6 +151,14 @@ impl Terms {
     fn all(&self) -> impl Iterator<Item = &dyn Term> {
         self.0.iter().map(|member| &*member.term)
     }
+}
+
+fn copier(runtime: &Runtime, input: &Layout) -> Result<Summation> {
+    Summation::new(runtime, Storage::scalars(input.element()), Storage::FLOATS)
+}
+
+fn copy_of(input: &Layout) -> Layout {
+    Layout::new(Element::F32, input.dims())
 }
 
 /// A term with none of the hooks leaves no trace, so that calls with and without it share the shader.

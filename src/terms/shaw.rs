@@ -5,6 +5,7 @@
 //! kernel keeps the score at each distance, and a pass after it weighs the vectors by those.
 
 use super::distances::{GRADIENT_HOOKS, GRADIENT_TABLES, Reach};
+use super::vectors::Vectors;
 use super::{Gradient, Hook, Kind, RowSums, Tables, Term, TermInput, pass, with_tables};
 use crate::call::{Binder, Call, Recorder};
 use crate::error::Result;
@@ -71,13 +72,14 @@ impl Term for Shaw {
                 let shader = shader.buffer("state", true).reads("vectors", vectors);
                 ("shaw_values", (binder.product)(shader, binder.call.shape.value_size))
             });
-        let keys = self.reach.vector_pass(pass("shaw", "keys"), binder, Input::ShawKeys);
+        let keys =
+            Vectors::pass(pass("shaw", "keys"), binder, Input::ShawKeys, self.reach.distances());
         [keys].into_iter().chain(values).collect()
     }
 
     fn before(&self, recorder: &mut Recorder<'_>, tables: &Tables) -> Result<()> {
         recorder.clear_tables(tables.area(KEPT_SCORES))?;
-        self.reach.multiply(recorder, Input::ShawKeys)
+        self.reach.vectors(recorder.band, Input::ShawKeys).multiply(recorder)
     }
 
     fn adds_values(&self) -> bool {
@@ -86,7 +88,11 @@ impl Term for Shaw {
 
     fn after(&self, recorder: &mut Recorder<'_>, _: &Tables) -> Result<()> {
         let value_size = recorder.call.shape.value_size;
-        let mut jobs = self.reach.jobs(recorder, Input::ShawValues, MOST_ADDITIONS).into_iter();
+        let mut jobs = self
+            .reach
+            .vectors(recorder.band, Input::ShawValues)
+            .jobs(recorder, MOST_ADDITIONS)
+            .into_iter();
         jobs.try_for_each(|(job, distances)| recorder.run_product(job, value_size, distances))
     }
 
@@ -127,11 +133,14 @@ impl Gradient for Shaw {
     }
 
     fn before(&self, recorder: &mut Recorder<'_>, tables: &Tables) -> Result<()> {
-        let Some((all, gradients)) = recorder.view("shaw_values").zip(recorder.view(GRAD_OUTPUT))
+        let Some((vectors, gradients)) = self
+            .reach
+            .vectors(recorder.band, Input::ShawValues)
+            .view(recorder)
+            .zip(recorder.view(GRAD_OUTPUT))
         else {
             return Ok(());
         };
-        let vectors = self.reach.vectors(recorder.band, &all);
         let target = self.reach.view(recorder, tables, VALUE_TABLES);
         recorder.add_product_by(VALUE_TABLES, [&gradients, &vectors], ("shaw_values", &target))
     }
@@ -139,11 +148,17 @@ impl Gradient for Shaw {
     fn after(&self, recorder: &mut Recorder<'_>, tables: &Tables, sums: &RowSums) -> Result<()> {
         if keeps_gradients(recorder.call) {
             let products = self.reach.kept(recorder, tables, GRADIENT_TABLES, sums, 0)?;
-            self.reach.add_gradients(recorder, &products, Input::ShawKeys)?;
+            self.reach
+                .vectors(recorder.band, Input::ShawKeys)
+                .add_gradients(recorder, &products)?;
         }
         if recorder.call.wants(Input::ShawValues) {
             let weights = self.reach.kept(recorder, tables, WEIGHT_TABLES, sums, 1)?;
-            self.reach.add_vector_gradients(recorder, &weights, GRAD_OUTPUT, Input::ShawValues)?;
+            self.reach.vectors(recorder.band, Input::ShawValues).add_own_gradients(
+                recorder,
+                &weights,
+                GRAD_OUTPUT,
+            )?;
         }
         Ok(())
     }

@@ -5,29 +5,43 @@ use std::ops::Range;
 use crate::call::{Binder, Call, Job, Recorder, TABLES};
 use crate::error::Result;
 use crate::runtime::{Grid, Params, Shader};
-use crate::schedule::Band;
+use crate::schedule::{Band, Needs};
 use crate::spec::Input;
 use crate::tensor::Window;
+
+/// A hash of the copies that visibility depends on. It lies with them.
+pub(crate) const FINGERPRINT: &str = "fingerprint";
 
 /// Where a band's tables lie, and the other parameters of its terms.
 #[derive(Debug, Default)]
 pub(crate) struct Tables {
     pub(crate) params: Params,
+    /// The quad of the schedule at which the visibility pass remembers its answers.
+    pub(crate) first_remembered: usize,
     /// In words.
     areas: Vec<(&'static str, Range<u64>)>,
     /// The word from which the tables start as zeros.
     first_zero: u64,
+    /// In bytes, as [`Needs`] has them.
+    pub(super) copies: u64,
+    key_tables: u64,
 }
 
 impl Tables {
     /// Sets aside whole quads for so many words. The parameter `name` is the first of them.
-    pub(super) fn reserve(&mut self, name: &'static str, words: u64) {
+    pub(crate) fn reserve(&mut self, name: &'static str, words: u64) {
         let start = self.bytes() / 4;
         self.params.set(name, start);
         self.areas.push((name, start..start + words.next_multiple_of(4)));
     }
 
-    pub(super) fn area(&self, name: &str) -> Range<u64> {
+    /// The same for a table with a line for each key.
+    pub(super) fn reserve_by_key(&mut self, name: &'static str, words: u64) {
+        self.reserve(name, words);
+        self.key_tables += 4 * words;
+    }
+
+    pub(crate) fn area(&self, name: &str) -> Range<u64> {
         let found = self.areas.iter().find(|(known, _)| *known == name);
         found.map(|(_, words)| words.clone()).unwrap_or_default()
     }
@@ -41,7 +55,17 @@ impl Tables {
         self.first_zero..self.bytes() / 4
     }
 
-    pub(crate) fn bytes(&self) -> u64 {
+    /// A band's needs with these tables.
+    pub(crate) fn needs(&self, band: &Band) -> Needs {
+        Needs {
+            tables: self.bytes(),
+            copies: self.copies,
+            key_tables: self.key_tables,
+            ..band.needs
+        }
+    }
+
+    pub(super) fn bytes(&self) -> u64 {
         self.areas.last().map_or(0, |(_, words)| 4 * words.end)
     }
 }

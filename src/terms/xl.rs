@@ -5,6 +5,7 @@
 
 use super::distances::{GRADIENT_HOOKS, GRADIENT_TABLES, Reach};
 use super::tables::SmallInput;
+use super::vectors::Vectors;
 use super::{Gradient, Hook, Kind, RowSums, Tables, Term, TermInput, pass, with_tables};
 use crate::call::{Binder, Call, Recorder};
 use crate::error::Result;
@@ -63,12 +64,15 @@ impl Term for Xl {
 
     fn passes(&self, binder: &Binder<'_>) -> Vec<(&'static str, Shader)> {
         let shader = pass("xl", "keys").reads("xl_position_bias", binder.quads("xl_position_bias"));
-        vec![CONTENT_BIAS.pass(binder), self.0.vector_pass(shader, binder, Input::XlKeys)]
+        vec![
+            CONTENT_BIAS.pass(binder),
+            Vectors::pass(shader, binder, Input::XlKeys, self.0.distances()),
+        ]
     }
 
     fn before(&self, recorder: &mut Recorder<'_>, tables: &Tables) -> Result<()> {
         CONTENT_BIAS.copy(recorder, tables)?;
-        self.0.multiply(recorder, Input::XlKeys)
+        self.0.vectors(recorder.band, Input::XlKeys).multiply(recorder)
     }
 
     fn gradient(&self) -> Option<&dyn Gradient> {
@@ -110,15 +114,14 @@ impl Gradient for Xl {
             return Ok(());
         }
         let products = self.0.kept(recorder, tables, GRADIENT_TABLES, sums, 0)?;
-        self.0.add_gradients(recorder, &products, Input::XlKeys)?;
+        let vectors = self.0.vectors(recorder.band, Input::XlKeys);
+        vectors.add_gradients(recorder, &products)?;
 
         // The position bias is one more query, which has the gradients of all rows together.
         let [_, heads, _, width] = products.layout().dims();
         let totals = recorder.zeros("totals", Layout::new(Element::F32, [heads, 1, width]))?;
         recorder.add_sum(&products, ("totals", &totals))?;
-        let of_band = |all: View| self.0.vectors(recorder.band, &all);
-        let (keys, of_keys) =
-            (recorder.view("xl_keys").map(of_band), recorder.gradient(Input::XlKeys).map(of_band));
+        let (keys, of_keys) = (vectors.view(recorder), vectors.gradient(recorder));
         if let Some((target, keys)) = recorder.gradient(Input::XlPositionBias).zip(keys) {
             let target = (Input::XlPositionBias.gradient_name(), &by_head(target));
             recorder.add_product(&totals, &keys.swapped(2, 3), target)?;

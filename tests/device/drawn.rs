@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use fastrand::Rng;
 use ndarray::{Array, Array2, ArrayD, s};
 use proptest::prelude::*;
-use wgpu_attention::{Arrays, Attention, Element, HostTensor, Input, Pattern, Position};
+use wgpu_attention::{Arrays, Attention, Custom, Element, HostTensor, Input, Pattern, Position};
 
 use crate::support::noise;
 
@@ -18,6 +18,10 @@ pub(crate) enum Scheme {
     Shaw,
     ShawWithValues,
     Xl,
+    Grid,
+    Deberta,
+    /// ALiBi under a score function, with a visibility function.
+    Custom,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -39,7 +43,7 @@ const fn variant(
     Variant { scheme, has_extras, elements, in_quads }
 }
 
-pub(crate) const VARIANTS: [Variant; 8] = {
+pub(crate) const VARIANTS: [Variant; 11] = {
     use Element::{BF16, F16, F32};
     [
         variant(Scheme::None, false, (F32, F32), true),
@@ -50,6 +54,9 @@ pub(crate) const VARIANTS: [Variant; 8] = {
         variant(Scheme::Shaw, false, (F32, BF16), false),
         variant(Scheme::ShawWithValues, true, (F32, F32), true),
         variant(Scheme::Xl, true, (F32, F32), true),
+        variant(Scheme::Grid, false, (F32, F16), true),
+        variant(Scheme::Deberta, true, (F32, F32), true),
+        variant(Scheme::Custom, true, (F32, F32), true),
     ]
 };
 
@@ -133,6 +140,7 @@ pub(crate) fn calls() -> impl Strategy<Value = Drawn> {
                 options,
                 seed,
             }
+            .suiting_its_scheme()
         },
     )
 }
@@ -168,6 +176,23 @@ struct Builder<'a> {
 }
 
 impl Drawn {
+    fn suiting_its_scheme(mut self) -> Self {
+        let (queries, keys) = self.lengths;
+        match self.variant.scheme {
+            // Every query must stand on the grid.
+            Scheme::Grid => {
+                self.lengths = (queries.min(keys), keys.max(queries).max(1));
+                let room = (self.lengths.1 - self.lengths.0) as i64 + 1;
+                self.query_offset = self.query_offset.map(|offset| offset.rem_euclid(room));
+                self.options[..2].fill(false);
+            }
+            // One head's tables for its keys must fit the cramped device's bindings.
+            Scheme::Deberta => self.lengths.1 = keys.min(60),
+            _ => {}
+        }
+        self
+    }
+
     pub(crate) fn build(&self) -> (Attention, Arrays<'static>) {
         let ((batch, key_heads, group), (queries, keys)) = (self.planes, self.lengths);
         let random = Rng::with_seed(self.seed);
@@ -187,6 +212,9 @@ impl Builder<'_> {
         let [q, k, v] = self.queries_keys_values(&lengths, &key_mask);
         let (position, mut arrays) = self.position(Arrays::new(q, k, v));
         let mut attention = Attention::new().position(position).causal(drawn.causal);
+        if drawn.variant.scheme == Scheme::Custom {
+            (attention, arrays) = self.with_custom(attention, arrays);
+        }
         if drawn.variant.has_extras {
             let bias_shape = [batch, heads, queries, keys].map(|length| self.or_one(length));
             let hiding = |value| if value < -1.8 { f32::NEG_INFINITY } else { value };
@@ -252,12 +280,39 @@ impl Builder<'_> {
         [HostTensor::from(q).cast(variant.elements.0), k, v]
     }
 
+    /// Its reach leaves some steps whole, and hides others.
+    fn with_custom(
+        &mut self,
+        attention: Attention,
+        arrays: Arrays<'static>,
+    ) -> (Attention, Arrays<'static>) {
+        let gains = noise(&[self.batch, self.heads, 7], self.random.u64(..));
+        let reaches = Array::from_shape_simple_fn(self.heads, || self.random.u8(..90) as f32);
+        let arrays = arrays.with(Input::User0, gains.clone()).with(Input::User5, reaches.clone());
+        let gain = move |item: i64, head: i64, j: i64| {
+            f64::from(gains[[item as usize, head as usize, (j - 3).clamp(0, 6) as usize]])
+        };
+        let slope = gain.clone();
+        let custom = Custom::new()
+            .tensor("gain", Input::User0)
+            .tensor("reach", Input::User5)
+            .score("return score + 0.3 * user_gain(item, head, j - 3) * score / (1.0 + abs(score));")
+            .score_twin(move |score, item, head, _, j| score + 0.3 * gain(item, head, j) * score / (1.0 + score.abs()))
+            .derivative("let size = 1.0 + abs(score);\nreturn 1.0 + 0.3 * user_gain(item, head, j - 3) / (size * size);")
+            .derivative_twin(move |score, item, head, _, j| 1.0 + 0.3 * slope(item, head, j) / (1.0 + score.abs()).powi(2))
+            .visible("return f32(abs(i - j)) <= user_reach(head);")
+            .visible_twin(move |_, head, i, j| (i - j).abs() as f32 <= reaches[head as usize]);
+        (attention.custom(custom), arrays)
+    }
+
     fn position(&mut self, arrays: Arrays<'static>) -> (Position, Arrays<'static>) {
         let (heads, (head, value)) = (self.heads, self.drawn.head_sizes);
         let widest = [3, 12, 30][self.random.usize(..3)];
         let (left, right) = (self.random.usize(..widest), self.random.usize(..widest));
         let (table_heads, rows) = (self.or_one(heads), left + right + 1);
         let (buckets, is_other_form) = (self.random.usize(2..40), self.random.bool());
+        let lines =
+            (1..=self.keys.min(2 + buckets % 12)).rfind(|&lines| self.keys.is_multiple_of(lines));
         let mut table = |shape: &[usize]| {
             HostTensor::from(noise(shape, self.random.u64(..))).cast(self.drawn.variant.elements.1)
         };
@@ -273,7 +328,24 @@ impl Builder<'_> {
                 Position::alibi_with_slopes(table(&[heads]).values().iter().map(|s| s * 0.2 + 0.3)),
                 arrays,
             ),
-            Scheme::Alibi => (Position::alibi(), arrays),
+            Scheme::Grid => {
+                let shape = lines.map(|lines| [lines, self.keys / lines]).unwrap();
+                (
+                    Position::grid(&shape),
+                    arrays.with(
+                        Input::GridTable,
+                        table(&[table_heads, (left % 8) | 1, (right % 16) | 1]),
+                    ),
+                )
+            }
+            Scheme::Deberta => {
+                let span = 2 + left % 3;
+                let arrays = arrays
+                    .with(Input::DebertaKeys, table(&[heads, 2 * span, head]))
+                    .with(Input::DebertaQueries, table(&[heads, 2 * span, head]));
+                (Position::deberta(is_other_form.then_some(span + 1 + right)), arrays)
+            }
+            Scheme::Alibi | Scheme::Custom => (Position::alibi(), arrays),
             Scheme::Shaw => (
                 Position::shaw(left, right),
                 arrays.with(Input::ShawKeys, table(&[table_heads, rows, head])),

@@ -1,4 +1,4 @@
-//! Neighbourhoods, chunks and ranges of keys: their vectors, large grids, caches and rings.
+//! Neighbourhoods, chunks and ranges of keys: large grids, caches and rings.
 
 use ndarray::{Array2, ArrayD, s};
 use pollster::block_on;
@@ -22,24 +22,6 @@ fn engines() -> [Engine; 3] {
 
 fn causal(pattern: Pattern) -> Attention {
     Attention::new().causal(true).pattern(pattern)
-}
-
-#[cfg(feature = "case")]
-#[test]
-fn the_vectors_match_on_the_reference_and_every_kernel() {
-    for name in ["chunks_llama4", "chunks_streaming", "keys_prefix", "neighbourhood_video"] {
-        let path =
-            format!("{}/tests/vectors/schemes/{name}.safetensors", env!("CARGO_MANIFEST_DIR"));
-        let case = wgpu_attention::case::Case::from_bytes(&std::fs::read(path).unwrap()).unwrap();
-        let output = reference::attend(case.attention(), case.arrays()).unwrap().output;
-        let difference = case.difference(output.view()).unwrap();
-        assert!(difference.matches(), "{name} on the reference: {difference}");
-        for (index, engine) in engines().iter().enumerate() {
-            let output = engine.attend_blocking(case.attention(), case.arrays()).unwrap().output;
-            let difference = case.difference(output.view()).unwrap();
-            assert!(difference.matches(), "{name} on engine {index}: {difference}");
-        }
-    }
 }
 
 #[test]

@@ -3,6 +3,7 @@
 mod application;
 mod bad_input;
 mod batches;
+mod custom;
 mod dominant_key;
 mod drawn;
 mod extremes;
@@ -15,6 +16,7 @@ mod matrix;
 mod pipeline_cache;
 mod placed;
 mod properties;
+mod schemes;
 mod shuffles;
 mod skipping;
 mod support;

@@ -51,8 +51,9 @@ fn vectors_rounded_to_f16() {
     let (engine, mut on_matrices) = (AUTO.with_tiling(Tiling::Matrix), 0);
     let prefixes = std::env::var("WGPU_ATTENTION_CASES").unwrap_or_default();
     let vectors = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/vectors");
-    for entry in
-        ["models", "edges"].iter().flat_map(|folder| vectors.join(folder).read_dir().unwrap())
+    for entry in ["models", "edges", "schemes"]
+        .iter()
+        .flat_map(|folder| vectors.join(folder).read_dir().unwrap())
     {
         let (name, path) =
             entry.map(|entry| (entry.file_name().into_string().unwrap(), entry.path())).unwrap();

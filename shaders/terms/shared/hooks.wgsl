@@ -4,6 +4,8 @@
 //   fn table(row: Row) -> u32                     which of the tables by distance is the row's
 //   fn product(pair: Pair, product: f32) -> f32
 //   fn score(pair: Pair, score: f32) -> f32       `HIDDEN` hides the pair
+//   fn outer(pair: Pair, score: f32) -> f32       as `score`, after all of those
+//   fn visible(row: Row, position: u32) -> bool
 //   fn slope(row: Row) -> f32                     what a score loses for each unit of distance
 //   fn keep(row: Row, score: Score)
 //   fn tally(score: Score) -> vec2<bool>          which of two further sums the weight joins
@@ -16,6 +18,7 @@
 // The backward pass has these too:
 //
 //   fn derivative(pair: Pair, score: f32) -> f32                  of its `score`, unless that is 1
+//   fn outer_derivative(pair: Pair, score: f32) -> f32            of its `outer`
 //   fn value_product(pair: Pair, product: f32) -> f32             as `product`, for the values
 //   fn keep_gradients(row: Row, key: Key, gradients: Gradients)
 //   fn tally_gradients(gradients: Gradients) -> vec2f             summed beyond each end of the tables

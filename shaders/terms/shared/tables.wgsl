@@ -54,3 +54,18 @@ fn keep_by_distance(area: u32, row: Row, key: Key, number: f32) {
         tables[area + distance_cell(row.record, distance)] = bitcast<u32>(number);
     }
 }
+
+// The slots from the first to the last that any of the band's rows sees.
+{{ param("first_seen_slot: u32") }}
+{{ param("seen_slots: u32") }}
+
+// In tables with a line of those slots for each record.
+fn pair_cell(record: u32, slot: u32) -> u32 {
+    return record * params.seen_slots + slot - params.first_seen_slot;
+}
+
+fn keep_by_pair(area: u32, row: Row, key: Key, number: f32) {
+    if number != 0.0 {
+        tables[area + pair_cell(row.record, key.slot)] = bitcast<u32>(number);
+    }
+}

@@ -55,7 +55,7 @@ fn tensor<'a>(
             let bias = weights_of(projection)?.bias.as_ref();
             bias.ok_or_else(|| absent(format!("a bias in {projection}'s weights")))
         }
-        GradientOf::Extra(input) if input.is_mask() => {
+        GradientOf::Extra(input) if !input.is_differentiable() => {
             Err(Error::presence(of.name(), "none, since a mask has no gradient", "one"))
         }
         GradientOf::Extra(input) => {

@@ -59,6 +59,7 @@ impl Context {
         output_gradients.layouts()?.check(&shape)?;
         wanted.iter().try_for_each(|&input| layouts.wanted(input).map(drop))?;
         attention.needed_seed(arrays.dropout_seed)?;
+        attention.custom.check_derivative()?;
         let prepared = runtime.watch(|| {
             let output = Layout::new(layouts.required(Input::Q).element(), shape.output());
             let statistics = Layout::new(Element::F32, shape.statistics());

@@ -100,6 +100,7 @@ impl Plan {
             && (is_half(OUTPUT) || context.tiling == Tiling::Matrix)
             && !is_staged;
         let terms = Terms::new(attention, &checked.layouts);
+        terms.prepare(runtime, call)?;
         let workload = Workload {
             shape: call.computed_shape(),
             is_staged,
@@ -108,6 +109,7 @@ impl Plan {
             has_global_rows: attention.pattern.has_global_part(),
             is_half,
             has_hooks: !terms.is_empty(),
+            has_loops: terms.has_loops(),
         };
         let forms = if call.is_backward() {
             vec![Form::backward(&context.hardware()?, attention, call, &terms)?]

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::call::{Call, Operand, Recorder};
 use crate::error::Result;
-use crate::kernels::Form;
+use crate::kernels::{Form, lay_out_skipping};
 use crate::runtime::{Buffer, Commands, Params, Runtime, Usage, View};
 use crate::schedule::{
     Axis, Backward, Band, Needs, Problem, Visibility, Words, schedule, schedule_with,
@@ -61,7 +61,9 @@ impl Scheduled {
         let upload = |bytes: &[u8]| runtime.filled_buffer("schedule", Usage::Storage, bytes);
         let (mut bands, mut buffers, mut bytes) = (Vec::new(), Vec::new(), Vec::new());
         let lay_out = |band: &Band, words: &mut Words| {
-            terms.lay_out(call, band, words).map(|tables| (tables.bytes(), tables))
+            let mut tables = terms.lay_out(call, band, words)?;
+            lay_out_skipping(band, &terms, &mut tables, words);
+            Ok((tables.needs(band), tables))
         };
         let emit = |band, tables: Tables, words: &[u8]| {
             let mut start = (bytes.len() as u64).next_multiple_of(limits.alignment);
@@ -108,12 +110,23 @@ impl Scheduled {
     ) -> Result<Commands> {
         let of_recording = self.terms.record_params(layouts);
         let mut commands = Commands::new(runtime);
-        for ScheduledBand { band, tables, params, schedule: (buffer, bytes) } in &self.bands {
+        for (index, ScheduledBand { band, tables, params, schedule: (buffer, bytes) }) in
+            self.bands.iter().enumerate()
+        {
             let (form, schedule) = (&forms[band.form], (&self.buffers[*buffer], bytes.clone()));
             let (pipelines, commands) = (&form.pipelines, &mut commands);
             let params = &params.clone().and(&of_recording);
-            let mut recorder =
-                Recorder { runtime, call, views, pipelines, band, schedule, params, commands };
+            let mut recorder = Recorder {
+                runtime,
+                call,
+                views,
+                pipelines,
+                band,
+                is_first: index == 0,
+                schedule,
+                params,
+                commands,
+            };
             form.record(&mut recorder, &self.terms, tables)?;
         }
         Ok(commands)

@@ -56,8 +56,11 @@ impl Scheduler for Backward {
         let needs = needs
             .unwrap_or(Needs { prepared: prepared_bytes(problem, region), ..Needs::default() });
         let budget = budget(problem);
-        let budgets =
-            [(needs.prepared, budget), (needs.state, budget), (needs.tables, budget.max(32 * MIB))];
+        let budgets = [
+            (needs.prepared, budget),
+            (needs.state, budget),
+            needs.of_tables(region, budget.max(32 * MIB)),
+        ];
         // Rows come last, since each cut of them has all keys' gradients read and written again.
         let cuts = [(Axis::Item, 1), (Axis::Head, 1), (Axis::Row, problem.spread_rows())];
         problem.cut(region, needs, &budgets, cuts)

@@ -141,8 +141,13 @@ impl<'a> Transposer<'a> {
                 key.rows > POPULAR * usual,
             )
         };
-        let block = |key: &Seen<'_>| key.position / stride / self.tile.rows as i64;
-        keys.sort_by_key(|key| (kind(key), block(key)));
+        let positions = keys[0].position..=keys[keys.len() - 1].position;
+        let boxes = self.visibility.boxes(stride, positions, self.tile.rows, self.tile.step_keys);
+        let block = |key: &Seen<'_>| {
+            let corner = boxes.as_ref().and_then(|boxes| boxes.corner_of(key.position));
+            corner.unwrap_or(key.position / stride / self.tile.rows as i64)
+        };
+        keys.sort_by_cached_key(|key| (kind(key), block(key)));
         let mut tiles: Vec<(usize, Vec<_>)> = Vec::new();
         for key in keys {
             // Tiles line up with blocks of keys, unless that would leave them mostly empty.

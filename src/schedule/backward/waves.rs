@@ -23,9 +23,10 @@ pub(crate) struct Wave {
     pub(crate) tasks: usize,
     /// The quad of the tiles, each with its tasks, and their number.
     pub(crate) tiles: (u32, usize),
-    /// The most rows or keys of a task, and the most pairs of one of those.
+    /// The most rows or keys of a task, its most steps, and the pairs that a step has for each line.
     pub(crate) lines: usize,
-    pub(crate) line_pairs: usize,
+    pub(crate) most_steps: usize,
+    pub(crate) step_pairs: usize,
     /// Of the sums of all tasks, in all repeats.
     pub(super) bytes: u64,
 }
@@ -99,8 +100,8 @@ pub(super) fn divide_all(
             tasks,
             tiles: (words.push(&tiles), tiles.len()),
             lines,
-            line_pairs: step_pairs
-                * series.iter().map(|series| series.steps as usize).max().unwrap_or(0),
+            step_pairs,
+            most_steps: series.iter().map(|series| series.steps as usize).max().unwrap_or(0),
             bytes: task_bytes.saturating_mul(tasks as u64),
         }));
     }

@@ -12,12 +12,12 @@ use wgpu_attention::{
 use crate::support::{ENGINE, PORTABLE, assert_close, noise, tolerance};
 
 /// The CPU tiling, and the GPU tiling under WebGPU's default limits.
-fn both_tilings() -> [Engine; 2] {
+pub(crate) fn both_tilings() -> [Engine; 2] {
     [ENGINE.with_tiling(Tiling::Cpu), PORTABLE.with_tiling(Tiling::Gpu)]
 }
 
 /// Noise in the shapes of a call's output and `lse`.
-fn output_gradients(
+pub(crate) fn output_gradients(
     attention: &Attention,
     arrays: &Arrays<'_>,
 ) -> OutputGradients<HostTensor<'static>> {
@@ -27,7 +27,7 @@ fn output_gradients(
 
 /// Finds every gradient of a call on f32 arrays, and compares it with the reference.
 #[track_caller]
-fn assert_gradients(
+pub(crate) fn assert_gradients(
     engine: &Engine,
     attention: &Attention,
     arrays: &Arrays<'_>,

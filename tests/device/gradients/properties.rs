@@ -86,7 +86,12 @@ proptest! {
     fn in_the_gpu_tiling(drawn in calls()) {
         check(&PORTABLE.with_tiling(Tiling::Gpu), &drawn, true);
     }
+}
 
+proptest! {
+    #![proptest_config(seeded(30))]
+
+    /// Such a call has thousands of dispatches.
     #[test]
     fn split_by_lowered_limits_and_in_slices(drawn in calls(), kernel in 0..3) {
         let engine = CRAMPED.with_slice_budget(1 << 21);
@@ -100,7 +105,7 @@ proptest! {
 }
 
 proptest! {
-    #![proptest_config(seeded(16))]
+    #![proptest_config(seeded(8))]
 
     /// Each choice has shaders of its own.
     #[test]

@@ -5,8 +5,8 @@ use wgpu_attention::{HostTensor, Input, Position};
 use crate::drawn::Scheme;
 use crate::support::noise;
 
-pub(crate) const SCHEMES: [Scheme; 5] =
-    [Scheme::None, Scheme::T5, Scheme::Alibi, Scheme::ShawWithValues, Scheme::Xl];
+pub(crate) const SCHEMES: [Scheme; 6] =
+    [Scheme::None, Scheme::T5, Scheme::Alibi, Scheme::ShawWithValues, Scheme::Xl, Scheme::Deberta];
 
 pub(crate) type Tables = Vec<(Input, HostTensor<'static>)>;
 
@@ -28,5 +28,10 @@ pub(crate) fn position(scheme: Scheme, heads: usize, sizes: (usize, usize)) -> (
                 .map(|input| table(input, &[heads, sizes.0]));
             (Position::transformer_xl(9, 3), vec![keys, content, position])
         }
+        Scheme::Deberta => {
+            let tables = [Input::DebertaKeys, Input::DebertaQueries];
+            (Position::deberta(Some(9)), tables.map(|input| table(input, &[heads, 8, sizes.0])).into())
+        }
+        Scheme::Grid | Scheme::Custom => unreachable!("they need more than sizes"),
     }
 }

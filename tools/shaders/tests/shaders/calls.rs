@@ -2,10 +2,11 @@
 
 use pollster::block_on;
 use wgpu_attention::case::Case;
-use wgpu_attention::ndarray::Array3;
+use wgpu_attention::ndarray::{Array1, Array3};
 use wgpu_attention::{
-    Arrays, Attention, CacheShape, Element, Engine, HostTensor, Kernel, KvCache, Layout, Layouts,
-    Linear, LinearWeights, Merge, Outputs, Pattern, Result, Rotary, Rotation,
+    Arrays, Attention, CacheShape, Custom, Element, Engine, GradientOf, HostTensor, Input, Kernel,
+    KvCache, Layer, LayerCall, LayerGradients, LayerWeights, Layout, Layouts, Linear,
+    LinearWeights, Merge, OutputGradients, Outputs, Pattern, Position, Result, Rotary, Rotation,
 };
 
 use crate::catalogue::files;
@@ -16,7 +17,8 @@ pub(crate) fn attention(engine: &Engine) -> Result<()> {
         block_on(engine.attend_with_weights(attention, arrays))?;
         block_on(engine.inspect(attention, arrays, 0..1)).map(drop)
     };
-    let folders = ["tests/vectors/models", "tests/vectors/edges"];
+    let folders =
+        ["models", "edges", "schemes", "custom"].map(|name| format!("tests/vectors/{name}"));
     for path in folders.into_iter().flat_map(|folder| files(folder, "safetensors")) {
         let case = Case::from_bytes(&std::fs::read(path).unwrap())?;
         call(case.attention(), case.arrays())?;
@@ -34,6 +36,38 @@ pub(crate) fn attention(engine: &Engine) -> Result<()> {
         call(&Attention::new(), &Arrays::new(odd.clone(), odd.clone(), odd))?;
     }
     Ok(())
+}
+
+pub(crate) fn backward(engine: &Engine) -> Result<()> {
+    for path in files("tests/vectors/gradients", "safetensors") {
+        let case = Case::from_bytes(&std::fs::read(path).unwrap())?;
+        let (arrays, given) = (case.arrays(), case.output_gradients().unwrap());
+        engine.gradients_blocking(case.attention(), arrays, given, &arrays.differentiable())?;
+    }
+    // What no vector has: dropout, and a visibility function beside random keys and a table.
+    let custom = Custom::new()
+        .tensor("reach", Input::User0)
+        .visible("return f32(i - j) < user_reach(head);");
+    let attention = Attention::new().custom(custom).dropout(0.1).position(Position::t5_two_way(20));
+    let x = Array3::<f32>::zeros((2, 70, 16));
+    let arrays = Arrays::new(&x, &x, &x)
+        .with(Input::User0, Array1::<f32>::zeros(2))
+        .with(Input::T5Table, Array1::<f32>::zeros(8))
+        .dropout_seed(1);
+    let attention = attention.pattern(Pattern::bigbird(8, 1, 3, 1));
+    engine.gradients_blocking(
+        &attention,
+        &arrays,
+        &OutputGradients::new(&x),
+        &arrays.differentiable(),
+    )?;
+
+    let floats = |shape| Layout::new(Element::F32, shape);
+    let (tokens, weights) = (floats([20, 8]), LinearWeights::new(engine.allocate(floats([8, 8]))?));
+    let weights = LayerWeights::new(weights.clone(), weights.clone(), weights.clone(), weights);
+    let call = LayerCall::new(&tokens, &tokens).with(Input::QueryMask, &floats([1, 20]));
+    let gradients = LayerGradients::new(&tokens).with(GradientOf::Input, &tokens);
+    engine.plan_layer_backward(&Layer::full(8, 2), &weights, &call, &gradients).map(drop)
 }
 
 pub(crate) fn on_matrices(engine: &Engine) -> Result<()> {

@@ -34,6 +34,7 @@ pub(crate) static SHADERS: LazyLock<Vec<Shader>> = LazyLock::new(|| {
             calls::attention(&engine.with_tiling(tiling)).unwrap();
             calls::layer_steps(&engine.with_tiling(tiling)).unwrap();
         }
+        calls::backward(&engine.with_tiling(full_size)).unwrap();
         block_on(engine.peak_flops()).unwrap();
         block_on(engine.peak_bandwidth()).unwrap();
         for (name, source) in engine.shaders() {

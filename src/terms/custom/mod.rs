@@ -1,0 +1,230 @@
+//! The caller's own score and visibility functions, and the tensors that they read.
+
+mod text;
+
+use super::{Dependence, Gradient, Hook, Kind, Tables, Term, TermInput, with_tables};
+use crate::call::{Binder, Call};
+use crate::error::{Error, Result};
+use crate::runtime::{Appendix, Runtime, Shader};
+use crate::schedule::{Axis, Band, Words};
+use crate::spec::{Custom, Filled, Input, Layouts, Shape};
+use text::{Function, Reader};
+
+const fn user(number: usize) -> TermInput {
+    TermInput::optional(Input::USERS[number], [Axis::Whole; 4])
+}
+
+/// The parameter with the shape of each of those.
+const DIMS: [&str; 8] = [
+    "user_dims_0",
+    "user_dims_1",
+    "user_dims_2",
+    "user_dims_3",
+    "user_dims_4",
+    "user_dims_5",
+    "user_dims_6",
+    "user_dims_7",
+];
+
+pub(super) const KIND: Kind = Kind {
+    name: "custom",
+    is_position_scheme: false,
+    inputs: &[user(0), user(1), user(2), user(3), user(4), user(5), user(6), user(7)],
+    build: |attention, layouts| {
+        let custom = &attention.custom;
+        let is_given =
+            custom.functions().iter().any(|(_, text, has_twin)| text.is_some() || *has_twin);
+        (is_given || !custom.tensors.is_empty())
+            .then(|| Box::new(CustomTerm::new(custom, layouts)) as _)
+    },
+};
+
+#[derive(Debug)]
+struct CustomTerm {
+    custom: Custom,
+    functions: Result<Vec<Function>>,
+    readers: Vec<Reader>,
+}
+
+impl CustomTerm {
+    fn new(custom: &Custom, layouts: &Layouts) -> Self {
+        let functions = custom
+            .functions()
+            .into_iter()
+            .filter_map(|(name, text, _)| Some(Function::new(name, text?)));
+        let readers = custom.tensors.iter().filter_map(|(name, input)| {
+            let number = Input::USERS.iter().position(|user| user == input)?;
+            Some(Reader {
+                name: format!("user_{name}"),
+                number,
+                axes: layouts.get(*input)?.shape().len(),
+            })
+        });
+        Self { custom: custom.clone(), functions: functions.collect(), readers: readers.collect() }
+    }
+
+    fn functions(&self) -> &[Function] {
+        self.functions.as_deref().unwrap_or_default()
+    }
+
+    fn check_tensors(&self, layouts: &Layouts) -> Result<()> {
+        for (index, (name, input)) in self.custom.tensors.iter().enumerate() {
+            let is_word = name.len() <= 64
+                && name.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_');
+            if !is_word
+                || name.is_empty()
+                || self.custom.tensors[..index].iter().any(|(other, _)| other == name)
+            {
+                let expected =
+                    "a name of its own, of 1 to 64 ASCII letters, digits and underscores";
+                return Err(Error::value(
+                    "a custom tensor",
+                    expected,
+                    format!("{:.80}", format!("{name:?}")),
+                ));
+            }
+            let name = format!("user_{name}");
+            match layouts.get(*input) {
+                _ if !Input::USERS.contains(input) => {
+                    return Err(Error::value(name, "one of Input::User0 to Input::User7", input));
+                }
+                None => return Err(Error::presence(name, format!("the input {input}"), "none")),
+                Some(layout) if layout.shape().is_empty() || layout.is_empty() => {
+                    return Err(Error::shape(
+                        name,
+                        "one to four axes, none of them empty",
+                        format!("{:?}", layout.shape()),
+                    ));
+                }
+                Some(_) => {}
+            }
+        }
+        let is_unnamed = |input: &Input| {
+            layouts.has(*input) && self.custom.tensors.iter().all(|(_, named)| named != input)
+        };
+        match Input::USERS.into_iter().find(is_unnamed) {
+            Some(input) => {
+                Err(Error::presence(input, "a name for it, from Custom::tensor", "none"))
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// The inputs that any of these functions reads, each once.
+    fn read_by<'a>(&self, functions: impl Iterator<Item = &'a Function> + Clone) -> Vec<Input> {
+        let is_read =
+            |reader: &&Reader| functions.clone().any(|function| function.mentions(&reader.name));
+        let numbers: Vec<_> =
+            self.readers.iter().filter(is_read).map(|reader| reader.number).collect();
+        (0..Input::USERS.len())
+            .filter(|number| numbers.contains(number))
+            .map(|number| Input::USERS[number])
+            .collect()
+    }
+}
+
+impl Term for CustomTerm {
+    fn hooks(&self) -> &'static [Hook] {
+        match (&self.custom.score, &self.custom.visible) {
+            (Some(_), Some(_)) => &[Hook::Outer, Hook::Visible],
+            (Some(_), None) => &[Hook::Outer],
+            (None, Some(_)) => &[Hook::Visible],
+            (None, None) => &[],
+        }
+    }
+
+    fn check(&self, layouts: &Layouts, _: &Shape) -> Result<()> {
+        self.functions.as_ref().map_err(Error::clone)?;
+        for (name, text, has_twin) in self.custom.functions() {
+            let is_needed = has_twin || (name == "score" && self.custom.derivative.is_some());
+            if is_needed && text.is_none() {
+                return Err(Error::presence(
+                    format!("the custom {name}"),
+                    "its WGSL, beside a twin or a derivative",
+                    "none",
+                ));
+            }
+        }
+        if let Filled::Ring(lengths) = &layouts.filled
+            && let Some(length) = lengths.iter().find(|&&length| length > 1 << 30)
+        {
+            return Err(Error::limit(
+                "key_lengths",
+                "at most 2^30 under custom functions, whose positions are i32",
+                length,
+            ));
+        }
+        self.check_tensors(layouts)
+    }
+
+    fn check_on(&self, runtime: &Runtime, call: &Call) -> Result<()> {
+        if call.is_backward() {
+            self.custom.check_derivative()?;
+        }
+        let words =
+            self.copied().into_iter().filter_map(|input| call.layout(input.name())).map(|layout| {
+                layout
+                    .dims()
+                    .into_iter()
+                    .fold(1, |words: u64, length| words.saturating_mul(length as u64))
+            });
+        let (bytes, most) =
+            (words.fold(0, u64::saturating_add).saturating_mul(4), runtime.limits().binding_bytes);
+        if bytes >= most {
+            return Err(Error::limit(
+                "the custom tensors",
+                format!("less than one binding as f32, {most} bytes"),
+                bytes,
+            ));
+        }
+        self.functions().iter().try_for_each(|function| function.check(runtime, &self.readers))
+    }
+
+    fn copied(&self) -> Vec<Input> {
+        self.read_by(self.functions().iter())
+    }
+
+    fn visibility(&self) -> Option<Dependence> {
+        let visible = self.functions().iter().find(|function| function.name == "visible")?;
+        let on_plane = visible.mentions("item") || visible.mentions("head");
+        Some(Dependence { on_plane, on_copies: self.read_by([visible].into_iter()) })
+    }
+
+    fn has_loops(&self) -> bool {
+        self.functions()
+            .iter()
+            .any(|function| ["for", "while", "loop"].iter().any(|word| function.mentions(word)))
+    }
+
+    fn bind(&self, shader: Shader, _: &Binder<'_>) -> Shader {
+        let is_read = |reader: &&Reader| {
+            self.functions().iter().any(|function| function.mentions(&reader.name))
+        };
+        let readers = || self.readers.iter().filter(is_read);
+        let text = readers()
+            .map(Reader::source)
+            .chain(self.functions().iter().map(Function::source))
+            .collect();
+        with_tables(shader)
+            .append(Appendix { text, calls: readers().map(Reader::callee).collect() })
+    }
+
+    fn lay_out(&self, call: &Call, _: &Band, tables: &mut Tables, _: &mut Words) -> Result<()> {
+        for (input, name) in Input::USERS.into_iter().zip(DIMS) {
+            call.layout(input.name())
+                .into_iter()
+                .for_each(|layout| tables.params.set(name, layout.dims()));
+        }
+        Ok(())
+    }
+
+    fn gradient(&self) -> Option<&dyn Gradient> {
+        Some(self)
+    }
+}
+
+impl Gradient for CustomTerm {
+    fn hooks(&self, _: &Call) -> Vec<Hook> {
+        Vec::from_iter(self.custom.derivative.as_ref().map(|_| Hook::OuterDerivative))
+    }
+}

@@ -1,0 +1,164 @@
+//! Keeps the caller's text the one function that it was given as.
+//!
+//! With its comments gone and its braces balanced, a body cannot end its function. It is then checked
+//! in a module that has nothing but its readers, so it can name nothing of a kernel.
+
+use crate::error::{Error, Result};
+use crate::runtime::Runtime;
+
+/// Kernels repeat a function for each of a thread's pairs.
+const MOST_BYTES: usize = 16 << 10;
+/// Of one statement. Compilers recurse over an expression, and a longer one could overflow the stack.
+const MOST_OPERATORS: usize = 256;
+
+#[derive(Debug)]
+pub(super) struct Function {
+    pub(super) name: &'static str,
+    /// With no comment, and with the caller's lines.
+    body: String,
+}
+
+/// The function through which the caller's text reads one tensor.
+#[derive(Debug)]
+pub(super) struct Reader {
+    pub(super) name: String,
+    pub(super) number: usize,
+    pub(super) axes: usize,
+}
+
+impl Function {
+    pub(super) fn new(name: &'static str, text: &str) -> Result<Self> {
+        if text.len() > MOST_BYTES {
+            return Err(Error::limit(
+                format!("the custom {name}"),
+                format!("at most {MOST_BYTES} bytes"),
+                text.len(),
+            ));
+        }
+        let (body, is_closed) = without_comments(text.trim_start_matches('\u{feff}'));
+        let function = Self { name, body };
+        if !is_closed {
+            return Err(function.mistake(usize::MAX, "a comment that does not end"));
+        }
+        let (mut depth, mut operators) = (0_usize, 0);
+        for (line, text) in (1..).zip(function.body.lines()) {
+            // Threads reach a function at different times, so none may wait for the others in it.
+            if ["workgroupBarrier", "storageBarrier", "textureBarrier"]
+                .iter()
+                .any(|word| mentions(text, word))
+            {
+                return Err(function.mistake(line, "a barrier"));
+            }
+            for letter in text.chars() {
+                match letter {
+                    '{' => depth += 1,
+                    '}' if depth == 0 => {
+                        return Err(function.mistake(line, "a } that ends the function"));
+                    }
+                    '}' => depth -= 1,
+                    ';' => operators = 0,
+                    _ => operators += usize::from("+-*/%&|^<>!~([.".contains(letter)),
+                }
+                if operators > MOST_OPERATORS {
+                    return Err(function.mistake(line, "a very long statement (split it with let)"));
+                }
+            }
+        }
+        if depth > 0 { Err(function.mistake(usize::MAX, "a { with no }")) } else { Ok(function) }
+    }
+
+    pub(super) fn mentions(&self, word: &str) -> bool {
+        mentions(&self.body, word)
+    }
+
+    /// The whole function. Its body starts on its second line.
+    pub(super) fn source(&self) -> String {
+        let (score, result) =
+            if self.name == "visible" { ("", "bool") } else { ("score: f32, ", "f32") };
+        format!(
+            "fn given_{}({score}item: i32, head: i32, i: i32, j: i32) -> {result} {{\n{}\n}}\n",
+            self.name, self.body
+        )
+    }
+
+    pub(super) fn check(&self, runtime: &Runtime, readers: &[Reader]) -> Result<()> {
+        let stand_ins =
+            readers.iter().map(|reader| format!("{} {{ return 0.0; }} ", reader.signature()));
+        let score = if self.name == "visible" { "" } else { "0.0, " };
+        // An entry point may not be called, and it shows what a compute shader must not do.
+        let main = format!(
+            "@compute @workgroup_size(1) fn main() {{ _ = given_{}({score}0, 0, 0, 0); }} ",
+            self.name
+        );
+        let module = stand_ins.collect::<String>() + &main + &self.source();
+        runtime.device.check(&module).map_err(|mistake| match mistake.line {
+            Some(line @ 2..) => self.mistake(line - 1, &mistake.message),
+            _ if mistake.message.contains("`return`") => {
+                self.mistake(usize::MAX, "a path that returns no value of the right type")
+            }
+            _ => self.mistake(usize::MAX, &mistake.message),
+        })
+    }
+
+    /// At a line of the body, or at its last.
+    fn mistake(&self, line: usize, what: &str) -> Error {
+        let lines: Vec<_> = self.body.trim_end().lines().collect();
+        let line = line.min(lines.len()).max(1);
+        let text = lines.get(line - 1).map_or("", |text| text.trim());
+        let argument = format!("the custom {}, line {line}", self.name);
+        Error::value(
+            argument,
+            "the body of a WGSL function",
+            format!("{what:.160}, in {:?}", format!("{text:.80}")),
+        )
+    }
+}
+
+impl Reader {
+    /// The kernel's function behind it.
+    pub(super) fn callee(&self) -> String {
+        format!("custom_read_{}", self.number)
+    }
+
+    pub(super) fn source(&self) -> String {
+        let index = [&["0"; 4][self.axes..], &AXES[..self.axes]].concat().join(", ");
+        format!("{} {{\n    return {}(vec4i({index}));\n}}\n", self.signature(), self.callee())
+    }
+
+    fn signature(&self) -> String {
+        let arguments: Vec<_> =
+            AXES[..self.axes].iter().map(|axis| format!("{axis}: i32")).collect();
+        format!("fn {}({}) -> f32", self.name, arguments.join(", "))
+    }
+}
+
+const AXES: [&str; 4] = ["a", "b", "c", "d"];
+
+fn mentions(text: &str, word: &str) -> bool {
+    text.split(|letter: char| !letter.is_alphanumeric() && letter != '_').any(|found| found == word)
+}
+
+/// The text with a space for each comment, and `\n` for each of WGSL's line breaks. Also whether its
+/// last comment ends.
+fn without_comments(text: &str) -> (String, bool) {
+    let text = text
+        .replace("\r\n", "\n")
+        .replace(['\r', '\u{b}', '\u{c}', '\u{85}', '\u{2028}', '\u{2029}'], "\n");
+    let (mut code, mut depth, mut letters) = (String::new(), 0, text.chars().peekable());
+    while let Some(letter) = letters.next() {
+        match (letter, letters.peek()) {
+            ('/', Some('/')) if depth == 0 => {
+                while letters.next_if(|&next| next != '\n').is_some() {}
+            }
+            // Block comments nest.
+            ('/', Some('*')) | ('*', Some('/')) if letter == '/' || depth > 0 => {
+                depth += if letter == '/' { 1 } else { -1 };
+                letters.next();
+                code.push(' ');
+            }
+            _ if depth == 0 || letter == '\n' => code.push(letter),
+            _ => {}
+        }
+    }
+    (code, depth == 0)
+}
