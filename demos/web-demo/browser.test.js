@@ -158,20 +158,32 @@ test("the test vectors match", async (context) => {
     await init();
     return Demo.open();
   }, `${address}/pkg/web_demo.js`);
-  const vectors = ["models", "edges"].flatMap((folder) => filesIn(join(ROOT, "tests/vectors", folder)));
+  /** @param {string} folder @param {RegExp} names */
+  const some = (folder, names = /./) => filesIn(join(ROOT, "tests/vectors", folder)).filter(({ name }) => names.test(name));
+  /** @param {Buffer} bytes @param {boolean} isStaged */
+  const check = (bytes, isStaged) =>
+    demo.evaluate(
+      (demo, { file, isStaged }) => demo.checkCase(Uint8Array.from(atob(file), (byte) => byte.charCodeAt(0)), isStaged),
+      { file: bytes.toString("base64"), isStaged },
+    );
+  // The backward pass takes long to compile, so a few vectors stand for the rest.
+  const vectors = [
+    ...some("models"),
+    ...some("edges"),
+    ...some("custom"),
+    ...some("gradients", /^(t5_textbook|swin_shifted|deberta_v3)/),
+  ];
   for (const prefix of (process.env.WGPU_ATTENTION_CASES ?? "").split(",")) {
     const chosen = vectors.filter(({ name }) => name.startsWith(prefix));
     assert.ok(chosen.length > 0, `no vector's name starts with ${prefix}`);
     for (const { name, bytes } of chosen) {
       for (const kernel of ["fused", "staged"]) {
-        await context.test(`${name}, ${kernel}`, () =>
-          demo.evaluate(
-            (demo, { file, isStaged }) =>
-              demo.checkCase(Uint8Array.from(atob(file), (byte) => byte.charCodeAt(0)), isStaged),
-            { file: bytes.toString("base64"), isStaged: kernel === "staged" },
-          ),
-        );
+        await context.test(`${name}, ${kernel}`, () => check(bytes, kernel === "staged"));
       }
     }
+  }
+  for (const { bytes } of some("custom", /^custom_forgetting_gate/)) {
+    const mistaken = Buffer.from(bytes.toString("latin1").replace("j <= i;", "j <= k;"), "latin1");
+    await context.test("a mistake names the caller's line", () => assert.rejects(check(mistaken, false), /custom visible, line 1/));
   }
 });

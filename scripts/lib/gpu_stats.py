@@ -58,7 +58,12 @@ CHIPS = {
     "M1": (APPLE, ""),
 }
 TOKENS = 512
-KERNELS = {"portable": (TOKENS, "f4"), "decoding": (1, "f4"), "matrix": (TOKENS, "f2")}
+KERNELS = {
+    "portable": (TOKENS, "f4"),
+    "decoding": (1, "f4"),
+    "matrix": (TOKENS, "f2"),
+    "backward": (TOKENS, "f4"),
+}
 
 
 @dataclass
@@ -73,6 +78,8 @@ class Call:
         (driver, identity), (queries, element) = CHIPS[chip], KERNELS[self.kernel]
         keys = (2, TOKENS, self.size)
         shapes = {"q": (8, queries, self.size), "k": keys, "v": keys, **self.tables}
+        if self.kernel == "backward":
+            shapes["grad_output"] = shapes["q"]
         mesa, command = Path(sys.argv[1]), sys.argv[2]
         libraries = mesa / "usr/lib/x86_64-linux-gnu"
         manifest = mesa / f"usr/share/vulkan/icd.d/{driver.name}_icd.json"

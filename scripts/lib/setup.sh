@@ -158,7 +158,7 @@ cargo_test() { workspace test --features wgpu-attention/cli "$@"; }
 build_unoptimised() { export CARGO_PROFILE_DEV_OPT_LEVEL=0 CARGO_PROFILE_DEV_DEBUG=false; }
 
 # Vectors that between them have each position scheme, each walk over keys and each element type.
-export SOME_CASES=t5_small_encoder,alibi_mpt,shaw_vits,xl_xlnet_causal,bigbird_textbook,longformer_dilated,half,cache,dense_nan,sinks
+export SOME_CASES=t5_small_encoder,alibi_mpt,shaw_vits,xl_xlnet_causal,bigbird_textbook,longformer_dilated,half,cache,dense_nan,sinks,swin_shifted,deberta_v3,custom_forgetting
 
 # Tests that between them run each shader of the layers.
 some_layer_tests() {

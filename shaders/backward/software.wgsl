@@ -90,8 +90,9 @@ fn main(
   {% endfor %}
 {% endfor %}
 
-        // Most steps lie beyond one end of the tables by distance, where they are constant.
-        var is_near = false;
+        // Most steps lie beyond one end of the tables by distance, where they are constant. Those for
+        // each key are always looked up.
+        var is_near = {{ "true" if key_table_hooks else "false" }};
 {% for r in lines %}
   {% for c in others %}
     {% set at = r ~ "_" ~ c %}

@@ -17,7 +17,7 @@ struct Key {
 struct Pair {
     row: Row,
     key: Key,
-    // What the row's table by distance has for this pair.
+    // What the tables by distance have for this pair.
     looked_up: f32,
 }
 
@@ -38,14 +38,24 @@ fn query_quad(row: Row, quad: u32) -> vec4f {
 
 fn look_up(row: Row, distance: i32) -> f32 {
 {% for term in table_hooks %}
-    return table_number(params.distance_tables + distance_cell({{ term }}_table(row), distance));
+    return {{ term }}_table(row, distance);
+{% else %}
+    return 0.0;
+{% endfor %}
+}
+
+// The same for a key's own table, of which the row decides only the item and the head.
+fn look_up_by_key(row: Row, key: Key, distance: i32) -> f32 {
+{% for term in key_table_hooks %}
+    return {{ term }}_key_table(row, key, distance);
 {% else %}
     return 0.0;
 {% endfor %}
 }
 
 fn pair_of(row: Row, key: Key) -> Pair {
-    return Pair(row, key, look_up(row, distance_of(row, key.position)));
+    let distance = distance_of(row, key.position);
+    return Pair(row, key, look_up(row, distance){{ " + look_up_by_key(row, key, distance)" if key_table_hooks else "" }});
 }
 
 fn scaled_product(pair: Pair, product: f32) -> f32 {

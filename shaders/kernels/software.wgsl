@@ -103,15 +103,22 @@ fn main(
         var is_near = false;
   {% for r in rows %}
         let is_left{{ r }} = distance_of(row{{ r }}, key{{ step_keys - 1 }}.position) <= params.lowest;
+    {% if key_table_hooks %}
+        // All rows take what the keys' tables have for the first.
+        is_near |= (is_left{{ r }} != is_left0) | (row{{ r }}.head != row0.head);
+    {% endif %}
         is_near |= !is_left{{ r }} & (distance_of(row{{ r }}, key0.position) < params.highest);
     {% for c in keys %}
         var term{{ r }}_{{ c }} = select(ends{{ r }}.y, ends{{ r }}.x, is_left{{ r }});
+      {% if key_table_hooks %}
+        term{{ r }}_{{ c }} += look_up_by_key(row0, key{{ c }}, select(params.highest, params.lowest, is_left0));
+      {% endif %}
     {% endfor %}
   {% endfor %}
         if is_near {
   {% call row_by_row("row") %}
     {% for c in keys %}
-        let term_{{ c }} = look_up(row, distance_of(row, key{{ c }}.position));
+        let term_{{ c }} = pair_of(row, key{{ c }}).looked_up;
 {{ put("term", "_" ~ c) -}}
     {% endfor %}
   {% endcall %}

@@ -6,8 +6,12 @@
 // As the tables for each record, with a line for each item, head and seen slot.
 {{ param("key_tables: u32") }}
 
+fn deberta_column(distance: i32) -> u32 {
+    return schedule_word(params.deberta_columns + distance_cell(0u, distance));
+}
+
 fn deberta_cell(query: u32, key: u32) -> u32 {
-    return schedule_word(params.deberta_columns + distance_cell(0u, bitcast<i32>(key - query)));
+    return deberta_column(bitcast<i32>(key - query));
 }
 
 fn key_line(item: u32, head: u32, slot: u32) -> u32 {
@@ -15,10 +19,16 @@ fn key_line(item: u32, head: u32, slot: u32) -> u32 {
     return params.key_tables + pair_cell(plane, slot) * params.table_stride;
 }
 
+fn deberta_table(row: Row, distance: i32) -> f32 {
+    return table_number(params.distance_tables + row.record * params.table_stride + deberta_column(distance));
+}
+
+fn deberta_key_table(row: Row, key: Key, distance: i32) -> f32 {
+    return table_number(key_line(row.item, row.head, key.slot) + deberta_column(distance));
+}
+
 fn deberta_product(pair: Pair, product: f32) -> f32 {
-    let column = deberta_cell(pair.row.position, pair.key.position);
-    let of_query = table_number(params.distance_tables + pair.row.record * params.table_stride + column);
-    return product + of_query + table_number(key_line(pair.row.item, pair.row.head, pair.key.slot) + column);
+    return product + pair.looked_up;
 }
 
 {{ param("deberta_gradients: u32") }}

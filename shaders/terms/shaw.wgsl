@@ -3,8 +3,8 @@
 // Like the tables by distance, with each pair's score. Cleared memory reads as `HIDDEN`.
 {{ param("kept_scores: u32") }}
 
-fn shaw_table(row: Row) -> u32 {
-    return row.record;
+fn shaw_table(row: Row, distance: i32) -> f32 {
+    return table_number(params.distance_tables + distance_cell(row.record, distance));
 }
 
 fn shaw_product(pair: Pair, product: f32) -> f32 {

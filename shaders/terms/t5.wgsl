@@ -1,7 +1,7 @@
 // T5: `score += t5_table[bucket(d), h]`.
 
-fn t5_table(row: Row) -> u32 {
-    return row.head - params.first_head;
+fn t5_table(row: Row, distance: i32) -> f32 {
+    return table_number(params.distance_tables + distance_cell(row.head - params.first_head, distance));
 }
 
 fn t5_score(pair: Pair, score: f32) -> f32 {

@@ -8,8 +8,8 @@ fn xl_query(row: Row, quad: u32, query: vec4f) -> vec4f {
     return query + select(vec4f(), bitcast<vec4f>(tables[line / 4u + select(0u, quad, is_inside)]), is_inside);
 }
 
-fn xl_table(row: Row) -> u32 {
-    return row.record;
+fn xl_table(row: Row, distance: i32) -> f32 {
+    return table_number(params.distance_tables + distance_cell(row.record, distance));
 }
 
 fn xl_product(pair: Pair, product: f32) -> f32 {

@@ -100,7 +100,7 @@ impl Request {
     fn shape(&self, rows: usize, step_keys: usize, iterations: usize) -> TileShape {
         // Passing hidden keys can take an iteration for each.
         let most_steps = (LOOP_BUDGET / (iterations + step_keys)).min(MOST_KEYS_A_TASK / step_keys);
-        // A thread scores up to 32 pairs a step, so this leaves each about 100 iterations of its own.
+        // A thread scores up to 32 pairs a step, so this leaves each 50 to 100 iterations of its own.
         let most_steps = most_steps.min(if self.has_loops { 16 } else { MOST_ADDITIONS });
         let turns = if self.sums.is_some() { 2 } else { 1 };
         let list_steps = LOOP_BUDGET / (turns * ((self.head_size + self.value_size) / 4 + 5));

@@ -54,7 +54,7 @@ impl Product {
         let least = if self.is_software { 16 } else { 32 };
         // The widest blocks load their rows half as often, but take longer to compile.
         let columns =
-            columns.clamp(least, if columns > 512 { 128 } else { 64 }).next_power_of_two();
+            columns.clamp(least, if columns >= 512 { 128 } else { 64 }).next_power_of_two();
         shader
             .define("product", if self.is_software { "software" } else { "portable" })
             .define("shares_loads", self.shares_loads)

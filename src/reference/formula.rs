@@ -64,7 +64,7 @@ impl<'a> Formula<'a> {
     ) -> Result<Self> {
         for (name, text, has_twin) in attention.custom.functions() {
             if text.is_some() && !has_twin {
-                let expected = "a twin in Rust, since the reference cannot run WGSL";
+                let expected = "a device, or a twin in Rust, since the reference cannot run WGSL";
                 return Err(Error::presence(format!("the custom {name}"), expected, "none"));
             }
         }

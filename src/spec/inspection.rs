@@ -14,8 +14,8 @@ use crate::error::{Error, Result};
 pub struct Inspection {
     /// `scale * q·k`, with any content bias of the position scheme added to `q`.
     pub content: Array4<f32>,
-    /// What the position scheme adds: a bias by distance, or the scaled product of the query with
-    /// the position vector.
+    /// What the position scheme adds: a bias by distance, or the scaled products with its
+    /// position vectors.
     pub position: Array4<f32>,
     /// The weights after the softmax.
     pub weights: Array4<f32>,

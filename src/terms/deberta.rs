@@ -146,7 +146,7 @@ fn last_distance(middle: u64, most: u64, n: usize) -> u64 {
 
 impl Term for Deberta {
     fn hooks(&self) -> &'static [Hook] {
-        &[Hook::Product]
+        &[Hook::Table, Hook::KeyTable, Hook::Product]
     }
 
     fn check(&self, layouts: &Layouts, shape: &Shape) -> Result<()> {

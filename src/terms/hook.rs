@@ -5,8 +5,10 @@
 pub(crate) enum Hook {
     /// Changes a query before it meets the keys.
     Query,
-    /// Chooses a row's table by distance. Only a position scheme has one.
+    /// Looks a distance up in a row's table. Only a position scheme has one.
     Table,
+    /// Likewise in a key's table.
+    KeyTable,
     /// Changes `q·k`, before the scale.
     Product,
     /// Changes a score, or hides it.
@@ -51,6 +53,7 @@ impl Hook {
     /// Those of a shader that scores pairs.
     pub(crate) const SCORING: &[Self] = &[
         Self::Table,
+        Self::KeyTable,
         Self::Product,
         Self::Score,
         Self::Outer,
@@ -64,6 +67,7 @@ impl Hook {
     /// Those of a shader that finds the gradients of pairs.
     pub(crate) const DIFFERENTIATING: &[Self] = &[
         Self::Table,
+        Self::KeyTable,
         Self::Product,
         Self::Score,
         Self::Outer,
@@ -82,6 +86,7 @@ impl Hook {
         match self {
             Self::Query => "query_hooks",
             Self::Table => "table_hooks",
+            Self::KeyTable => "key_table_hooks",
             Self::Product => "product_hooks",
             Self::Score => "score_hooks",
             Self::Outer => "outer_hooks",

@@ -177,5 +177,8 @@ fn functions_and_tensors_that_do_not_go_together() {
         ENGINE.gradients_blocking(&attention, &plain, &given, &[Input::Q]),
         "the custom derivative",
     );
-    assert_refused(reference::attend(&attention, &plain), "the custom score: expected a twin");
+    assert_refused(
+        reference::attend(&attention, &plain),
+        "the custom score: expected a device, or a twin",
+    );
 }

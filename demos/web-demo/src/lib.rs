@@ -74,18 +74,20 @@ impl Demo {
         })
     }
 
-    /// Runs a case file in the GPU tiling, and fails unless it gives the expected output.
+    /// Runs a case file in the GPU tiling, and fails unless it gives the expected output and gradients.
     #[wasm_bindgen(js_name = checkCase)]
     pub async fn check_case(&self, file: Vec<u8>, is_staged: bool) -> Result<(), JsError> {
         let case = Case::from_bytes(&file)?;
         let kernel = if is_staged { Kernel::Staged } else { Kernel::Fused };
         let engine = self.engine.with_kernel(kernel).with_tiling(Tiling::Gpu);
         let output = engine.attend(case.attention(), case.arrays()).await?.output;
-        match case.difference(output.view()) {
-            Some(difference) if difference.matches() => Ok(()),
-            Some(difference) => Err(JsError::new(&difference.to_string())),
-            None => Err(JsError::new("the case has no expected output")),
-        }
+        check(case.difference(output.view()))?;
+        let Some(given) = case.output_gradients() else { return Ok(()) };
+        let wanted = case.arrays().differentiable();
+        let found = engine.gradients(case.attention(), case.arrays(), given, &wanted).await?;
+        found
+            .iter()
+            .try_for_each(|(input, found)| check(case.gradient_difference(input, found.view())))
     }
 
     /// The time of one call whose inputs are on the device, from a submission of many.
@@ -110,5 +112,13 @@ impl Demo {
             }
             (recording, calls) = (recording.clone().then(recording), 2 * calls);
         }
+    }
+}
+
+fn check(difference: Option<Difference>) -> Result<(), JsError> {
+    match difference {
+        Some(difference) if difference.matches() => Ok(()),
+        Some(difference) => Err(JsError::new(&difference.to_string())),
+        None => Err(JsError::new("the case expects no such result")),
     }
 }

@@ -1,7 +1,8 @@
 // Brings in a shader's terms. A term declares which of these hooks it has, each as `<term>_<hook>`:
 //
 //   fn query(row: Row, quad: u32, query: vec4f) -> vec4f
-//   fn table(row: Row) -> u32                     which of the tables by distance is the row's
+//   fn table(row: Row, distance: i32) -> f32      constant beyond `lowest` and `highest`
+//   fn key_table(row: Row, key: Key, distance: i32) -> f32
 //   fn product(pair: Pair, product: f32) -> f32
 //   fn score(pair: Pair, score: f32) -> f32       `HIDDEN` hides the pair
 //   fn outer(pair: Pair, score: f32) -> f32       as `score`, after all of those

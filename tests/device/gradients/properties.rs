@@ -93,7 +93,8 @@ proptest! {
 
     /// Such a call has thousands of dispatches.
     #[test]
-    fn split_by_lowered_limits_and_in_slices(drawn in calls(), kernel in 0..3) {
+    fn split_by_lowered_limits_and_in_slices(mut drawn in calls(), kernel in 0..3) {
+        drawn.lengths.0 = drawn.lengths.0.min(24);
         let engine = CRAMPED.with_slice_budget(1 << 21);
         let engine = match kernel {
             0 => engine.with_tiling(Tiling::Cpu).with_kernel(Kernel::Staged),

@@ -30,7 +30,10 @@ pub(crate) fn position(scheme: Scheme, heads: usize, sizes: (usize, usize)) -> (
         }
         Scheme::Deberta => {
             let tables = [Input::DebertaKeys, Input::DebertaQueries];
-            (Position::deberta(Some(9)), tables.map(|input| table(input, &[heads, 8, sizes.0])).into())
+            (
+                Position::deberta(Some(9)),
+                tables.map(|input| table(input, &[heads, 8, sizes.0])).into(),
+            )
         }
         Scheme::Grid | Scheme::Custom => unreachable!("they need more than sizes"),
     }

@@ -19,6 +19,8 @@ const MAX_TOKENS: u64 = 1 << 24;
 const MAX_PANELS: usize = 32;
 const MAX_IMAGES: usize = 3 * MAX_PANELS;
 
+const MORE_HIDDEN: &str = "Its padding, segments, bias or own WGSL may hide more pairs.";
+
 #[derive(Args)]
 pub(super) struct Patterns {
     #[command(flatten)]
@@ -105,7 +107,7 @@ impl Patterns {
             detail: "counted over all items and heads".into(),
             coverage: Coverage::of(&attention, &arrays.layouts()?)?,
         };
-        let figure = Figure::new("The pattern of a case").notes([name]);
+        let figure = Figure::new("The pattern of a case").notes([name, MORE_HIDDEN.into()]);
         self.draw(figure, &Grid::square(shape.queries, shape.keys), vec![exhibit])
     }
 
