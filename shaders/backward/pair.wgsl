@@ -1,8 +1,5 @@
 // The gradients of one pair. Every backward kernel finds them here, through the terms' hooks.
 
-// Fainter weights count as 0. Their products would be subnormal, which processors are slow at.
-const FAINTEST = -60.0;
-
 struct Gradients {
     // Of `q·k`, before the scale.
     product: f32,
@@ -28,8 +25,7 @@ fn derivative_of(pair: Pair, product: f32) -> f32 {
 // `value_product` is that of the pair's value with the gradient of the row's output.
 fn gradients_of(pair: Pair, saved: Saved, product: f32, value_product: f32, is_visible: bool) -> Gradients {
     let score = score_of(pair, product);
-    let exponent = lead(slope_of(pair.row), score, saved.peak);
-    let weight = select(exp(max(exponent, FAINTEST)) * saved.factor, 0.0, exponent < FAINTEST);
+    let weight = weight_of(lead(slope_of(pair.row), score, saved.peak)) * saved.factor;
     var weight_gradient = value_product;
 {% for term in value_product_hooks %}
     weight_gradient = {{ term }}_value_product(pair, weight_gradient);

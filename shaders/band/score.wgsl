@@ -113,6 +113,11 @@ fn lead(slope: f32, a: Score, b: Score) -> f32 {
 {% endif %}
 }
 
+// `exp(exponent)`, or 0 where its products could be subnormal, which processors are slow at.
+fn weight_of(exponent: f32) -> f32 {
+    return exp(select(exponent, NO_PEAK, exponent < -60.0));
+}
+
 // `value + slope * |distance|`, for where those nearly cancel. Pieces of 12 bits have exact products.
 // The bound changes no sum, and keeps compilers from adding them in another order.
 fn plus_slope(value: f32, slope: f32, distance: i32) -> f32 {

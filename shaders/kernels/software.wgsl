@@ -135,7 +135,7 @@ fn main(
   {% endfor %}
         let decay{{ r }} = exp(lead(slope{{ r }}, softmax{{ r }}.peak, peak{{ r }}));
   {% for c in keys %}
-        let weight{{ r }}_{{ c }} = exp(lead(slope{{ r }}, score{{ r }}_{{ c }}, peak{{ r }}));
+        let weight{{ r }}_{{ c }} = weight_of(lead(slope{{ r }}, score{{ r }}_{{ c }}, peak{{ r }}));
         let factor{{ r }}_{{ c }} = value_weight(row{{ r }}, score{{ r }}_{{ c }}, weight{{ r }}_{{ c }});
   {% endfor %}
         let added{{ r }} = {% for c in keys %}{{ " + " if c else "" }}sums_of(row{{ r }}, score{{ r }}_{{ c }}, weight{{ r }}_{{ c }}){% endfor %};
@@ -217,9 +217,19 @@ fn main(
         if is_real {
             let factor = totals_of(row, softmax).factor;
             store_softmax(partial_at(task.part, row.record), softmax);
-  {% for d in range(value_quads) %}
-            store_result(task.part, row, {{ d }}u, output_{{ d }}, factor);
+            // Stores take long to compile, so a loop has four of them.
+            var first = 0u;
+            loop {
+  {% for n in range(4) %}
+                var stored{{ n }} = output_{{ n }};
+    {% for d in range(4, value_quads, 4) %}
+                stored{{ n }} = select(stored{{ n }}, output_{{ d + n }}, first == {{ d }}u);
+    {% endfor %}
+                store_result(task.part, row, first + {{ n }}u, stored{{ n }}, factor);
   {% endfor %}
+                first += 4u;
+                if 4u * first >= params.value_size { break; }
+            }
         }
 {% endcall %}
 }
