@@ -16,21 +16,20 @@ Object.assign(plot.canvas, { width: WIDTH, height: HEIGHT });
 /** @param {import("../worker/picture.js").Picture} [picture] none clears the plot */
 export function showDistances(picture) {
   plot.clear();
-  const pen = plot.canvas.getContext("2d");
-  if (!picture || !pen) return;
+  if (!picture) return;
   const { tokens, byDistance, scale } = picture;
   const high = Math.ceil(Math.max(scale[1], ...byDistance.filter(Number.isFinite)));
   const low = scale[0];
   /** @param {number} distance */
   const across = (distance) => 0.5 + Math.asinh(distance / NEAR) / Math.asinh(tokens / NEAR) / 2;
 
-  pen.fillStyle = getComputedStyle(plot.canvas).color;
+  plot.pen.fillStyle = getComputedStyle(plot.canvas).color;
   byDistance.forEach((strength, place) => {
     if (Number.isNaN(strength)) return;
     const distance = place - (tokens - 1);
     const [left, right] = [distance - 0.5, distance + 0.5].map((edge) => Math.round(WIDTH * across(edge)));
     const height = HEIGHT * clamp((strength - low) / (high - low), 0.015, 1);
-    pen.fillRect(left, HEIGHT - height, Math.max(1, right - left), height);
+    plot.pen.fillRect(left, HEIGHT - height, Math.max(1, right - left), height);
   });
   const distances = [-512, -64, -8, 0, 8, 64, 512].filter((distance) => Math.abs(distance) <= tokens);
   plot.showTicks(

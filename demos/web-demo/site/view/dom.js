@@ -18,7 +18,8 @@ export function element(id, kind) {
  * @param {(Node | string)[]} children
  */
 export function make(tag, properties = {}, ...children) {
-  const made = Object.assign(document.createElement(tag), properties);
+  const made = document.createElement(tag);
+  Object.assign(made, properties);
   made.append(...children);
   return made;
 }

@@ -69,7 +69,7 @@ export class Heatmap extends Plot {
       for (let column = 0; column < width; column++) pixels[row * width + column] = PIXELS[shadeOf(top + row, left + column)];
     }
     Object.assign(this.canvas, { width, height });
-    this.canvas.getContext("2d")?.putImageData(image, 0, 0);
+    this.pen.putImageData(image, 0, 0);
     this.showTicks(indexTicks(region.left, region.width), indexTicks(region.top, region.height));
   }
 

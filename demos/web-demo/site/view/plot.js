@@ -20,6 +20,8 @@ export function indexTicks(first, count) {
 
 export class Plot {
   canvas = make("canvas");
+  /** The option keeps the canvas on the CPU, so that drawing never waits behind the GPU's work. */
+  pen = /** @type {CanvasRenderingContext2D} */ (this.canvas.getContext("2d", { willReadFrequently: true }));
   /** The canvas, and whatever lies on it. */
   area = make("div", { className: "area" }, this.canvas);
   readout = make("p", { className: "readout", ariaLive: "polite" });
@@ -54,7 +56,7 @@ export class Plot {
   }
 
   clear() {
-    this.canvas.getContext("2d")?.clearRect(0, 0, this.canvas.width, this.canvas.height);
+    this.pen.clearRect(0, 0, this.canvas.width, this.canvas.height);
     this.showTicks([], []);
     this.readout.textContent = "";
   }

@@ -4,7 +4,7 @@ import { withCall } from "./problem.js";
 
 const SIZES = { heads: 8, headSize: 64 };
 /** The input grows within these lengths until a call takes this long, so any adapter has work enough. */
-const [FEWEST_TOKENS, MOST_TOKENS, ENOUGH_MILLISECONDS] = [256, 8192, 25];
+const [FEWEST_TOKENS, MOST_TOKENS, ENOUGH_MILLISECONDS] = [512, 8192, 25];
 /** The library does not say beforehand how many checks it has. Only the progress bar uses this. */
 const USUAL_CHECKS = 17;
 
@@ -18,7 +18,8 @@ async function checkKernels({ demo, begin, tell }) {
     const share = Math.min(1, checks / USUAL_CHECKS) * 0.8;
     begin(`Checking the GPU: compiling and running check ${checks + 1}`, [share, share], 1);
   };
-  tell({ line: "\nKernels, with their largest error against the f64 reference on the CPU" });
+  tell({ line: "\nKernels, with their largest error against 64-bit floats on the CPU." });
+  tell({ line: "A larger error is allowed in f16, and where the results are large." });
   beginNext();
   await demo.checkKernels((verdict) => {
     const { kernel, problem, error, fault } = verdict;
@@ -61,7 +62,7 @@ async function timeCalls({ demo, begin, tell }) {
   };
   for (const [step, [name, changes]] of Object.entries(others).entries()) {
     const milliseconds = await time(name, step + 1, changes);
-    row(name, milliseconds, `${rounded(denseTime / milliseconds)} times as fast as every key`);
+    row(name, milliseconds, `${rounded(denseTime / milliseconds)}× as fast as every key`);
   }
   begin("Timing the GPU: its peak speed", [0.96, 0.96], 1);
   tell({ line: `A shader that only multiplies and adds reaches ${rounded((await demo.peakFlops()) / 1e9)} GFLOP/s.` });

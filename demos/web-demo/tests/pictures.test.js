@@ -1,0 +1,189 @@
+// The pictures show what their names say.
+
+import assert from "node:assert/strict";
+import { join } from "node:path";
+import { test } from "node:test";
+import { openPage, TARGET } from "./browser.js";
+import { choose, dotsOf, isLit, optionsOf, outcome, pictures, pointAt, ticksOf } from "./page.js";
+
+/** @typedef {Awaited<ReturnType<typeof dotsOf>>} Dots */
+
+/** The shortest and the longest. `WGPU_ATTENTION_LENGTHS` names others. */
+const LENGTHS = (process.env.WGPU_ATTENTION_LENGTHS ?? "64,2048").split(",").map(Number);
+
+/**
+ * The share of the dots, lit in either of two plots, whose colours plainly differ.
+ * @param {Dots} first
+ * @param {Dots} second
+ * @param {number} plainly a sum of differences in red, green and blue
+ */
+function difference(first, second, plainly) {
+  const side = Math.max(first.width, second.width);
+  let [lit, different] = [0, 0];
+  for (let place = 0; place < side * side; place++) {
+    const [a, b] = [first, second].map(({ width, dots }) => {
+      const [row, column] = [place / side, place % side].map((along) => Math.floor((along * width) / side));
+      return dots[row * width + column];
+    });
+    if (!isLit(a) && !isLit(b)) continue;
+    lit++;
+    different += Number(isLit(a) !== isLit(b) || a.reduce((sum, _, n) => sum + Math.abs(a[n] - b[n]), 0) > plainly);
+  }
+  return different / lit;
+}
+
+/**
+ * Goes through a list, and finds the two choices whose pictures are most alike.
+ * @param {import("./page.js").Page} page
+ * @param {string} list
+ * @param {number} plainly
+ * @param {boolean} toTheEnd whether each run goes on to its figures
+ */
+async function mostAlike(page, list, plainly, toTheEnd) {
+  /** @type {Map<string, Dots[]>} */
+  const seen = new Map();
+  let closest = { share: Infinity, pair: "" };
+  for (const key of await optionsOf(page, list)) {
+    await choose(page, { [list]: key });
+    await pictures(page);
+    assert.match(await page.innerText(`#${list}-sentence`), /^[A-Z][^.]+\.$/);
+    const plots = [await dotsOf(page, "overview"), await dotsOf(page, "close-up")];
+    for (const [other, others] of seen) {
+      const share = Math.max(...plots.map((plot, n) => difference(plot, others[n], plainly)));
+      if (share < closest.share) closest = { share, pair: `${other} and ${key}` };
+    }
+    seen.set(key, plots);
+    if (!toTheEnd) continue;
+    assert.match(await outcome(page), /^Ran on/, key);
+    assert.ok(Number(await page.innerText("#error")) < 5e-5, key);
+    for (const id of ["#time", "#dense-time"]) assert.match(await page.innerText(id), /^[\d.,]+ ms$/);
+  }
+  assert.ok(seen.size > 1);
+  return closest;
+}
+
+test("the pictures", async (context) => {
+  const page = await openPage(context);
+
+  await context.test("the first visit shows each figure with what it is compared with", async () => {
+    assert.match(await outcome(page), /^Ran on .*a software adapter/);
+    await page.screenshot({ path: join(TARGET, "web-demo.png"), fullPage: true });
+    assert.match(await page.innerText("#shown"), /^256 tokens.*BigBird \(keys on each side: 12; global tokens: 2;.*T5/);
+    assert.match(await page.innerText("#error-note"), /64-bit floats on the CPU, for 32 of the queries\. Up to 5\.0e-5/);
+    const [time, dense, speedUp] = await Promise.all(
+      ["#time", "#dense-time", "#speed-up"].map(async (id) => parseFloat((await page.innerText(id)).replace(",", ""))),
+    );
+    // Each of the three is rounded to three digits.
+    assert.ok(Math.abs(dense / time / speedUp - 1) < 0.016, `${dense} / ${time} is not ${speedUp}`);
+  });
+
+  for (const tokens of LENGTHS) {
+    await context.test(`at ${tokens} tokens, no two patterns hide the same pairs`, async (context) => {
+      await choose(page, { tokens, scheme: "none" });
+      const { share, pair } = await mostAlike(page, "pattern", Infinity, tokens === 64);
+      context.diagnostic(`${pair} differ in ${share.toFixed(2)} of their dots`);
+      assert.ok(share > 0.1, pair);
+    });
+
+    await context.test(`at ${tokens} tokens, no two schemes have the same colours in a window`, async (context) => {
+      await choose(page, { tokens, pattern: "window" });
+      const { share, pair } = await mostAlike(page, "scheme", 40, tokens === 64);
+      context.diagnostic(`${pair} differ in ${share.toFixed(2)} of their dots`);
+      assert.ok(share > 0.25, pair);
+    });
+  }
+
+  await context.test("a lone key among 2,048 is bright, and the pointer finds it, on a phone too", async () => {
+    const lone = { "pattern-eachSide": 0, "pattern-global": 0, "pattern-random": 1 };
+    await choose(page, { tokens: 2048, scheme: "none", pattern: "bigbird", ...lone });
+    await pictures(page);
+    for (const screen of [320, 1400]) {
+      await page.setViewportSize({ width: screen, height: 1000 });
+      await page.locator("#overview-dots", { hasText: screen === 320 ? "16 × 16" : "8 × 8" }).waitFor();
+      assert.ok(await page.evaluate(() => document.documentElement.scrollWidth <= innerWidth));
+      const { width, clientWidth, dots } = await dotsOf(page, "overview");
+      assert.ok(width <= clientWidth, "the browser shrinks the picture");
+      const lit = dots.flatMap((dot, place) => (isLit(dot) && place % (width + 1) ? [place] : []));
+      // A few keys share a dot.
+      assert.ok(lit.length > 1850 && lit.length <= 2048, `${lit.length} dots`);
+      const place = lit[1000];
+      assert.match(await pointAt(page, "overview", Math.floor(place / width), place % width), /: weight 0\.\d+, or/);
+    }
+  });
+
+  await context.test("the close-up moves and zooms, and the ticks follow it", async () => {
+    await choose(page, { pattern: "dilated" });
+    await pictures(page);
+    assert.deepEqual(await ticksOf(page, "overview"), Array(2).fill("0 512 1,024 1,536 2,047"));
+    assert.deepEqual(await ticksOf(page, "close-up"), Array(2).fill("0 16 32 48 63"));
+    await pointAt(page, "overview", 128, 128);
+    await page.mouse.down();
+    await page.mouse.up();
+    await page.click("#zoom-in");
+    await page.click("#zoom-in");
+    const { width, dots } = await dotsOf(page, "close-up");
+    assert.equal(width, 16);
+    /** @param {string} readout */
+    const pairIn = (readout) => readout.match(/^Query (\d+), key (\d+)/)?.slice(1).map(Number) ?? [];
+    const [top, left] = pairIn(await pointAt(page, "close-up", 0, 0));
+    assert.ok([top, left].every((first) => first >= 1016 && first < 1024), `${top}, ${left}`);
+    assert.deepEqual(dots.map(isLit), dots.map((_, place) => (top + (place >> 4) - left - (place % 16)) % 4 === 0));
+    assert.match((await ticksOf(page, "close-up"))[0], /1,024 1,028/);
+
+    await pointAt(page, "close-up", 8, 8);
+    await page.mouse.down();
+    await pointAt(page, "close-up", 5, 6);
+    await page.mouse.up();
+    assert.deepEqual(pairIn(await pointAt(page, "close-up", 0, 0)), [top + 3, left + 2]);
+    await page.keyboard.press("ArrowRight");
+    assert.deepEqual(pairIn(await page.innerText("#close-up .readout")), [top + 3, left + 3]);
+    await page.click("#zoom-out");
+    assert.equal((await dotsOf(page, "close-up")).width, 32);
+  });
+
+  await context.test("a window has the keys that its parameters name", async () => {
+    await choose(page, { tokens: 64, pattern: "window", "pattern-left": 5, "pattern-right": 2 });
+    await pictures(page);
+    const { dots } = await dotsOf(page, "overview");
+    const isVisible = dots.map((_, place) => (place % 64) - (place >> 6)).map((distance) => distance >= -5 && distance <= 2);
+    assert.deepEqual(dots.map(isLit), isVisible);
+    assert.deepEqual(dots[63], [0, 0, 0, 255]);
+    assert.equal(await page.innerText("#pair-counts"), `: ${isVisible.filter(Boolean).length} of 4,096`);
+    assert.equal(await pointAt(page, "overview", 20, 23), "Query 20, key 23: hidden by the pattern.");
+  });
+
+  await context.test("a grid's weights are an image around the chosen query", async () => {
+    assert.ok(await page.isHidden("#image"));
+    await choose(page, { tokens: 128, pattern: "neighbourhood", "pattern-side": 3 });
+    await pictures(page);
+    const litTokens = async () => (await dotsOf(page, "image")).dots.flatMap((dot, token) => (isLit(dot) ? [token] : []));
+    // The image has 8 rows of 16, and the query starts in its middle.
+    assert.deepEqual(await litTokens(), [55, 56, 57, 71, 72, 73, 87, 88, 89]);
+    assert.match(await pointAt(page, "image", 3, 9), /^Query 72, key 57: weight/);
+    await pointAt(page, "image", 0, 15);
+    await page.mouse.down();
+    await page.mouse.up();
+    assert.deepEqual(await litTokens(), [13, 14, 15, 29, 30, 31, 45, 46, 47]);
+  });
+
+  await context.test("every parameter changes the picture, and works at both ends of its range", async () => {
+    await choose(page, { tokens: 64 });
+    for (const [list, other] of /** @type {const} */ ([["pattern", { scheme: "none" }], ["scheme", { pattern: "full" }]])) {
+      await choose(page, other);
+      for (const key of await optionsOf(page, list)) {
+        await choose(page, { [list]: key });
+        for (const input of await page.locator(`#${list}-parameters input`).all()) {
+          const [id, initial] = [await input.getAttribute("id"), await input.inputValue()];
+          const ends = [];
+          for (const end of ["min", "max"]) {
+            await input.fill((await input.getAttribute(end)) ?? "");
+            await pictures(page);
+            ends.push((await dotsOf(page, "overview")).dots.join());
+          }
+          assert.ok(ends[0] !== ends[1], `${id} of ${key} changes nothing`);
+          await input.fill(initial);
+        }
+      }
+    }
+  });
+});
