@@ -44,11 +44,11 @@ mod wgpu31;
 pub use error::{Error, Mismatch, Result};
 pub use kernels::{Kernel, Tiling};
 pub use layer::{GlobalForm, GradientOf, Layer, LayerGradients, Projection, WeightNames};
-pub use ops::Coverage;
+pub use ops::{Coverage, Sequence};
 pub use position::Position;
 pub use spec::{
     Arrays, Attended, Attention, CacheShape, Custom, Gradients, Input, Inputs, Inspection, Layouts,
-    MAX_HEAD_SIZE, MAX_LENGTH, OutputGradients, Outputs, Pattern, Rotary, Shape,
+    MAX_HEAD_SIZE, MAX_LENGTH, OutputGradients, Outputs, Paging, Pattern, Rotary, Shape,
 };
 pub use survey::{Profile, Verdict};
 pub use tensor::{Checkpoint, Element, HostTensor, Layout, MAX_STORED_PAIRS};

@@ -1,4 +1,5 @@
-//! Every vector in `models/`, `edges/`, `faults/`, `schemes/`, `custom/` and `gradients/`, on every kernel.
+//! Every vector in `models/`, `edges/`, `faults/`, `schemes/`, `serving/`, `custom/` and `gradients/`, on
+//! every kernel.
 //!
 //! `WGPU_ATTENTION_CASES=t5,half` keeps the files whose names start with one of those prefixes.
 
@@ -9,7 +10,7 @@ use wgpu_attention::case::{Case, Difference};
 use wgpu_attention::ndarray::{Array3, ArrayD, Zip};
 use wgpu_attention::{Engine, Gradients, Kernel, Result, Tiling, reference};
 
-const FORWARD: &[&str] = &["models", "edges", "faults", "schemes"];
+const FORWARD: &[&str] = &["models", "edges", "faults", "schemes", "serving"];
 /// The reference cannot run their WGSL.
 const CUSTOM: &[&str] = &["custom"];
 const BACKWARD: &[&str] = &["gradients"];

@@ -10,6 +10,12 @@
 // 0 where all items share one.
 {{ param("key_map_stride: u32") }}
 
+// The quad at which each item has its `pages`.
+{{ param("page_lists: u32") }}
+{{ param("pool_pages: u32") }}
+// The word of the tables at which a page table from the device has been copied.
+{{ param("page_table: u32") }}
+
 // The keys of one item and key head. They lie in order from the oldest's slot, round to the first.
 struct KeyMap {
     item: u32,
@@ -20,11 +26,16 @@ struct KeyMap {
     held: u32,
     // That of the item's row 0.
     first_position: u32,
+    {% if page_size %}
+    // The first word and the length of the item's list of pages, and the range of its freed slots.
+    pages: vec4u,
+    {% endif %}
 }
 
 fn key_map_of(row: Row) -> KeyMap {
     let stored = schedule_quad(params.key_maps + (row.item - params.first_item) * params.key_map_stride);
-    return KeyMap(row.item, row.head / params.group, stored.x, stored.y, stored.z, stored.w);
+    {% set pages = ", schedule_quad(params.page_lists + row.item - params.first_item)" if page_size else "" %}
+    return KeyMap(row.item, row.head / params.group, stored.x, stored.y, stored.z, stored.w{{ pages }});
 }
 
 fn slot_of(map: KeyMap, position: u32) -> u32 {
@@ -40,24 +51,78 @@ fn nearest_bound(slot: u32) -> u32 {
     return clamp(slot, params.first_slot, params.end_slot - 1u);
 }
 
+{% if page_size %}
+const PAGE_SIZE = {{ page_size }}u;
+
+// Whatever the table holds, and whichever slot is asked for, this is a page of the pool.
+fn page_of(map: KeyMap, slot: u32) -> u32 {
+    let gap_start = (map.pages.z + PAGE_SIZE - 1u) / PAGE_SIZE;
+    let gap = max(map.pages.w / PAGE_SIZE, gap_start) - gap_start;
+    let word = map.pages.x + min(slot / PAGE_SIZE - select(0u, gap, slot >= map.pages.w), max(map.pages.y, 1u) - 1u);
+    {% if pages_are_copied %}
+    return u32(min(table_number(params.page_table + word), f32(params.pool_pages - 1u)));
+    {% else %}
+    return min(schedule_word(word), params.pool_pages - 1u);
+    {% endif %}
+}
+{% endif %}
+
 // A key and its value. One that is not there may hold NaN, and reads as zeros.
 struct Source {
     index: vec4u,
     is_present: bool,
+    {% if taint_hooks %}
+    taint: f32,
+    {% endif %}
 }
 
 fn source_of(map: KeyMap, slot: u32, is_present: bool) -> Source {
-    return Source(vec4u(map.item, map.key_head, slot, 0u), is_present);
+    {% if page_size %}
+    let index = vec4u(page_of(map, slot), map.key_head, slot % PAGE_SIZE, 0u);
+    let is_held = is_present & ((slot < map.pages.z) | (slot >= map.pages.w));
+    {% else %}
+    let index = vec4u(map.item, map.key_head, slot, 0u);
+    let is_held = is_present;
+    {% endif %}
+    return Source(index, is_held{% for term in taint_hooks %}, select(0.0, {{ term }}_taint(map, slot), is_held){% endfor %});
+}
+
+{% for name, size, is_scaled in [["k", "head_size", k_is_scaled], ["v", "value_size", v_is_scaled]] if is_scaled %}
+{{ param(name ~ "_scales: u32") }}
+{{ param(name ~ "_copy_strides: vec4u") }}
+
+// What the integers of a column stand for.
+fn {{ name }}_scale(source: Source, column: u32) -> f32 {
+    let index = vec4u(source.index.xyz, min(column, params.{{ size }} - 1u) / 32u);
+    {% if (name ~ "_scales") in binding %}
+    let scale = {{ name }}_scales_scalar({{ name }}_scales_at(index));
+    {% else %}
+    let scale = table_number(params.{{ name }}_scales + dot(index, params.{{ name }}_copy_strides));
+    {% endif %}
+    return select(0.0, scale, source.is_present);
+}
+
+{% endfor %}
+// By its bits, since compilers may assume that every float is finite.
+fn is_finite(quad: vec4f) -> vec4<bool> {
+    return (bitcast<vec4u>(quad) & vec4u(0x7f800000u)) != vec4u(0x7f800000u);
+}
+
+fn untainted(values: vec4f) -> vec4f {
+    return {{ "select(vec4f(), values, is_finite(values))" if taint_hooks else "values" }};
 }
 
 fn key_quad(source: Source, quad: u32) -> vec4f {
-    return k_quad(k_at(source.index), quad, select(0u, params.head_size, source.is_present));
+    let stored = k_quad(k_at(source.index), quad, select(0u, params.head_size, source.is_present));
+    return stored{{ " * k_scale(source, 4u * quad)" if k_is_scaled else "" }}{{ " + source.taint" if taint_hooks else "" }};
 }
 
 fn value_quad(source: Source, quad: u32) -> vec4f {
-    return v_quad(v_at(source.index), quad, select(0u, params.value_size, source.is_present));
+    let stored = v_quad(v_at(source.index), quad, select(0u, params.value_size, source.is_present));
+    return untainted(stored{{ " * v_scale(source, 4u * quad)" if v_is_scaled else "" }});
 }
 
 fn value_element(source: Source, column: u32) -> f32 {
-    return select(0.0, v_scalar(v_at(vec4u(source.index.xyz, column))), source.is_present);
+    let stored = select(0.0, v_scalar(v_at(vec4u(source.index.xyz, column))), source.is_present);
+    return untainted(vec4f(stored{{ " * v_scale(source, column)" if v_is_scaled else "" }})).x;
 }

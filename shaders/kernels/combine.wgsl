@@ -8,6 +8,8 @@
 {{ param("parts: u32") }}
 // The parts that become one.
 {{ param("merged_parts: u32") }}
+// The word at which each entry has the number of its parts, or 0 if all have every part.
+{{ param("part_counts: u32") }}
 
 @compute @workgroup_size(THREADS)
 fn main(@builtin(global_invocation_id) invocation: vec3u) {
@@ -16,7 +18,8 @@ fn main(@builtin(global_invocation_id) invocation: vec3u) {
     let result = thread_index(invocation) / threads;
     let first_quad = thread_index(invocation) - result * threads;
     let group = result / params.records;
-    let end = min((group + 1u) * params.merged_parts, params.parts);
+    let own_parts = schedule_word(params.part_counts + result % params.entries);
+    let end = min((group + 1u) * params.merged_parts, select(own_parts, params.parts, params.part_counts == 0u));
     if group * params.merged_parts >= params.parts {
         return;
     }

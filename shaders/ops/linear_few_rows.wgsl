@@ -22,9 +22,6 @@ fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index
     let tile = params.first_workgroup + workgroup.x;
     let first_row = tile / column_blocks * ROWS;
     let first_quad = tile % column_blocks * COLUMN_QUADS;
-{% for c in range(4 * column_quads) %}
-    let column{{ c }} = weight_at(vec4u(0u, 0u, min(4u * first_quad + {{ c }}u, params.shape.w - 1u), 0u));
-{% endfor %}
 {% for r in each_row %}
     let row{{ r }} = row_of(min(first_row + {{ r }}u, params.rows - 1u));
   {% for n in each_quad %}
@@ -32,21 +29,31 @@ fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index
   {% endfor %}
 {% endfor %}
 
-    for (var quad = lane; quad < quads_of(params.inner); quad += LANES) {
-{% for r in each_row %}
-        let left{{ r }} = left_quad(row{{ r }}, quad);
-{% endfor %}
-{% for n in each_quad %}
-        let right{{ n }} = mat4x4f(
-  {% for c in range(4 * n, 4 * n + 4) %}
-            weight_quad(column{{ c }}, quad, params.inner),
+{% for weight in ["weight", "weight_1", "weight_2"] if weight in binding %}
+  {% for c in range(4 * column_quads) %}
+    let {{ weight }}_line{{ c }} = {{ weight }}_line(4u * first_quad + {{ c }}u);
   {% endfor %}
-        );
+  {% if is_joint %}
+    let {{ weight }}_quads = select(0u, quads_of(params.inner), map_of(4u * first_quad) == {{ loop.index0 }}u);
+  {% else %}
+    let {{ weight }}_quads = quads_of(params.inner);
+  {% endif %}
+    for (var quad = lane; quad < {{ weight }}_quads; quad += LANES) {
   {% for r in each_row %}
-        sums{{ r }}_{{ n }} = add_dots(sums{{ r }}_{{ n }}, left{{ r }}, right{{ n }});
+        let left{{ r }} = left_quad(row{{ r }}, quad);
   {% endfor %}
-{% endfor %}
+  {% for n in each_quad %}
+        let right{{ n }} = mat4x4f(
+    {% for c in range(4 * n, 4 * n + 4) %}
+            {{ weight }}_quad({{ weight }}_line{{ c }}, quad, params.inner),
+    {% endfor %}
+        );
+    {% for r in each_row %}
+        sums{{ r }}_{{ n }} = add_dots(sums{{ r }}_{{ n }}, left{{ r }}, right{{ n }});
+    {% endfor %}
+  {% endfor %}
     }
+{% endfor %}
 
 {% for r in each_row %}
   {% for n in each_quad %}

@@ -23,5 +23,10 @@ fn block_row(block: Block, row: u32) -> Row {
 }
 
 fn right_quad(block: Block, column: u32, quad: u32) -> vec4f {
-    return weight_quad(weight_at(vec4u(0u, 0u, column, 0u)), quad, params.inner);
+{% for map in [1, 2] if is_joint %}
+    if map_of(column) == {{ map }}u {
+        return weight_{{ map }}_quad(weight_{{ map }}_line(column), quad, params.inner);
+    }
+{% endfor %}
+    return weight_quad(weight_line(column), quad, params.inner);
 }

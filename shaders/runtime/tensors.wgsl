@@ -20,13 +20,23 @@ fn thread_index(invocation: vec3u) -> u32 {
 fn quads_of(size: u32) -> u32 {
     return (size + 3u) / 4u;
 }
+fn unpack_i8(word: u32) -> vec4f {
+    return vec4f(bitcast<vec4i>(vec4u(word) << vec4u(24u, 16u, 8u, 0u)) >> vec4u(24u));
+}
+
+// For whole numbers from -128 to 127.
+fn pack_i8(numbers: vec4f) -> u32 {
+    let bytes = (bitcast<vec4u>(vec4i(numbers)) & vec4u(0xffu)) << vec4u(0u, 8u, 16u, 24u);
+    return bytes.x | bytes.y | bytes.z | bytes.w;
+}
+
 {% for tensor in tensors %}
 {% set name, element = tensor.name, tensor.element %}
 {% set is_half = element in ["f16", "bf16"] %}
 {% if tensor.in_quads and tensor.writable %}
-{% set word = "vec2u" if is_half else "vec4f" %}
+{% set word = "vec2u" if is_half else "u32" if element == "i8" else "vec4f" %}
 {% elif tensor.in_quads %}
-{% set word = "HalfQuad" if is_half else "Quad" %}
+{% set word = "HalfQuad" if is_half else "u32" if element == "i8" else "Quad" %}
 {% else %}
 {% set word = "f32" if element == "f32" else "atomic<u32>" if tensor.writable else "u32" %}
 {% endif %}
@@ -45,6 +55,8 @@ fn {{ name }}_store_quad(row: u32, quad: u32, size: u32, value: vec4f) {
     if 4u * quad < size {
     {% if is_half %}
         {{ name }}[row / 4u + quad] = vec2u(pack_{{ element }}(value.xy), pack_{{ element }}(value.zw));
+        {% elif element == "i8" %}
+        {{ name }}[row / 4u + quad] = pack_i8(value);
     {% else %}
         {{ name }}[row / 4u + quad] = value;
     {% endif %}
@@ -58,6 +70,10 @@ fn {{ name }}_store(at: u32, value: f32) {
     let half = 0xffffu << (at % 2u * 16u);
     atomicAnd(&{{ name }}[at / 2u], ~half);
     atomicOr(&{{ name }}[at / 2u], pack_{{ element }}(vec2f(value)) & half);
+    {% elif element == "i8" %}
+    let byte = 0xffu << (at % 4u * 8u);
+    atomicAnd(&{{ name }}[at / 4u], ~byte);
+    atomicOr(&{{ name }}[at / 4u], pack_i8(vec4f(value)) & byte);
     {% else %}
     {{ name }}[at] = value;
     {% endif %}
@@ -88,6 +104,8 @@ fn {{ name }}_quad(row: u32, quad: u32, size: u32) -> vec4f {
     {% if is_half %}
     let words = half_words_of(stored);
     return select(vec4f(), vec4f(unpack_{{ element }}(words.x), unpack_{{ element }}(words.y)), inside);
+    {% elif element == "i8" %}
+    return select(vec4f(), unpack_i8(stored), inside);
     {% else %}
     return select(vec4f(), bitcast<vec4f>(words_of(stored)), inside);
     {% endif %}
@@ -97,6 +115,8 @@ fn {{ name }}_quad(row: u32, quad: u32, size: u32) -> vec4f {
 fn {{ name }}_scalar(at: u32) -> f32 {
     {% if is_half %}
     return unpack_{{ element }}({{ name }}[at / 2u] >> (at % 2u * 16u)).x;
+    {% elif element == "i8" %}
+    return unpack_i8({{ name }}[at / 4u] >> (at % 4u * 8u)).x;
     {% elif element == "u8" %}
     return f32(({{ name }}[at / 4u] >> (at % 4u * 8u)) & 0xffu);
     {% else %}

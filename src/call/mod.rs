@@ -11,7 +11,7 @@ pub(crate) use recorder::{Job, PREPARED, Pipelines, Recorder, TABLES};
 
 use crate::error::{Error, Result};
 use crate::schedule::{Axes, Axis};
-use crate::spec::{Filled, GRAD_OUTPUT, Input, Shape};
+use crate::spec::{GRAD_OUTPUT, Input, Items, Shape};
 use crate::tensor::{Element, Extent, Layout, check_shape};
 
 pub(crate) const OUTPUT: &str = "output";
@@ -26,7 +26,7 @@ pub(crate) const POSITION: &str = "position";
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Call {
     pub(crate) shape: Shape,
-    pub(crate) filled: Filled,
+    pub(crate) items: Items,
     /// The rows to compute. Tensors with a row axis hold only these.
     pub(crate) rows: Range<usize>,
     pub(crate) operands: Vec<Operand>,
@@ -40,6 +40,9 @@ pub(crate) struct Operand {
 }
 
 impl Call {
+    /// The input that leaves no binding for 8-bit scales. Beside it, they are copied to the tables.
+    pub(crate) const CROWDING: Input = Input::Bias;
+
     pub(crate) fn add_output(&mut self, name: &'static str, layout: &Layout) -> Result<()> {
         use Axis::{Head, Item, Row, Whole};
         let shape = self.computed_shape();
@@ -107,6 +110,14 @@ impl Call {
         }
         if let Some(name) = absent_from(planned, self) {
             return Err(Error::presence(name, "no such tensor, as planned", "one"));
+        }
+        if self.shape.page_size != planned.shape.page_size {
+            let [expected, found] = [planned, self].map(|call| {
+                call.shape
+                    .page_size
+                    .map_or("no pages".into(), |size| format!("pages of {size} keys"))
+            });
+            return Err(Error::shape(Input::K, format!("{expected}, as planned"), found));
         }
         let sizes = |shape: &Shape| [(Input::Q, shape.head_size), (Input::V, shape.value_size)];
         for ((input, size), (_, wanted)) in

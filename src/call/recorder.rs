@@ -4,9 +4,7 @@ use std::ops::Range;
 
 use super::{Call, OUTPUT, Operand, global_name};
 use crate::error::Result;
-use crate::runtime::{
-    Buffer, Commands, Grid, Param, Params, Pipeline, Resource, Runtime, Scratch, View,
-};
+use crate::runtime::{Commands, Grid, Param, Params, Pipeline, Resource, Runtime, Scratch, View};
 use crate::schedule::Band;
 use crate::spec::Input;
 use crate::tensor::{Layout, Window};
@@ -16,6 +14,8 @@ pub(crate) const TABLES: &str = "tables";
 pub(crate) const PREPARED: &str = "prepared";
 pub(super) const TABLES_SCRATCH: Scratch = Scratch(TABLES);
 const SCORES_SCRATCH: Scratch = Scratch("scores");
+const LEAST_STEP_BYTES: u64 = 256 << 10;
+const MOST_ROUNDED_BYTES: u64 = 16 << 20;
 
 /// A plan's pipelines by their job: those for most rows, and those for global rows.
 #[derive(Debug, Default)]
@@ -30,7 +30,7 @@ pub(crate) struct Recorder<'a> {
     pub(crate) band: &'a Band,
     /// Whether no band comes before it.
     pub(crate) is_first: bool,
-    pub(crate) schedule: (&'a Buffer, Range<u64>),
+    pub(crate) schedule: Resource<'a>,
     /// Those that all the band's dispatches share.
     pub(crate) params: &'a Params,
     pub(crate) commands: &'a mut Commands,
@@ -170,6 +170,13 @@ impl<'a> Recorder<'a> {
         self.run(job, Grid { workgroups, work: (block_rows * block_columns) as u64 * inner as u64 })
     }
 
+    /// The bytes to bind for a need. A step's grow with its keys, and its bindings should seldom change.
+    fn room(&self, need: u64) -> Range<u64> {
+        let rounded = need.next_power_of_two().max(LEAST_STEP_BYTES);
+        let most = MOST_ROUNDED_BYTES.min(self.runtime.limits().binding_bytes);
+        0..if self.commands.is_step && rounded <= most { rounded } else { need }
+    }
+
     /// Dispatches a job, if the call has it.
     pub(crate) fn run(&mut self, job: Job, grid: Grid) -> Result<()> {
         let Some(pipeline) = self.pipeline(job.name) else { return Ok(()) };
@@ -191,9 +198,9 @@ impl<'a> Recorder<'a> {
                 let origin = [region.items.start, region.heads().start, region.rows.start, 0];
                 Resource::Tensor { name, view: view.clone(), origin }
             }
-            ("schedule", _) => Resource::Buffer(self.schedule.0, self.schedule.1.clone()),
-            ("state", _) => Resource::Scratch(Scratch::WORK, 0..band.needs.state),
-            (TABLES, _) => Resource::Scratch(TABLES_SCRATCH, 0..band.needs.tables.max(16)),
+            ("schedule", _) => self.schedule.clone(),
+            ("state", _) => Resource::Scratch(Scratch::WORK, self.room(band.needs.state)),
+            (TABLES, _) => Resource::Scratch(TABLES_SCRATCH, self.room(band.needs.tables.max(16))),
             (PREPARED, _) => Resource::Scratch(Scratch(PREPARED), 0..band.needs.prepared),
             ("scores", _) => Resource::Scratch(SCORES_SCRATCH, 0..band.needs.scores),
             // A shader that could write the output, but this time does not, still needs a buffer.

@@ -27,7 +27,8 @@ use ndarray::{Array4, ArrayD, ArrayView4, ArrayViewD};
 use crate::error::{Error, Result};
 use crate::position::Position;
 use crate::spec::{
-    Arrays, Attention, Gradients, Input, OutputGradients, PADDED_LENGTHS, Pattern, Shape,
+    Arrays, Attention, Gradients, Input, OutputGradients, PADDED_LENGTHS, Pattern, QUERY_STARTS,
+    Shape,
 };
 use crate::tensor::{Element, Extent, HostTensor, check_shape};
 use container::Container;
@@ -174,6 +175,7 @@ fn parse_tolerance(text: &str) -> Result<f64> {
 
 fn read_arrays(container: &Container) -> Result<Arrays<'static>> {
     let required = |input: Input| match container.tensor(input.name()) {
+        Some(tensor) if input != Input::Q => tensor.numbers_or_bytes(),
         Some(tensor) => tensor.numbers(),
         None => Err(Error::presence(input, "this tensor in every case file", "none")),
     };
@@ -186,6 +188,12 @@ fn read_arrays(container: &Container) -> Result<Arrays<'static>> {
     }
     if let Some(lengths) = container.tensor("key_lengths") {
         arrays = arrays.key_lengths(lengths.lengths()?);
+    }
+    if let Some(table) = container.tensor(Input::PageTable.name()) {
+        arrays = arrays.page_table(&table.pages()?);
+    }
+    if let Some(starts) = container.tensor(QUERY_STARTS) {
+        arrays = arrays.query_starts(starts.starts()?);
     }
     if let Some(lengths) = container.tensor(PADDED_LENGTHS) {
         arrays = arrays.padded_lengths(lengths.lengths()?);

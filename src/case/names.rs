@@ -4,10 +4,20 @@ use std::sync::LazyLock;
 
 use super::description::HostTables;
 use crate::error::{Error, Result};
-use crate::spec::{GRAD_LSE, GRAD_OUTPUT, Input, PADDED_LENGTHS};
+use crate::spec::{GRAD_LSE, GRAD_OUTPUT, Input, PADDED_LENGTHS, QUERY_STARTS};
 
-const OTHER_TENSORS: [&str; 8] =
-    ["key_lengths", PADDED_LENGTHS, "expected", GRAD_OUTPUT, GRAD_LSE, "query", "key", "value"];
+const OTHER_TENSORS: [&str; 10] = [
+    "key_lengths",
+    PADDED_LENGTHS,
+    QUERY_STARTS,
+    Input::PageTable.name(),
+    "expected",
+    GRAD_OUTPUT,
+    GRAD_LSE,
+    "query",
+    "key",
+    "value",
+];
 
 /// Below this likeness, from 0 to 1, a name is more likely another word than a misspelling.
 const MISSPELT: f64 = 0.6;

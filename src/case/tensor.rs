@@ -1,7 +1,7 @@
 //! Reads a stored tensor as numbers, flags or integers, whatever type it was saved in.
 
 use half::{bf16, f16};
-use ndarray::{Array, Array1, ArrayD, Axis, Dimension};
+use ndarray::{Array, Array1, Array2, ArrayD, Axis, Dimension};
 use safetensors::Dtype;
 use safetensors::tensor::TensorView;
 
@@ -33,6 +33,14 @@ impl<'a> StoredTensor<'a> {
     pub(super) fn numbers(&self) -> Result<HostTensor<'static>> {
         let (values, element) = self.widened()?;
         Ok(HostTensor::new(values, element))
+    }
+
+    /// As [`numbers`](Self::numbers), for keys and values, which may be I8 too.
+    pub(super) fn numbers_or_bytes(&self) -> Result<HostTensor<'static>> {
+        if self.view.dtype() != Dtype::I8 {
+            return self.numbers();
+        }
+        Ok(HostTensor::new(self.integers("integers", |byte| Some(byte as f32))?, Element::I8))
     }
 
     pub(super) fn floats(&self) -> Result<ArrayD<f32>> {
@@ -83,6 +91,16 @@ impl<'a> StoredTensor<'a> {
     pub(super) fn lengths(&self) -> Result<Array1<usize>> {
         let lengths = self.integers("lengths from 0 to the capacity", |n| n.try_into().ok())?;
         with_axes(self.name, lengths)
+    }
+
+    pub(super) fn starts(&self) -> Result<Array1<usize>> {
+        with_axes(self.name, self.integers("starts that ascend from 0", |n| n.try_into().ok())?)
+    }
+
+    /// Entries past a length may hold anything, so one that no pool has only stays one.
+    pub(super) fn pages(&self) -> Result<Array2<i32>> {
+        let nearest = |page: i128| Some(page.clamp(i32::MIN.into(), i32::MAX.into()) as i32);
+        with_axes(self.name, self.integers("page numbers", nearest)?)
     }
 
     fn has_floats(&self) -> bool {

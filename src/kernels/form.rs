@@ -7,7 +7,7 @@ use crate::call::{Binder, Call, OUTPUT, Pipelines, Recorder};
 use crate::error::Result;
 use crate::runtime::{Params, Shader};
 use crate::schedule::{Backward, Band, Geometry, Walk};
-use crate::spec::{Attention, Input, Shape};
+use crate::spec::{Attention, Input};
 use crate::terms::{Tables, Terms};
 
 /// How a band's pairs are to be computed.
@@ -64,7 +64,8 @@ impl Form {
     }
 
     /// The parameters that all of a band's dispatches share, beside those of its terms.
-    pub(crate) fn params(attention: &Attention, shape: &Shape, band: &Band) -> Params {
+    pub(crate) fn params(attention: &Attention, call: &Call, band: &Band) -> Params {
+        let shape = &call.shape;
         let scale = attention.scale.unwrap_or((shape.head_size as f64).powf(-0.5) as f32);
         Params::default()
             .with("scale", scale)
@@ -83,6 +84,8 @@ impl Form {
             .with("records", band.records())
             .with("head_repeats", band.head_repeats)
             .with("key_maps", band.key_maps)
+            .with("page_lists", band.page_lists)
+            .with("pool_pages", call.layout(Input::K.name()).map_or(0, |pool| pool.dims()[0]))
             .with("key_map_stride", band.item_repeats == 1)
             .with("merged_part", band.merged_part())
     }

@@ -6,14 +6,14 @@ use crate::call::{Binder, Job, OUTPUT, Recorder};
 use crate::error::Result;
 use crate::runtime::{Grid, Shader, pieces};
 use crate::schedule::{FusedWalk, merge_rounds};
-use crate::spec::Pattern;
+use crate::spec::{Input, Pattern};
 use crate::terms::{Hook, Terms};
 
 pub(super) const TILES: &str = "tiles";
 const LISTED: &str = "listed";
 const COMBINE: &str = "combine";
 
-/// One less than WebGPU's default limit, which leaves room for a new input.
+/// One less than WebGPU's default limit. Only 8-bit scales may take the last.
 const MOST_BINDINGS: usize = 7;
 /// The most listed keys that a thread takes at once.
 const LISTED_AT_ONCE: usize = 4;
@@ -27,9 +27,10 @@ pub(super) fn shaders(
 ) -> Vec<(&'static str, Shader)> {
     let attending = |shader: Shader, more_hooks: &[Hook]| {
         let shader = shader.buffer("schedule", false).buffer("state", true);
-        let shader = ["q", "k", "v"]
+        let shader = shader.reads("q", binder.quads("q"));
+        let shader = ["k", "v"]
             .into_iter()
-            .fold(shader, |shader, name| shader.reads(name, binder.quads(name)));
+            .fold(shader, |shader, name| binder.stored(shader, name, binder.quads(name)));
         terms.hook(shader, binder, &[&[Hook::Query], Hook::SCORING, more_hooks].concat())
     };
     let listed = pattern.listed_keys().min(LISTED_AT_ONCE);
@@ -38,7 +39,9 @@ pub(super) fn shaders(
         .define("step_keys", tile.shape.step_keys)
         .define("skips_hidden", terms.visibility().is_some())
         .define("adds_lists", listed > 0 && tile.shape.longest_list > 0);
-    let has_room = tiles.bindings.len() < MOST_BINDINGS && !terms.adds_values();
+    let has_scales = tiles.binds(Input::KScales.name()) && tiles.binds(Input::VScales.name());
+    let has_room =
+        tiles.bindings.len() < MOST_BINDINGS + usize::from(has_scales) && !terms.adds_values();
     let output = binder.quads(OUTPUT).filter(|output| output.in_quads && has_room);
 
     let combine = Binder::on_band("kernels/combine").buffer("state", true).writes(OUTPUT, output);
@@ -114,6 +117,7 @@ pub(super) fn record(
             .with("first_part", round.first)
             .with("parts", round.parts)
             .with("merged_parts", merged)
+            .with("part_counts", if round.first == 0 { walk.part_counts } else { 0 })
             .writing_output(form.binds_output && round.groups == 1);
         let threads = round.groups * band.records() * shape.value_size.div_ceil(4 * quads);
         recorder.run(job, Grid::plain(threads, 4 * quads * merged))?;

@@ -9,6 +9,14 @@ use crate::tensor::{Element, Layout};
 /// The most multiply-adds of a product that does not repay compiling large tiles.
 const SMALL_PRODUCT: usize = 1 << 22;
 
+/// What later inputs may have, where that is more than the planned one has.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct LaterRows {
+    pub(crate) items: usize,
+    /// Of each item.
+    pub(crate) length: usize,
+}
+
 #[derive(Clone, Debug)]
 pub(crate) struct LinearKernels {
     few_rows: Pipeline,
@@ -17,18 +25,17 @@ pub(crate) struct LinearKernels {
 }
 
 impl LinearKernels {
-    /// `bound` makes a shader from a template's name, with the layer's tensors. Later inputs may have
-    /// `most_rows` rows for each item, if that is more than this one has.
+    /// `bound` makes a shader from a template's name, with the layer's tensors.
     pub(crate) fn compile(
         hardware: &Hardware,
         input: &Layout,
-        most_rows: usize,
+        later: LaterRows,
         columns: usize,
         bound: impl Fn(&'static str) -> Shader,
     ) -> Result<Self> {
         let [outer, batch, length, inner] = input.dims();
-        let items = outer.saturating_mul(batch);
-        let rows = items.saturating_mul(length.max(most_rows));
+        let items = outer.saturating_mul(batch).max(later.items);
+        let rows = items.saturating_mul(length.max(later.length));
         let is_tiled =
             rows > FEW_ROWS && !hardware.is_small(&[rows, inner, columns], SMALL_PRODUCT);
         // What is planned for a prompt then serves one token for each item.

@@ -22,7 +22,7 @@ pub(crate) use choice::{Pin, Workload, candidates, choose};
 pub(crate) use form::Form;
 pub(crate) use hardware::Hardware;
 pub use hardware::{Kernel, Tiling};
-pub(crate) use linear::{LinearKernels, gradient_product};
+pub(crate) use linear::{LaterRows, LinearKernels, gradient_product};
 pub(crate) use product::MOST_INNER;
 pub(crate) use skipping::lay_out as lay_out_skipping;
 pub(crate) use staged::check as check_staged;

@@ -30,9 +30,13 @@ pub(super) fn shaders(terms: &Terms, binder: &Binder<'_>) -> Vec<(&'static str, 
     let on_matrix = |template| Binder::on_band(template).buffer("scores", true);
     let hooked =
         |template, hooks| terms.hook(on_matrix(template).buffer("state", true), binder, hooks);
-    let products = terms.hook(on_matrix("staged/products"), binder, &[Hook::Query]);
-    let products = products.reads("q", binder.quads("q")).reads("k", binder.quads("k"));
-    let values = hooked("staged/values", &[Hook::Keys]).reads("v", binder.scalars("v"));
+    let products = terms.hook(on_matrix("staged/products"), binder, &[Hook::Query, Hook::Taint]);
+    let products = binder.stored(products.reads("q", binder.quads("q")), "k", binder.quads("k"));
+    let values = binder.stored(
+        hooked("staged/values", &[Hook::Keys, Hook::Taint]),
+        "v",
+        binder.scalars("v"),
+    );
     let mut shaders = vec![
         (PRODUCTS, (binder.product)(products, 64)),
         (SCORES, hooked("staged/scores", Hook::SCORING)),

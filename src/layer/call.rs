@@ -1,6 +1,6 @@
 //! The tensors of one call of a layer.
 
-use crate::ops::KvCache;
+use crate::ops::{KvCache, PagedCache};
 use crate::spec::Input;
 
 #[derive(Debug)]
@@ -18,6 +18,8 @@ pub(crate) struct Operands<T> {
     pub(crate) extras: Vec<(Input, T)>,
     pub(crate) padded_lengths: Option<Vec<usize>>,
     pub(crate) dropout_seed: Option<u64>,
+    /// What each row of a paged batch is rotated to, if not to its place in its sequence.
+    pub(crate) positions: Option<Vec<i64>>,
 }
 
 #[derive(Debug)]
@@ -26,6 +28,8 @@ pub(crate) enum CacheUse<'a> {
     Read(&'a KvCache),
     /// With the rows that each item takes, if not all.
     Append(&'a mut KvCache, Option<&'a [usize]>),
+    /// With the index of the layer.
+    Paged(&'a mut PagedCache, usize),
 }
 
 impl<T> LayerCall<'_, T> {
@@ -39,6 +43,7 @@ impl<T> LayerCall<'_, T> {
             extras: Vec::new(),
             padded_lengths: None,
             dropout_seed: None,
+            positions: None,
         };
         Self { operands, cache: CacheUse::None }
     }
@@ -59,14 +64,16 @@ impl<T> Operands<T> {
             extras: self.extras.iter().map(|(input, tensor)| (*input, convert(tensor))).collect(),
             padded_lengths: self.padded_lengths.clone(),
             dropout_seed: self.dropout_seed,
+            positions: self.positions.clone(),
         }
     }
 }
 
 impl CacheUse<'_> {
-    pub(crate) fn get(&self) -> Option<&KvCache> {
+    /// The cache, if it has no pages.
+    pub(crate) fn flat(&self) -> Option<&KvCache> {
         match self {
-            Self::None => None,
+            Self::None | Self::Paged(..) => None,
             Self::Read(cache) => Some(cache),
             Self::Append(cache, _) => Some(cache),
         }

@@ -31,6 +31,7 @@ pub struct Layer {
     value_size: Option<usize>,
     pub(crate) attention: Attention,
     pub(crate) rotary: Option<Rotary>,
+    pub(crate) norm_epsilon: Option<f32>,
     pub(crate) global_form: GlobalForm,
 }
 
@@ -110,6 +111,7 @@ impl Layer {
             value_size: None,
             attention: Attention::new(),
             rotary: None,
+            norm_epsilon: None,
             global_form: GlobalForm::Shared,
         }
     }
@@ -216,6 +218,12 @@ impl Layer {
         Self { rotary: Some(rotary), ..self }
     }
 
+    /// Norms each head of the queries and the keys before any rotation, as Qwen3 does:
+    /// `x / sqrt(mean(x²) + epsilon) * weight`. The two weights come with the layer's other weights.
+    pub fn query_key_norm(self, epsilon: f32) -> Self {
+        Self { norm_epsilon: Some(epsilon), ..self }
+    }
+
     /// Sets how global tokens are projected.
     pub fn global_form(self, global_form: GlobalForm) -> Self {
         Self { global_form, ..self }
@@ -242,6 +250,9 @@ impl Layer {
         }
         check_size("head_size", self.heads_of(Projection::Key).1, MAX_HEAD_SIZE)?;
         check_size("value_size", self.heads_of(Projection::Value).1, MAX_HEAD_SIZE)?;
+        if let Some(epsilon) = self.norm_epsilon.filter(|own| !(own.is_normal() && *own > 0.0)) {
+            return Err(Error::value("query_key_norm", "a positive finite epsilon", epsilon));
+        }
         if self.global_form != GlobalForm::Shared && !self.attention.pattern.has_global_part() {
             let expected = "a global part, for the layer's global projections";
             return Err(Error::presence("pattern", expected, "none"));

@@ -5,8 +5,12 @@ mod call;
 mod description;
 mod gradients;
 mod names;
+mod paged;
 mod plan;
 mod projections;
+mod step;
+#[cfg(test)]
+mod tests;
 mod weights;
 
 pub(crate) use backward::LayerBackwardPlan;

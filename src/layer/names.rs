@@ -23,6 +23,7 @@ pub struct WeightNames {
     /// How the query's module also holds the key's rows and the value's, if it does.
     pub(super) packing: Option<Packing>,
     pub(super) is_transposed: bool,
+    norms: Option<[String; 2]>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -41,6 +42,7 @@ impl WeightNames {
             modules: modules.collect(),
             packing: None,
             is_transposed: false,
+            norms: None,
         }
     }
 
@@ -72,9 +74,18 @@ impl WeightNames {
         self
     }
 
+    /// Adds the modules of a [norm of queries and keys](crate::Layer::query_key_norm).
+    pub fn norms(self, query: &str, key: &str) -> Self {
+        Self { norms: Some([query, key].map(String::from)), ..self }
+    }
+
     /// Puts `parent` and a dot before every name.
     pub fn within(self, parent: &str) -> Self {
         Self { prefix: format!("{parent}.{}", self.prefix), ..self }
+    }
+
+    pub(super) fn norm_modules(&self) -> Option<[String; 2]> {
+        Some(self.norms.as_ref()?.each_ref().map(|name| format!("{}{name}", self.prefix)))
     }
 
     pub(crate) fn module(&self, projection: Projection) -> Option<String> {

@@ -2,10 +2,10 @@
 
 use super::Projection::{Key, KeyGlobal, Output, Query, QueryGlobal, Value, ValueGlobal};
 use super::call::Operands;
-use super::{GlobalForm, Layer, Projection};
+use super::{GlobalForm, Layer, LayerWeights, Projection};
 use crate::error::Result;
-use crate::kernels::Tiling;
-use crate::ops::{Context, KvCache, Linear, LinearWeights, Rotation};
+use crate::kernels::{LaterRows, Tiling};
+use crate::ops::{Context, KvCache, Linear, Part, Placement, Rotation, Store};
 use crate::runtime::{Commands, Runtime, Scratch, View};
 use crate::spec::{Input, Inputs, Outputs};
 use crate::tensor::{Element, Layout, Window};
@@ -15,32 +15,49 @@ pub(crate) struct Projections {
     pub(crate) runtime: Runtime,
     pub(super) layer: Layer,
     /// That of the heads.
-    element: Element,
+    pub(super) element: Element,
     /// In the order of [`Projection`].
     pub(crate) linears: Vec<Linear>,
     pub(crate) rotation: Option<Rotation>,
+    /// Of the queries and of the keys, or none.
+    pub(super) norms: Vec<Norm>,
+}
+
+#[derive(Debug)]
+pub(super) struct Norm {
+    pub(super) weight: View,
+    /// It rotates too.
+    store: Store,
 }
 
 impl Projections {
-    /// Later calls may have `most_rows` tokens for each item, if that is more than this one has.
+    /// For weights that have been checked.
     pub(super) fn compile(
         context: &Context,
         layer: &Layer,
-        weights: &[LinearWeights],
+        weights: &LayerWeights,
         operands: &Operands<View>,
-        most_rows: usize,
+        later: LaterRows,
     ) -> Result<Self> {
         let (runtime, layer) = (context.runtime.clone(), layer.clone());
         let is_half =
             context.tiling == Tiling::Matrix && operands.input.layout().element() == Element::F16;
         let element = if is_half { Element::F16 } else { Element::F32 };
-        let mut all = Self { runtime, layer, element, linears: Vec::new(), rotation: None };
+        let (linears, rotation, norms) = Default::default();
+        let mut all = Self { runtime, layer, element, linears, rotation, norms };
         let (input, (_, source)) = (&operands.input, operands.source());
         if let Some(rotary) = &all.layer.rotary {
             let queries = *all.heads(Query, input)?.layout();
             all.rotation = Some(Rotation::new(context, rotary, &queries, &queries)?);
         }
-        for (projection, weights) in Projection::ALL.into_iter().zip(weights) {
+        for weight in weights.norms.iter().flatten().cloned() {
+            let (queries, layer) = (all.heads(Query, input)?, &all.layer);
+            let part = Part { norm: Some(&weight), ..Part::new(Input::Q, &queries) };
+            let (rotary, epsilon) = (layer.rotary.as_ref(), layer.norm_epsilon.unwrap_or(0.0));
+            let store = Store::new(&context.hardware()?, element, &[part], rotary, epsilon)?;
+            all.norms.push(Norm { weight, store });
+        }
+        for (projection, weights) in Projection::ALL.into_iter().zip(&weights.projections) {
             let (read, written) = match projection.role() {
                 Output => (&all.joined(Output, input)?, &operands.output),
                 Query => (input, &all.joined(projection, input)?),
@@ -51,22 +68,22 @@ impl Projections {
                 weights,
                 read.layout(),
                 written.layout(),
-                most_rows,
+                later,
             )?);
         }
         Ok(all)
     }
 
-    /// What attention reads and writes.
+    /// What attention reads and writes. `cached` are the inputs that a cache gives.
     pub(super) fn attention_operands(
         &self,
         operands: &Operands<View>,
-        cache: Option<&KvCache>,
+        cached: Option<Inputs<View>>,
     ) -> Result<(Inputs<View>, Outputs<View>)> {
         let (input, (_, source)) = (&operands.input, operands.source());
         let q = self.heads(Query, input)?;
-        let mut inputs = match cache {
-            Some(cache) => cache.inputs(&q),
+        let mut inputs = match cached {
+            Some(inputs) => inputs,
             None => Inputs::new(q, self.heads(Key, source)?, self.heads(Value, source)?),
         };
         if self.layer.global_form == GlobalForm::Separate {
@@ -147,7 +164,7 @@ impl Projections {
         })
     }
 
-    /// Fills the heads of a projection, rotated if the layer asks for that.
+    /// Fills the heads of a projection, normed and rotated if the layer asks for that.
     fn project(
         &self,
         projection: Projection,
@@ -155,8 +172,9 @@ impl Projections {
         positions: &[i64],
     ) -> Result<Commands> {
         let rotation = self.rotation.as_ref().filter(|_| projection.role() != Value);
+        let norm = self.norms.get(projection.role() as usize);
         let mut projected = self.joined(projection, tokens)?;
-        if rotation.is_some() {
+        if rotation.is_some() || norm.is_some() {
             // The attended values have no use for their memory yet.
             projected = View::scratch(scratch(Output), *projected.layout());
         }
@@ -170,10 +188,17 @@ impl Projections {
             commands =
                 commands.then(self.project_global_rows(global, tokens, &projected, positions)?);
         }
-        if let Some(rotation) = rotation {
-            let heads = self.heads(projection, tokens)?;
-            let unrotated = projected.with_layout(*heads.layout());
-            commands = commands.then(rotation.commands(&unrotated, &heads, positions)?);
+        let heads = self.heads(projection, tokens)?;
+        let unfinished = projected.with_layout(*heads.layout());
+        if let Some(Norm { weight, store }) = norm {
+            let part = Part { norm: Some(weight), ..Part::new(Input::Q, &heads) };
+            let place = |item: usize, row| Placement {
+                position: positions[item % positions.len()].wrapping_add(row as i64),
+                slot: None,
+            };
+            commands.append(store.commands(("input", &unfinished), &[part], place)?);
+        } else if let Some(rotation) = rotation {
+            commands.append(rotation.commands(&unfinished, &heads, positions)?);
         }
         Ok(commands)
     }
@@ -220,7 +245,7 @@ impl Projections {
     }
 
     /// The same as `[B, heads, L, size]`.
-    fn heads(&self, projection: Projection, tokens: &View) -> Result<View> {
+    pub(super) fn heads(&self, projection: Projection, tokens: &View) -> Result<View> {
         let joined = self.joined(projection, tokens)?;
         Ok(joined.with_layout(joined.layout().split_heads(self.layer.heads_of(projection).0)?))
     }

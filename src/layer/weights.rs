@@ -5,14 +5,20 @@ use std::ops::Range;
 use super::names::Packing;
 use super::{Layer, Projection, WeightNames};
 use crate::error::{Error, Result};
-use crate::ops::{Context, LinearWeights};
-use crate::tensor::{Checkpoint, Storing};
+use crate::ops::{Context, LinearWeights, parameter};
+use crate::runtime::{Usage, View};
+use crate::tensor::{Checkpoint, Storing, check_floats};
 
 #[derive(Clone, Debug)]
 pub(crate) struct LayerWeights {
     /// In the order of [`Projection`].
     pub(crate) projections: Vec<LinearWeights>,
+    /// Of the queries and of the keys.
+    pub(crate) norms: Option<[View; 2]>,
 }
+
+/// The names of those in errors.
+pub(super) const NORMS: [&str; 2] = ["the queries' norm", "the keys' norm"];
 
 impl LayerWeights {
     pub(crate) fn load(
@@ -22,6 +28,15 @@ impl LayerWeights {
         names: &WeightNames,
     ) -> Result<Self> {
         layer.check()?;
+        let modules = names.norm_modules();
+        check_norm_presence(layer, modules.is_some(), "names, from WeightNames::norms")?;
+        let (_, head_size) = layer.heads_of(Projection::Key);
+        let load_norm =
+            |module: String| context.load(checkpoint, &parameter(&module, "weight"), &[head_size]);
+        let norms = match modules {
+            Some([query, key]) => Some([load_norm(query)?, load_norm(key)?]),
+            None => None,
+        };
         let load = |projection, shape, rows| {
             let unnamed =
                 || Error::presence(projection, "its name, from WeightNames::global", "none");
@@ -45,7 +60,7 @@ impl LayerWeights {
         for &projection in &layer.projections()[projections.len()..] {
             projections.push(load(projection, layer.weight_shape(projection), None)?);
         }
-        Ok(Self { projections })
+        Ok(Self { projections, norms })
     }
 
     pub(crate) fn get(&self, projection: Projection) -> Option<&LinearWeights> {
@@ -75,7 +90,21 @@ impl LayerWeights {
                 (false, None) => {}
             }
         }
+        check_norm_presence(layer, self.norms.is_some(), "weights, from LayerWeights::with_norms")?;
+        for (name, weight) in NORMS.into_iter().zip(self.norms.iter().flatten()) {
+            check_floats(name, weight.layout(), &[layer.heads_of(Projection::Key).1])?;
+            weight.check(name, Usage::Storage)?;
+        }
         Ok(&self.projections)
+    }
+}
+
+/// A norm that only the layer or only its weights have would give a wrong answer.
+fn check_norm_presence(layer: &Layer, is_given: bool, needed: &str) -> Result<()> {
+    match (layer.norm_epsilon, is_given) {
+        (Some(_), false) => Err(Error::presence("query_key_norm", format!("its {needed}"), "none")),
+        (None, true) => Err(Error::presence("norms", "Layer::query_key_norm to use them", "none")),
+        _ => Ok(()),
     }
 }
 

@@ -1,67 +1,52 @@
 //! The key-value cache.
 
-use super::Context;
-use super::append::{Appender, Transfer};
+use super::pool::{Appender, PoolLayouts};
+use super::{Context, Placement, Pool};
 use crate::error::{Error, Result};
-use crate::runtime::{Commands, Runtime, Storage, View, check_buffers};
+use crate::runtime::{Commands, Runtime, View};
 use crate::spec::{CacheShape, Inputs, MAX_STREAM};
-use crate::tensor::{check_floats, each_item};
+use crate::tensor::each_item;
 
 /// Keys and values on the device, with a length for each batch item on the host.
 #[derive(Debug)]
 pub(crate) struct KvCache {
     pub(crate) runtime: Runtime,
     pub(crate) shape: CacheShape,
-    pub(crate) keys: View,
-    pub(crate) values: View,
+    pub(crate) pool: Pool,
     pub(crate) lengths: Vec<u64>,
     appender: Appender,
 }
 
 impl KvCache {
     pub(crate) fn new(context: &Context, shape: CacheShape) -> Result<Self> {
-        let [keys, values] = shape.layouts()?;
-        let in_quads = Storage::quads(&keys).in_quads && Storage::quads(&values).in_quads;
-        Ok(Self {
-            runtime: context.runtime.clone(),
-            shape,
-            keys: context.runtime.allocate("the cache's keys", keys)?,
-            values: context.runtime.allocate("the cache's values", values)?,
-            lengths: vec![0; shape.batch],
-            appender: Appender::new(
-                &context.hardware()?,
-                Storage { element: shape.element, in_quads },
-            )?,
-        })
+        let runtime = context.runtime.clone();
+        let pool = Pool::new(&runtime, PoolLayouts::new(&shape)?)?;
+        let appender = Appender::new(&context.hardware()?, &pool)?;
+        Ok(Self { runtime, shape, pool, lengths: vec![0; shape.batch], appender })
     }
 
     pub(crate) fn append_last(&mut self, k: &View, v: &View, counts: &[usize]) -> Result<Commands> {
-        let CacheShape { batch, key_heads, capacity, head_size, value_size, .. } = self.shape;
         let rows = k.layout().dims()[2];
-        check_floats("k", k.layout(), &[batch, key_heads, rows, head_size])?;
-        check_floats("v", v.layout(), &[batch, key_heads, rows, value_size])?;
-        let copies = [(("k", k), &self.keys), (("v", v), &self.values)];
-        check_buffers(&copies.map(|(input, _)| input), &[])?;
-        for ((name, input), _) in copies {
-            if input.shares_buffer(&self.keys) || input.shares_buffer(&self.values) {
-                return Err(Error::buffer(name, "a buffer other than the cache's", "the cache's"));
-            }
-        }
-        let lengths = self.lengths_after(rows, counts)?;
-        // In a ring, the rows that pass the last slot go on from the first.
-        let transfers = self.lengths.iter().zip(&lengths).map(|(&before, &after)| {
-            let kept = capacity.min((after - before) as usize);
-            let slot = ((after - kept as u64) % capacity as u64) as usize;
-            let count = kept.min(capacity - slot);
-            let wrapped = Transfer { row: rows - kept + count, slot: 0, count: kept - count };
-            (Transfer { row: rows - kept, slot, count }, wrapped)
-        });
-        let (straight, wrapped): (Vec<_>, Vec<_>) = transfers.unzip();
-        let mut commands = Commands::new(&self.runtime);
-        for (input, cache) in copies {
-            self.appender.record(&mut commands, input, cache, &straight)?;
-            self.appender.record(&mut commands, input, cache, &wrapped)?;
-        }
+        self.pool.check_rows([k, v], [self.shape.batch, rows])?;
+        self.grow(rows, counts, |cache, place| cache.appender.commands(&cache.pool, [k, v], place))
+    }
+
+    /// Takes the last `counts` of each item's rows. `store` gets where each item's row goes.
+    pub(crate) fn grow(
+        &mut self,
+        rows: usize,
+        counts: &[usize],
+        store: impl FnOnce(&Self, &dyn Fn(usize, usize) -> Placement) -> Result<Commands>,
+    ) -> Result<Commands> {
+        let (lengths, capacity) = (self.lengths_after(rows, counts)?, self.shape.capacity as u64);
+        let commands = store(self, &|item, row| {
+            let (after, from_end) = (lengths[item], (rows - row) as u64);
+            let position = after.wrapping_sub(from_end);
+            // A ring keeps only the last of many rows.
+            let is_kept = from_end <= capacity.min(after - self.lengths[item]);
+            let slot = is_kept.then_some([item, (position % capacity) as usize]);
+            Placement { position: position as i64, slot }
+        })?;
         self.lengths = lengths;
         Ok(commands)
     }
@@ -104,7 +89,7 @@ impl KvCache {
     }
 
     pub(crate) fn inputs(&self, q: &View) -> Inputs<View> {
-        let inputs = Inputs::new(q, &self.keys, &self.values);
+        let inputs = self.pool.inputs(q);
         if self.shape.is_ring {
             inputs.ring_lengths(self.lengths.iter().copied())
         } else {

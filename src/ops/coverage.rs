@@ -4,7 +4,7 @@ use ndarray::Array2;
 
 use crate::error::{Error, Result};
 use crate::schedule::{RowReader, Visibility};
-use crate::spec::{Attention, Filled, Inputs, Part, Shape};
+use crate::spec::{Attention, Inputs, Items, Part, Shape};
 use crate::tensor::Layout;
 use crate::tensor::check_stored;
 
@@ -38,16 +38,25 @@ impl Coverage {
         });
         let (batch, heads) =
             sizes.fold((1, 1), |most, size| (size.0.max(most.0), size.1.max(most.1)));
-        let shape =
-            Shape { batch, heads, key_heads: 1, queries, keys, head_size: 1, value_size: 1 };
+        let shape = Shape {
+            batch,
+            heads,
+            key_heads: 1,
+            queries,
+            keys,
+            head_size: 1,
+            value_size: 1,
+            is_ragged: false,
+            page_size: None,
+        };
         attention.check_settings(&shape)?;
-        Self::checked(Visibility::new(&attention, shape, &Filled::All)?)
+        Self::checked(Visibility::new(&attention, shape, &Items::default())?)
     }
 
     /// For a call with these inputs.
     pub fn of<T: AsRef<Layout>>(attention: &Attention, inputs: &Inputs<T>) -> Result<Self> {
         let shape = attention.shape(inputs)?;
-        Self::checked(Visibility::new(attention, shape, &inputs.filled)?)
+        Self::checked(Visibility::new(attention, shape, &inputs.items)?)
     }
 
     /// Counting pairs cannot fail, so a draw that it would never finish is refused here.
@@ -58,27 +67,29 @@ impl Coverage {
 
     /// The number of pairs, each counted once, over all batch items and heads.
     pub fn pairs(&self) -> u64 {
-        let Shape { batch, heads, queries, .. } = self.visibility.shape;
+        let Shape { batch, heads, .. } = self.visibility.shape;
         let split = |varies, all: usize| if varies { (all, 1) } else { (all.min(1), all as u64) };
         let (items, alike_items) = split(self.visibility.varies_by_item, batch);
         let (heads, alike_heads) = split(self.visibility.varies_by_head(), heads);
         let mut reader = RowReader::new(&self.visibility);
-        let rows = ndarray::indices([items, heads, queries]).into_iter();
+        let planes = ndarray::indices([items, heads]).into_iter();
+        let rows = planes
+            .flat_map(|(item, head)| self.visibility.rows(item).map(move |row| (item, head, row)));
         let lengths = rows.map(|(item, head, row)| reader.named(item, head, row).len() as u64);
         lengths.fold(0, u64::saturating_add).saturating_mul(alike_items * alike_heads)
     }
 
     /// The share of all pairs that is left out, from 0 to 1.
     pub fn sparsity(&self) -> f64 {
-        let Shape { batch, heads, queries, .. } = self.visibility.shape;
-        let all = batch as f64 * heads as f64 * queries as f64 * self.visibility.key_map.end as f64;
+        let rows: f64 = self.visibility.shape.lse().map(|length| length as f64).iter().product();
+        let all = rows * self.visibility.key_map.end as f64;
         if all == 0.0 { 0.0 } else { 1.0 - self.pairs() as f64 / all }
     }
 
     /// The keys of one query row, ascending.
     pub fn keys_of_row(&self, item: usize, head: usize, row: usize) -> Result<Vec<usize>> {
         self.check_plane(item, head)?;
-        check_index("row", row, self.visibility.shape.queries)?;
+        self.check_row(item, row)?;
         let mut reader = RowReader::new(&self.visibility);
         let named = reader.named(item, head, row);
         check_stored("the keys of a row", &[usize::try_from(named.len()).unwrap_or(usize::MAX)])?;
@@ -90,7 +101,7 @@ impl Coverage {
     /// The position at which a query row stands among the keys.
     pub fn position(&self, item: usize, row: usize) -> Result<i64> {
         check_index("batch item", item, self.visibility.shape.batch)?;
-        check_index("row", row, self.visibility.shape.queries)?;
+        self.check_row(item, row)?;
         Ok(self.visibility.position(item, row))
     }
 
@@ -132,7 +143,7 @@ impl Coverage {
         let mut cells = Array2::default(shape);
         let mut reader = RowReader::new(&self.visibility);
         let width = size.min(self.keys()) as i64;
-        for row in 0..queries {
+        for row in self.visibility.rows(item) {
             for span in reader.named(item, head, row).spans() {
                 for block in span.start / width..=span.last() / width {
                     let pairs = span.len_below((block + 1) * width) - span.len_below(block * width);
@@ -147,6 +158,13 @@ impl Coverage {
 
     fn keys(&self) -> usize {
         usize::try_from(self.visibility.key_map.end).unwrap_or(usize::MAX)
+    }
+
+    fn check_row(&self, item: usize, row: usize) -> Result<()> {
+        match self.visibility.rows(item) {
+            rows if rows.contains(&row) => Ok(()),
+            rows => Err(Error::value("row", format!("one of {rows:?}"), row)),
+        }
     }
 
     fn check_plane(&self, item: usize, head: usize) -> Result<()> {

@@ -3,7 +3,7 @@
 use super::relay::Relay;
 use super::{Context, LinearWeights};
 use crate::error::Result;
-use crate::kernels::{LinearKernels, MOST_INNER};
+use crate::kernels::{LaterRows, LinearKernels, MOST_INNER};
 use crate::runtime::{
     Block, Commands, Mapping, Params, ROW_AXES, Resource, Runtime, Shader, Storage, View,
     check_buffers, fitting_lengths, pieces,
@@ -27,13 +27,12 @@ pub(crate) struct Linear {
 }
 
 impl Linear {
-    /// Later inputs may have `most_rows` rows for each item, if that is more than this one has.
     pub(crate) fn new(
         context: &Context,
         weights: &LinearWeights,
         input: &Layout,
         output: &Layout,
-        most_rows: usize,
+        later: LaterRows,
     ) -> Result<Self> {
         let [columns, inner] = weights.shape();
         weights.check("", [columns, inner])?;
@@ -64,7 +63,7 @@ impl Linear {
         // Sums that several dispatches add up stay in f32 until the last.
         let accumulates = piece_inner < inner;
         let written = if accumulates { Storage::scalars(Element::F32) } else { by_column(output) };
-        let kernels = LinearKernels::compile(&hardware, input, most_rows, columns, |template| {
+        let kernels = LinearKernels::compile(&hardware, input, later, columns, |template| {
             Shader::new(template)
                 .define("accumulates", accumulates)
                 .reads("input", Storage::quads(input))

@@ -2,19 +2,22 @@
 //! once, and then turns tensors into commands.
 
 mod accumulator;
-mod append;
 mod attend;
 mod cache;
 mod context;
 mod coverage;
+mod joint_linear;
 mod linear;
 mod linear_backward;
 mod merge;
 mod padding_filter;
+mod paged;
 mod pointwise;
+mod pool;
 mod relay;
 mod rotation;
 mod self_check;
+mod store;
 mod weights;
 
 pub(crate) use accumulator::Accumulator;
@@ -22,9 +25,14 @@ pub(crate) use attend::{BackwardCall, BackwardPlan, Plan, Reuse};
 pub(crate) use cache::KvCache;
 pub(crate) use context::Context;
 pub use coverage::Coverage;
+pub(crate) use joint_linear::JointLinear;
 pub(crate) use linear::Linear;
 pub(crate) use linear_backward::{LinearBackward, LinearGradients};
 pub(crate) use merge::Merge;
 pub(crate) use padding_filter::PaddingFilter;
+pub use paged::Sequence;
+pub(crate) use paged::{LayerShare, PagedCache};
+pub(crate) use pool::Pool;
 pub(crate) use rotation::Rotation;
-pub(crate) use weights::LinearWeights;
+pub(crate) use store::{Part, Placement, Store};
+pub(crate) use weights::{LinearWeights, parameter};

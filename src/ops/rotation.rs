@@ -11,7 +11,32 @@ use crate::tensor::{Layout, check_floats, each_item, with_columns};
 pub(crate) struct Rotation {
     kernel: Pointwise,
     head_size: usize,
+    params: Params,
+}
+
+/// What `shaders/ops/turning.wgsl` reads.
+#[derive(Clone, Debug)]
+pub(super) struct Turns {
+    pub(super) table: Vec<[u32; 4]>,
     rotated: usize,
+    gain: f32,
+}
+
+impl Turns {
+    pub(super) fn new(rotary: &Rotary, head_size: usize, direct: fn(u64) -> u64) -> Result<Self> {
+        let mut turns = rotary.column_turns(head_size)?;
+        let rotated = turns.len();
+        turns.resize(head_size.next_multiple_of(4), 0);
+        let words = |quad: &[u64; 4]| {
+            [0, 32].map(|shift| quad.map(|turns| (direct(turns) >> shift) as u32))
+        };
+        let table = turns.as_chunks().0.iter().flat_map(words).collect();
+        Ok(Self { table, rotated, gain: rotary.gain()? })
+    }
+
+    pub(super) fn params(&self) -> Params {
+        Params::default().with("rotated", self.rotated).with("gain", self.gain)
+    }
 }
 
 impl Rotation {
@@ -41,29 +66,23 @@ impl Rotation {
             return Err(Error::limit("input", expected, head_size));
         }
         check_shapes(input, output, head_size)?;
-        let mut turns = rotary.column_turns(head_size)?;
-        let rotated = turns.len();
-        turns.resize(head_size.next_multiple_of(4), 0);
-        let words = |quad: &[u64; 4]| {
-            [0, 32].map(|shift| quad.map(|turns| (direct(turns) >> shift) as u32))
-        };
-        let table: Vec<_> = turns.as_chunks().0.iter().map(words).collect();
-        let table = bytemuck::cast_slice(&table);
+        let turns = Turns::new(rotary, head_size, direct)?;
+        let table = bytemuck::cast_slice(&turns.table);
         let table = context.runtime.filled_buffer("rotary frequencies", Usage::Storage, table)?;
 
         let mut storage = Storage::quads(input);
         // A quad's partners must form a quad too.
-        storage.in_quads &= rotary.is_interleaved || rotated % 8 == 0;
+        storage.in_quads &= rotary.is_interleaved || turns.rotated % 8 == 0;
         let shader = Shader::new("ops/rotary")
             .define("items", DISPATCH_ITEMS)
             .define("is_interleaved", rotary.is_interleaved)
             .define("in_quads", storage.in_quads)
-            .buffer("turns", false)
+            .buffer("table", false)
             .reads("input", storage);
         Ok(Self {
             kernel: Pointwise::new(context, shader, output, Some(table))?,
             head_size,
-            rotated,
+            params: turns.params(),
         })
     }
 
@@ -84,7 +103,7 @@ impl Rotation {
                 let first = position(item).wrapping_add(rows.start as i64);
                 *words = [first as u32, (first >> 32) as u32, 0, 0];
             }
-            Params::default().with("rotated", self.rotated).with("positions", &positions[..])
+            self.params.clone().with("positions", &positions[..])
         })
     }
 }

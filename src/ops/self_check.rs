@@ -43,7 +43,8 @@ pub(super) async fn multiplies_matrices(context: Context) -> Result<bool> {
     let input = runtime.upload("input", &x)?;
     let output = runtime.allocate("output", Layout::new(Element::F32, [150, 150]))?;
     let weights = LinearWeights { weight: input.clone(), bias: None };
-    let linear = Linear::new(&context, &weights, input.layout(), output.layout(), 0)?;
+    let linear =
+        Linear::new(&context, &weights, input.layout(), output.layout(), Default::default())?;
     runtime.submit(&linear.commands(&input, &output)?).await?;
     let x = Array2::from_shape_fn((150, 32), |(row, column)| x.values()[[0, row, column]]);
     let errors = runtime.download::<Ix2>(&output).await? - x.dot(&x.t());

@@ -89,7 +89,7 @@ impl LinearWeights {
 }
 
 /// The name of a module's `weight` or `bias`.
-fn parameter(module: &str, parameter: &str) -> String {
+pub(crate) fn parameter(module: &str, parameter: &str) -> String {
     let dot = if module.is_empty() || module.ends_with(['_', '.']) { "" } else { "." };
     format!("{module}{dot}{parameter}")
 }

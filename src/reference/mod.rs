@@ -23,6 +23,7 @@ mod position;
 mod random;
 mod stream;
 mod sums;
+mod unpack;
 
 use std::iter::repeat;
 
@@ -87,9 +88,10 @@ pub fn gradients(
     wanted: &[Input],
 ) -> Result<Gradients<ArrayD<f64>>> {
     let shape = attention.shape(&arrays.layouts()?)?;
+    arrays.check_backward()?;
     output_gradients.layouts()?.check(&shape)?;
     attention.custom.check_derivative()?;
-    let stream = Stream::new(attention, &arrays.filled, &shape)?;
+    let stream = Stream::new(attention, &arrays.items, &shape)?;
     let mut formula = Formula::new(attention, arrays, &shape)?;
     let mut sums = Sums::zeros(arrays, wanted)?;
     if shape.lse().contains(&0) {
@@ -121,7 +123,8 @@ fn compute(
     rows: impl ExactSizeIterator<Item = usize>,
     weights_shape: Option<[usize; 4]>,
 ) -> Result<Attended<f64>> {
-    let stream = Stream::new(attention, &arrays.filled, shape)?;
+    let arrays = &unpack::flat_floats(arrays, shape)?;
+    let stream = Stream::new(attention, &arrays.items, shape)?;
     let mut formula = Formula::new(attention, arrays, shape)?;
     let chosen = Shape { queries: rows.len(), ..*shape };
     let mut attended = Attended {
@@ -134,8 +137,9 @@ fn compute(
     }
 
     for (index, row) in rows.enumerate() {
-        for item in 0..shape.batch {
+        for item in (0..shape.batch).filter(|&item| stream.rows(item).contains(&row)) {
             let query = Query::new(attention, &stream, item, row)?;
+            let item = if shape.is_ragged { 0 } else { item };
             for head in 0..shape.heads {
                 let softmax = formula.softmax(&query, head);
                 let mut output = attended.output.index_axis_mut(Axis(0), item);

@@ -32,6 +32,13 @@ impl<'a> Query<'a> {
         let is_global = attention.pattern.parts.iter().any(|part| is_global(part, item, position));
         let drawn = Drawn::new(attention, position, stream.extent);
         let query = Self { attention, stream, item, row, position, is_global, drawn };
+        if let Some(key) = stream.freed(item).find(|&key| query.copies(0, key) > 0) {
+            return Err(Error::value(
+                "pattern",
+                "only keys that the cache still holds",
+                format!("the freed key {key} for position {position}"),
+            ));
+        }
         match query.overwritten_key() {
             None => Ok(query),
             Some(key) => {

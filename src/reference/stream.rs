@@ -3,13 +3,13 @@
 use std::ops::Range;
 
 use crate::error::{Error, Result};
-use crate::spec::{Attention, Filled, MAX_LENGTH, Part, Shape};
+use crate::spec::{Attention, Filled, Items, MAX_LENGTH, Part, Shape};
 
 /// The keys that each batch item has had. A ring has lost all but the last `Lk` of them.
 pub(super) struct Stream<'a> {
-    filled: &'a Filled,
+    items: &'a Items,
     query_offset: Option<i64>,
-    queries: i64,
+    queries: usize,
     capacity: i64,
     /// Random keys are drawn from `0..extent`.
     pub(super) extent: i64,
@@ -23,8 +23,8 @@ pub(super) struct Key {
 }
 
 impl<'a> Stream<'a> {
-    pub(super) fn new(attention: &Attention, filled: &'a Filled, shape: &Shape) -> Result<Self> {
-        let capacity = shape.keys as i64;
+    pub(super) fn new(attention: &Attention, items: &'a Items, shape: &Shape) -> Result<Self> {
+        let (filled, capacity) = (&items.filled, shape.keys as i64);
         let extent = match filled {
             Filled::Ring(lengths) => lengths.iter().fold(capacity, |most, &n| most.max(n as i64)),
             Filled::All | Filled::Prefix(_) | Filled::Padded(_) => capacity,
@@ -33,21 +33,36 @@ impl<'a> Stream<'a> {
             check_wrapped(attention, extent)?;
         }
         let query_offset = if filled.is_padded() { Some(0) } else { attention.query_offset };
-        let queries = shape.queries as i64;
-        Ok(Self { filled, query_offset, queries, capacity, extent })
+        Ok(Self { items, query_offset, queries: shape.queries, capacity, extent })
+    }
+
+    /// An item's rows in `q`.
+    pub(super) fn rows(&self, item: usize) -> Range<usize> {
+        match &self.items.query_starts {
+            Some(starts) => starts[item]..starts[item + 1],
+            None => 0..self.queries,
+        }
     }
 
     pub(super) fn position(&self, item: usize, row: usize) -> i64 {
-        row as i64 + self.query_offset.unwrap_or(self.stored(item).end - self.queries)
+        let rows = self.rows(item);
+        (row - rows.start) as i64
+            + self.query_offset.unwrap_or(self.stored(item).end - rows.len() as i64)
+    }
+
+    /// The keys whose pages a cache has freed.
+    pub(super) fn freed(&self, item: usize) -> Range<i64> {
+        let freed = self.items.freed(item);
+        freed.start as i64..freed.end as i64
     }
 
     pub(super) fn is_padding(&self, item: usize, row: usize) -> bool {
-        matches!(self.filled, Filled::Padded(lengths) if row >= lengths[item])
+        matches!(&self.items.filled, Filled::Padded(lengths) if row >= lengths[item])
     }
 
     /// The positions of the keys that the tensors hold.
     pub(super) fn stored(&self, item: usize) -> Range<i64> {
-        let length = match self.filled {
+        let length = match &self.items.filled {
             Filled::All => self.capacity,
             Filled::Prefix(lengths) | Filled::Padded(lengths) => lengths[item] as i64,
             Filled::Ring(lengths) => lengths[item] as i64,

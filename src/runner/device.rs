@@ -2,15 +2,18 @@
 
 use std::any::Any;
 use std::fmt::Display;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
 use wgpu::BufferUsages;
 
+use super::staging::Staging;
 use super::{Portable, wgpu};
 use crate::error::{Error, Result};
 use crate::runtime::{
-    Allocation, Buffer, Contents, Device, Pending, Runtime, Shader, Submission, Usage,
+    Allocation, Buffer, Contents, Device, Opaque, Pending, Pipeline, Runtime, Shader, Submission,
+    Usage,
 };
 
 pub(super) struct Runner(Portable<Handles>);
@@ -20,17 +23,18 @@ pub(super) struct Handles {
     pub(super) device: wgpu::Device,
     pub(super) queue: wgpu::Queue,
     pub(super) pipeline_cache: Option<wgpu::PipelineCache>,
+    pub(super) staging: Staging,
 }
 
 #[derive(Debug)]
 struct OwnBuffer(Portable<wgpu::Buffer>);
 
 pub(super) fn handle(buffer: wgpu::Buffer) -> Buffer {
-    Buffer(Arc::new(OwnBuffer(Portable::new(buffer))))
+    Buffer::new(OwnBuffer(Portable::new(buffer)))
 }
 
 pub(super) fn buffer_of(buffer: &Buffer) -> &wgpu::Buffer {
-    &own::<OwnBuffer>(&*buffer.0).0
+    &own::<OwnBuffer>(buffer.allocation()).0
 }
 
 /// The public types differ for each version of wgpu, so a runner meets only what it has made.
@@ -46,7 +50,7 @@ impl Allocation for OwnBuffer {
     fn check_usage(&self, name: &dyn Display, usage: Usage) -> Result<()> {
         let needed = match usage {
             Usage::Storage => BufferUsages::STORAGE,
-            Usage::Uniform => BufferUsages::UNIFORM,
+            Usage::Words => BufferUsages::UNIFORM,
             Usage::Download => BufferUsages::COPY_SRC,
         };
         if !self.0.usage().contains(needed) {
@@ -126,7 +130,7 @@ impl Handles {
 impl Device for Runner {
     fn buffer(&self, label: &str, usage: Usage, contents: Contents<'_>) -> Result<Buffer> {
         let usage = match usage {
-            Usage::Uniform => BufferUsages::UNIFORM,
+            Usage::Words => BufferUsages::UNIFORM | BufferUsages::STORAGE | BufferUsages::COPY_DST,
             _ => BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST,
         };
         self.0.buffer(label, usage, contents).map(handle)
@@ -134,6 +138,14 @@ impl Device for Runner {
 
     fn compile(&self, shader: &Shader, source: &str) -> Result<Box<dyn Any + Send + Sync>> {
         Ok(Box::new(Portable::new(self.0.guard(|| Ok(self.0.compile(shader, source)))?)))
+    }
+
+    fn bind(&self, pipeline: &Pipeline, bindings: &[(Buffer, Range<u64>)]) -> Result<Opaque> {
+        Ok(Arc::new(Portable::new(self.0.guard(|| Ok(self.0.bind(pipeline, bindings)))?)))
+    }
+
+    fn takes_uploads(&self) -> bool {
+        self.0.staging.has_room()
     }
 
     fn check(&self, source: &str) -> Result<(), crate::runtime::Mistake> {

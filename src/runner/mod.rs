@@ -9,6 +9,7 @@ mod capabilities;
 mod compile;
 mod device;
 mod encode;
+mod staging;
 mod submit;
 
 pub use api::*;

@@ -1,11 +1,12 @@
 //! Checked work, as plain data that names buffers and pipelines by handle.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use super::pipeline::Field;
 use super::scratch::Sizes;
 use super::view::Memory;
-use super::{Buffer, Limits, PLAIN_THREADS, Params, Pipeline, Runtime, Scratch, View};
+use super::{Buffer, Limits, Opaque, PLAIN_THREADS, Params, Pipeline, Runtime, Scratch, View};
 use crate::error::{Error, Result};
 
 /// Dispatches in order. All of them run in one compute pass.
@@ -14,21 +15,37 @@ use crate::error::{Error, Result};
 pub(crate) struct Commands {
     pub(super) dispatches: Vec<Dispatch>,
     pub(super) scratch: Sizes,
+    /// Whether much the same commands follow for each token. Their passes then create no buffer and
+    /// no bind group.
+    pub(crate) is_step: bool,
     limits: Limits,
 }
 
 #[derive(Clone, Debug)]
 pub(super) struct Dispatch {
+    pub(super) program: Program,
+    pub(super) grid: Grid,
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Program {
+    Own(BoundShader),
+    /// The application's, which counts as one workgroup, since it cannot be cut.
+    Foreign(Opaque),
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct BoundShader {
     pub(super) pipeline: Pipeline,
     /// The shader's `Params`.
     pub(super) words: Vec<u32>,
     /// The word that each launch sets to its first workgroup.
     pub(super) first_workgroup: usize,
     pub(super) bindings: Vec<(Memory, Range<u64>)>,
-    pub(super) grid: Grid,
 }
 
 /// What a shader's binding gets.
+#[derive(Clone)]
 pub(crate) enum Resource<'a> {
     Tensor {
         /// For errors.
@@ -39,6 +56,8 @@ pub(crate) enum Resource<'a> {
     },
     Buffer(&'a Buffer, Range<u64>),
     Scratch(Scratch, Range<u64>),
+    /// A table from the host, in whole quads. Shaders only read it.
+    Inline(&'a Arc<[u8]>),
 }
 
 impl<'a> Resource<'a> {
@@ -76,7 +95,19 @@ impl Grid {
 
 impl Commands {
     pub(crate) fn new(runtime: &Runtime) -> Self {
-        Self { dispatches: Vec::new(), scratch: Sizes::new(), limits: runtime.limits() }
+        Self {
+            dispatches: Vec::new(),
+            scratch: Sizes::new(),
+            is_step: false,
+            limits: runtime.limits(),
+        }
+    }
+
+    /// One dispatch of the application's, of about so many multiply-adds.
+    pub(crate) fn foreign(runtime: &Runtime, dispatch: Opaque, work: u64) -> Self {
+        let dispatch =
+            Dispatch { program: Program::Foreign(dispatch), grid: Grid { workgroups: 1, work } };
+        Self { dispatches: vec![dispatch], ..Self::new(runtime) }
     }
 
     /// These commands, and then others.
@@ -87,6 +118,7 @@ impl Commands {
 
     pub(crate) fn append(&mut self, mut next: Self) {
         self.dispatches.append(&mut next.dispatches);
+        self.is_step |= next.is_step;
         next.scratch.into_iter().for_each(|(scratch, bytes)| self.need(scratch, bytes));
     }
 
@@ -151,6 +183,9 @@ impl Commands {
                 Ok(Bound::raw(Memory::Buffer(buffer.clone()), bytes))
             }
             Resource::Scratch(scratch, bytes) => Ok(Bound::raw(Memory::Scratch(scratch), bytes)),
+            Resource::Inline(table) => {
+                Ok(Bound::raw(Memory::Inline(table.clone()), 0..table.len() as u64))
+            }
         });
         let bound: Vec<Bound> = bound.collect::<Result<_>>()?;
 
@@ -176,7 +211,8 @@ impl Commands {
             }
         }
         let pipeline = pipeline.clone();
-        self.dispatches.push(Dispatch { pipeline, words, first_workgroup, bindings, grid });
+        let program = Program::Own(BoundShader { pipeline, words, first_workgroup, bindings });
+        self.dispatches.push(Dispatch { program, grid });
         Ok(())
     }
 

@@ -2,18 +2,27 @@
 
 use std::any::Any;
 use std::fmt::Display;
+use std::ops::Range;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use super::{
-    Allocation, Buffer, Capabilities, Contents, Device, Limits, Mistake, Pending, Processor,
-    Runtime, Shader, Submission, Usage, Vendor, lock,
+    Allocation, Buffer, Capabilities, Contents, Device, Launch, Limits, Mistake, Opaque, Pending,
+    Pipeline, Processor, Runtime, Shader, Submission, Usage, Vendor, lock,
 };
 use crate::error::Result;
 
 /// The launches of each pass that was submitted, with their shaders' labels and their workgroups.
 #[derive(Default)]
-pub(crate) struct Counter(Mutex<Vec<Vec<(String, u32)>>>);
+pub(crate) struct Counter {
+    passes: Mutex<Vec<Vec<(String, u32)>>>,
+    /// Buffers and bind groups.
+    created: AtomicUsize,
+    /// Each bind group is a clone of this.
+    group: Arc<()>,
+}
 
 impl Counter {
     /// A runtime with WebGPU's default limits.
@@ -42,8 +51,16 @@ impl Counter {
         (Runtime::new(counter.clone(), capabilities), counter)
     }
 
+    pub(crate) fn take_created(&self) -> usize {
+        self.created.swap(0, Relaxed)
+    }
+
+    pub(crate) fn live_groups(&self) -> usize {
+        Arc::strong_count(&self.group) - 1
+    }
+
     pub(crate) fn take_passes(&self) -> Vec<Vec<(String, u32)>> {
-        std::mem::take(&mut lock(&self.0))
+        std::mem::take(&mut lock(&self.passes))
     }
 }
 
@@ -66,10 +83,20 @@ impl Allocation for Size {
 
 impl Device for Counter {
     fn buffer(&self, _: &str, _: Usage, contents: Contents<'_>) -> Result<Buffer> {
-        Ok(Buffer(Arc::new(Size(match contents {
+        self.created.fetch_add(1, Relaxed);
+        Ok(Buffer::new(Size(match contents {
             Contents::Zeros(size) => size,
             Contents::Bytes(bytes) => bytes.len() as u64,
-        }))))
+        })))
+    }
+
+    fn bind(&self, _: &Pipeline, _: &[(Buffer, Range<u64>)]) -> Result<Opaque> {
+        self.created.fetch_add(1, Relaxed);
+        Ok(self.group.clone())
+    }
+
+    fn takes_uploads(&self) -> bool {
+        true
     }
 
     fn compile(&self, _: &Shader, _: &str) -> Result<Box<dyn Any + Send + Sync>> {
@@ -88,8 +115,15 @@ impl Device for Counter {
     /// Like a killed command buffer, it leaves zeros and reports no error.
     fn submit<'a>(&'a self, submission: Submission<'a>) -> Pending<'a, Option<Duration>> {
         let launches = submission.pass.launches.iter();
-        lock(&self.0).push(
-            launches.map(|launch| (launch.pipeline.shader.label(), launch.workgroups)).collect(),
+        lock(&self.passes).push(
+            launches
+                .map(|launch| match launch {
+                    Launch::Own { pipeline, workgroups, .. } => {
+                        (pipeline.shader.label(), *workgroups)
+                    }
+                    Launch::Foreign(_) => ("foreign".into(), 1),
+                })
+                .collect(),
         );
         let size: u64 = submission.copies.iter().map(|(_, bytes)| bytes.end - bytes.start).sum();
         (submission.read)(&vec![0; size as usize]);
@@ -97,7 +131,7 @@ impl Device for Counter {
     }
 
     fn flush(&self) -> Result<()> {
-        lock(&self.0).push(Vec::new());
+        lock(&self.passes).push(Vec::new());
         Ok(())
     }
 }

@@ -7,17 +7,26 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::Pipeline;
 use super::shader::Shader;
+use super::{Buffer, Pipeline};
 use crate::error::Result;
 
 pub(crate) type Pending<'a, T> = Pin<Box<dyn Future<Output = Result<T>> + Send + 'a>>;
+
+/// Something of the runner's own, which only it can look into.
+pub(crate) type Opaque = Arc<dyn Any + Send + Sync>;
 
 pub(crate) trait Device: Any + Send + Sync {
     fn buffer(&self, label: &str, usage: Usage, contents: Contents<'_>) -> Result<Buffer>;
 
     /// Makes the runner's own pipeline. Binding 0 is the uniform `params`, and the shader's follow.
     fn compile(&self, shader: &Shader, source: &str) -> Result<Box<dyn Any + Send + Sync>>;
+
+    /// Makes the runner's own bind group.
+    fn bind(&self, pipeline: &Pipeline, bindings: &[(Buffer, Range<u64>)]) -> Result<Opaque>;
+
+    /// Whether one more pass may have an [`upload`](ComputePass::upload).
+    fn takes_uploads(&self) -> bool;
 
     /// Checks WGSL on the host, as for a device with no optional feature.
     fn check(&self, source: &str) -> Result<(), Mistake>;
@@ -42,7 +51,8 @@ pub(crate) struct Mistake {
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Usage {
     Storage,
-    Uniform,
+    /// For a pass's parameters and inline tables.
+    Words,
     /// The source of a copy to the host.
     Download,
 }
@@ -61,34 +71,24 @@ pub(crate) trait Allocation: Any + Debug + Send + Sync {
     fn is(&self, other: &dyn Allocation) -> bool;
 }
 
-/// A handle to a buffer, which keeps it alive.
-#[derive(Clone, Debug)]
-pub(crate) struct Buffer(pub(crate) Arc<dyn Allocation>);
-
-impl Buffer {
-    pub(crate) fn size(&self) -> u64 {
-        self.0.size()
-    }
-}
-
-impl PartialEq for Buffer {
-    fn eq(&self, other: &Self) -> bool {
-        self.0.is(&*other.0)
-    }
-}
-
 /// One compute pass, with all its buffers found.
 #[derive(Debug, Default)]
 pub(crate) struct ComputePass {
+    /// Bytes that are copied to the start of a buffer first, by the same encoder.
+    pub(crate) upload: Option<(Buffer, Vec<u8>)>,
     pub(crate) launches: Vec<Launch>,
 }
 
 /// A dispatch, or as much of one as a slice and the device's grid limit allow.
 #[derive(Debug)]
-pub(crate) struct Launch {
-    pub(crate) pipeline: Pipeline,
-    pub(crate) bindings: Vec<(Buffer, Range<u64>)>,
-    pub(crate) workgroups: u32,
+pub(crate) enum Launch {
+    Own {
+        pipeline: Pipeline,
+        group: Opaque,
+        workgroups: u32,
+    },
+    /// A whole dispatch of the application's.
+    Foreign(Opaque),
 }
 
 /// A pass, and then copies to the host.

@@ -3,6 +3,7 @@
 //! Operations make [`Commands`], which are plain data. Those become [passes](ComputePass) for a runner.
 
 mod bandwidth;
+mod buffer;
 mod capabilities;
 mod commands;
 #[cfg(test)]
@@ -11,6 +12,7 @@ mod device;
 mod link;
 mod multiply;
 mod params;
+mod pass;
 mod peak;
 mod pipeline;
 mod scratch;
@@ -25,12 +27,13 @@ mod view;
 use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+pub(crate) use buffer::Buffer;
 pub(crate) use capabilities::{
     Capabilities, LOOP_BUDGET, Limits, MOST_ADDITIONS, Processor, Vendor,
 };
 pub(crate) use commands::{Commands, Grid, Resource};
 pub(crate) use device::{
-    Allocation, Buffer, ComputePass, Contents, Device, Launch, Mistake, Pending, Submission, Usage,
+    Allocation, ComputePass, Contents, Device, Launch, Mistake, Opaque, Pending, Submission, Usage,
 };
 pub(crate) use multiply::product_shader;
 pub(crate) use params::{Param, Params};
@@ -61,6 +64,10 @@ struct Shared {
     capabilities: Capabilities,
     pipelines: Mutex<pipeline::Cache>,
     scratch: Mutex<scratch::Buffers>,
+    groups: Arc<buffer::Groups>,
+    /// The buffer that steps copy their words to.
+    words: Mutex<Option<Buffer>>,
+    marks: submit::Marks,
     /// The multiply-adds that make a slice of a good length, or 0 until one has been timed.
     pace: AtomicU64,
     /// What has been uploaded since the queue was last made to take it.
@@ -74,6 +81,9 @@ impl Runtime {
             capabilities,
             pipelines: Mutex::default(),
             scratch: Mutex::default(),
+            groups: Arc::default(),
+            words: Mutex::default(),
+            marks: submit::Marks::default(),
             pace: AtomicU64::default(),
             unflushed_bytes: AtomicU64::default(),
         });

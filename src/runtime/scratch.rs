@@ -46,5 +46,6 @@ impl Runtime {
 
     pub(crate) fn release_scratch(&self) {
         *lock(&self.shared.scratch) = Buffers::default();
+        *lock(&self.shared.words) = None;
     }
 }

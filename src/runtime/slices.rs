@@ -1,9 +1,8 @@
 //! Turns commands into passes, whole or a slice at a time.
 
-use super::commands::Dispatch;
+use super::pass::Piece;
 use super::scratch::Buffers;
-use super::view::Memory;
-use super::{Commands, ComputePass, Grid, Launch, Runtime, Usage, lock};
+use super::{Commands, ComputePass, Grid, Runtime, lock};
 use crate::error::Result;
 
 /// Commands that are being taken in slices, with scratch memory of their own.
@@ -26,12 +25,22 @@ impl Runtime {
     /// All the commands as one pass, on the shared scratch memory. One queue orders all passes, so
     /// they cannot disturb each other there.
     pub(crate) fn pass(&self, commands: &Commands) -> Result<ComputePass> {
+        self.pass_ending(commands, &Commands::new(self))
+    }
+
+    /// The same, followed by an `ending` that needs no scratch memory.
+    pub(super) fn pass_ending(
+        &self,
+        commands: &Commands,
+        ending: &Commands,
+    ) -> Result<ComputePass> {
         let scratch = {
             let mut shared = lock(&self.shared.scratch);
             shared.grow(self, &commands.scratch)?;
             shared.clone()
         };
-        take(self, commands, &scratch, &mut Cursor::default(), u64::MAX)
+        let pieces = [whole(self, commands), whole(self, ending)].concat();
+        self.pass_of(&pieces, &scratch, commands.is_step)
     }
 }
 
@@ -47,10 +56,14 @@ impl Slicer {
         &mut self,
         runtime: &Runtime,
         budget: u64,
+        ending: &Commands,
         encode: impl FnOnce(ComputePass) -> Result<T>,
     ) -> Result<T> {
         let mut cursor = self.cursor;
-        let encoded = encode(take(runtime, &self.commands, &self.scratch, &mut cursor, budget)?)?;
+        let pieces =
+            [take(runtime, &self.commands, &mut cursor, budget), whole(runtime, ending)].concat();
+        // The bind groups of slices are of no use later, since they have scratch memory of their own.
+        let encoded = encode(runtime.pass_of(&pieces, &self.scratch, false)?)?;
         self.cursor = cursor;
         Ok(encoded)
     }
@@ -73,48 +86,33 @@ impl Slicer {
     }
 }
 
-/// The launches from `cursor` on that fit the budget, and at least one workgroup.
-fn take(
+fn whole<'a>(runtime: &Runtime, commands: &'a Commands) -> Vec<Piece<'a>> {
+    take(runtime, commands, &mut Cursor::default(), u64::MAX)
+}
+
+/// The pieces from `cursor` on that fit the budget, and at least one workgroup.
+fn take<'a>(
     runtime: &Runtime,
-    commands: &Commands,
-    scratch: &Buffers,
+    commands: &'a Commands,
     cursor: &mut Cursor,
     budget: u64,
-) -> Result<ComputePass> {
-    let limits = runtime.limits();
-    let (mut taken, mut words, mut spent) = (Vec::new(), Vec::new(), 0_u64);
+) -> Vec<Piece<'a>> {
+    let (mut taken, mut spent) = (Vec::new(), 0_u64);
     while let Some(dispatch) = commands.dispatches.get(cursor.dispatch) {
         let Grid { workgroups, work } = dispatch.grid;
-        let affordable = (budget.saturating_sub(spent) / work.max(1)).max(u64::from(spent == 0));
-        let count = affordable.min(limits.workgroups.min(workgroups - cursor.workgroup) as u64);
+        // The application states the work of its own dispatches, and may state any.
+        let left = if budget == u64::MAX { budget } else { budget.saturating_sub(spent) };
+        let affordable = (left / work.max(1)).max(u64::from(spent == 0));
+        let count =
+            affordable.min(runtime.limits().workgroups.min(workgroups - cursor.workgroup) as u64);
         if count == 0 {
             break;
         }
-        let first_word = words.len();
-        words.extend(&dispatch.words);
-        words[first_word + dispatch.first_workgroup] = cursor.workgroup as u32;
-        let bytes = 4 * first_word as u64..4 * words.len().next_multiple_of(4) as u64;
-        words.resize(words.len().next_multiple_of(limits.uniform_alignment / 4), 0);
-        taken.push((dispatch, bytes, count as u32));
-
+        taken.push((&dispatch.program, cursor.workgroup..cursor.workgroup + count as usize));
         spent = spent.saturating_add(work.max(1).saturating_mul(count));
         cursor.workgroup = (cursor.workgroup + count as usize) % workgroups;
         cursor.dispatch += usize::from(cursor.workgroup == 0);
     }
     cursor.work = cursor.work.saturating_add(spent);
-    if taken.is_empty() {
-        return Ok(ComputePass::default());
-    }
-    // Each pass has its own. Were they written to one buffer, two passes would both see the last.
-    let uniforms =
-        runtime.filled_buffer("parameters", Usage::Uniform, bytemuck::cast_slice(&words))?;
-    let launches = taken.into_iter().map(|(dispatch, bytes, workgroups): (&Dispatch, _, _)| {
-        let storage = dispatch.bindings.iter().map(|(memory, bytes)| match memory {
-            Memory::Buffer(buffer) => (buffer.clone(), bytes.clone()),
-            Memory::Scratch(name) => (scratch.get(*name).clone(), bytes.clone()),
-        });
-        let bindings = [(uniforms.clone(), bytes)].into_iter().chain(storage).collect();
-        Launch { pipeline: dispatch.pipeline.clone(), bindings, workgroups }
-    });
-    Ok(ComputePass { launches: launches.collect() })
+    taken
 }

@@ -1,13 +1,15 @@
 //! Submits commands in slices that no watchdog ends, waits, and checks that they really ran.
 
 use std::ops::Range;
+use std::sync::Mutex;
+use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use web_time::Instant;
 
 use super::{
-    Buffer, Commands, ComputePass, Processor, Resource, Runtime, Slicer, Submission, Usage,
+    Buffer, Commands, ComputePass, Processor, Resource, Runtime, Slicer, Submission, Usage, lock,
 };
 use crate::error::{Error, Result};
 
@@ -19,8 +21,17 @@ const CAUTIOUS_BUDGET: u64 = 1 << 30;
 const SLICE_TIME: Duration = Duration::from_millis(100);
 /// A slice is at most this many times the one before, in case that one was unusually quick.
 const MOST_GROWTH: u64 = 8;
-/// What a submission that ran to its end leaves in its mark.
-const ENDED: u32 = 0x600D_C0DE;
+/// The mark of a submission that only copies.
+const COPIED: u32 = 0x600D_C0DE;
+
+/// Metal reports a command buffer that it killed as finished. So each submission ends by copying a
+/// mark to the host, and a pass ends by setting that mark to a number of its own.
+#[derive(Default)]
+pub(super) struct Marks {
+    /// A quad that passes set, and then one that holds [`COPIED`].
+    buffer: Mutex<Option<Buffer>>,
+    passes: AtomicU32,
+}
 
 impl Runtime {
     /// The work of a slice that the application submits, and that therefore cannot be timed here.
@@ -70,46 +81,66 @@ impl Runtime {
     async fn run(&self, commands: &Commands, is_timed: bool) -> Result<Duration> {
         let report = |share| self.progress.iter().for_each(|report| report(share));
         if commands.work() <= self.timed_budget() {
-            let pass = self.watch(|| self.pass(commands)).await?;
-            let time = self.run_pass(pass, commands.work(), is_timed).await?;
+            let time = self
+                .run_pass(is_timed, |ending| {
+                    Ok((self.pass_ending(commands, ending)?, commands.work()))
+                })
+                .await?;
             report(1.0);
             return Ok(time);
         }
         let mut slicer = self.watch(|| Slicer::new(self, commands.clone())).await?;
         let mut time = Duration::ZERO;
         while !slicer.is_done() {
-            let before = slicer.work_done();
-            let pass = self.watch(|| slicer.next(self, self.timed_budget(), Ok)).await?;
-            time += self.run_pass(pass, slicer.work_done() - before, is_timed).await?;
+            let next = |ending: &Commands| {
+                let before = slicer.work_done();
+                let pass = slicer.next(self, self.timed_budget(), ending, Ok)?;
+                Ok((pass, slicer.work_done() - before))
+            };
+            time += self.run_pass(is_timed, next).await?;
             report(slicer.progress());
         }
         Ok(time)
     }
 
-    /// Metal reports a command buffer that it killed as finished, so the pass ends by setting a mark.
-    async fn run_pass(&self, mut pass: ComputePass, work: u64, is_timed: bool) -> Result<Duration> {
+    /// `make` gets what the pass must end with, and returns the pass and its work.
+    async fn run_pass(
+        &self,
+        is_timed: bool,
+        make: impl FnOnce(&Commands) -> Result<(ComputePass, u64)>,
+    ) -> Result<Duration> {
+        let number = self.shared.marks.passes.fetch_add(2, Relaxed) | 1;
         let marked = self.watch(|| {
-            let (mark, mut marking) = (self.zeroed_buffer("mark", 16)?, Commands::new(self));
-            marking.fill(self, 0..1, ENDED, |_| Resource::whole(&mark))?;
-            pass.launches.extend(self.pass(&marking)?.launches);
-            Ok(mark)
+            let (marks, mut ending) = (self.marks()?, Commands::new(self));
+            ending.fill(self, 0..1, number, |_| Resource::whole(&marks))?;
+            Ok((make(&ending)?, marks))
         });
-        let (mark, start) = (marked.await?, Instant::now());
-        let time = self.wait_for(pass, is_timed, vec![(mark, 0..4)], |_| ()).await?;
+        let (((pass, work), marks), start) = (marked.await?, Instant::now());
+        let time = self.wait_for(pass, is_timed, vec![(marks, 0..4)], number, |_| ()).await?;
         self.learn_pace(work, start.elapsed());
         Ok(time.unwrap_or_default())
     }
 
+    fn marks(&self) -> Result<Buffer> {
+        let mut buffer = lock(&self.shared.marks.buffer);
+        if let Some(known) = &*buffer {
+            return Ok(known.clone());
+        }
+        let quads = [[0; 4], [COPIED; 4]];
+        Ok(buffer
+            .insert(self.filled_buffer("marks", Usage::Storage, bytemuck::cast_slice(&quads))?)
+            .clone())
+    }
+
     /// Hands bytes of a buffer to `read`, after all that has been submitted.
-    pub(super) async fn read(
+    pub(crate) async fn read(
         &self,
         buffer: &Buffer,
         bytes: Range<u64>,
         read: impl FnMut(&[u8]) + Send,
     ) -> Result<()> {
-        let mark = self.watch(|| self.filled_buffer("mark", Usage::Storage, &ENDED.to_le_bytes()));
-        let copies = vec![(buffer.clone(), bytes), (mark.await?, 0..4)];
-        self.wait_for(ComputePass::default(), false, copies, read).await.map(drop)
+        let copies = vec![(buffer.clone(), bytes), (self.watch(|| self.marks()).await?, 16..20)];
+        self.wait_for(ComputePass::default(), false, copies, COPIED, read).await.map(drop)
     }
 
     /// The last of the copies is the mark.
@@ -118,11 +149,12 @@ impl Runtime {
         pass: ComputePass,
         is_timed: bool,
         copies: Vec<(Buffer, Range<u64>)>,
+        mark: u32,
         mut read: impl FnMut(&[u8]) + Send,
     ) -> Result<Option<Duration>> {
         let mut has_ended = self.is_trusted;
         let read = &mut |bytes: &[u8]| {
-            has_ended |= bytes.ends_with(&ENDED.to_le_bytes());
+            has_ended |= bytes.ends_with(&mark.to_le_bytes());
             read(bytes);
         };
         let submission = Submission { pass, is_timed, is_trusted: self.is_trusted, copies, read };

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use ndarray::{Array, ArrayD, Dimension};
 
-use super::{Buffer, Contents, Runtime, Usage, View};
+use super::{Buffer, Contents, Limits, Runtime, Usage, View};
 use crate::error::{Error, Result};
 use crate::tensor::{Element, HostTensor, Layout, reserved};
 
@@ -49,14 +49,35 @@ impl Runtime {
 
     /// Reads a tensor back, widened to f32, after all that has been submitted.
     pub(crate) async fn download<D: Dimension>(&self, view: &View) -> Result<Array<f32, D>> {
+        self.download_as(view, |bytes| view.layout().element().read(bytes)).await
+    }
+
+    /// The same for integers, which f32 would round.
+    pub(crate) async fn download_ids(&self, view: &View) -> Result<Vec<u32>> {
+        let element = view.layout().element();
+        if element != Element::U32 {
+            return Err(Error::element("tensor", Element::U32, element));
+        }
+        let ids: ArrayD<u32> =
+            self.download_as(view, |bytes| bytemuck::pod_read_unaligned(&bytes[..4])).await?;
+        Ok(ids.into_iter().collect())
+    }
+
+    /// `decode` reads the element at the start of its bytes.
+    async fn download_as<T: Send, D: Dimension>(
+        &self,
+        view: &View,
+        decode: impl Fn(&[u8]) -> T + Sync,
+    ) -> Result<Array<T, D>> {
         view.check("tensor", Usage::Download)?;
         let layout = *view.layout();
         let count = layout.dims().iter().fold(1, |count: u64, &n| count.saturating_mul(n as u64));
         let mut values = reserved("tensor", count)?;
         if !layout.is_empty() {
             let first_byte = (layout.offset() * layout.element().size()) as u64;
-            let read =
-                |bytes: &[u8]| gather(&layout, &bytes[first_byte as usize % 4..], &mut values);
+            let read = |bytes: &[u8]| {
+                gather(&layout, &bytes[first_byte as usize % 4..], &decode, &mut values)
+            };
             self.read(view.buffer(), first_byte / 4 * 4..layout.buffer_size(), read).await?;
         }
         let array = ArrayD::from_shape_vec(layout.shape(), values);
@@ -84,6 +105,20 @@ impl Runtime {
         self.device.buffer(&format!("attention {name}"), Usage::Storage, contents)
     }
 
+    /// For a tensor that cannot be bound in parts.
+    pub(crate) fn check_binding(&self, name: impl Display, layout: &Layout) -> Result<()> {
+        let Limits { binding_bytes, alignment, .. } = self.limits();
+        let lead = layout.offset() % (alignment as usize / layout.element().size());
+        let size = layout.with_offset(lead).buffer_size();
+        if size > binding_bytes {
+            let expected = format!(
+                "at most the device's max_storage_buffer_binding_size, {binding_bytes} bytes"
+            );
+            return Err(Error::limit(name, expected, format!("{size} bytes")));
+        }
+        Ok(())
+    }
+
     pub(crate) fn check_buffer_size(&self, name: impl Display, size: u64) -> Result<()> {
         let limit = self.limits().buffer_bytes;
         if size > limit {
@@ -95,11 +130,11 @@ impl Runtime {
 }
 
 /// Appends a view's elements in row-major order. `bytes` starts at its first element.
-fn gather(layout: &Layout, bytes: &[u8], values: &mut Vec<f32>) {
+fn gather<T>(layout: &Layout, bytes: &[u8], decode: impl Fn(&[u8]) -> T, values: &mut Vec<T>) {
     let (element, [items, heads, rows, columns]) = (layout.element(), layout.dims());
     let strides = layout.broadcast_strides().map(|stride| stride * element.size());
     for (item, head, row) in ndarray::indices([items, heads, rows]) {
         let line = &bytes[item * strides[0] + head * strides[1] + row * strides[2]..];
-        values.extend((0..columns).map(|column| element.read(&line[column * strides[3]..])));
+        values.extend((0..columns).map(|column| decode(&line[column * strides[3]..])));
     }
 }

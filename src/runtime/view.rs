@@ -1,6 +1,7 @@
 //! Views of device buffers, and the checks on them.
 
 use std::fmt::Display;
+use std::sync::Arc;
 
 use super::{Block, Buffer, Mapping, Scratch, Usage};
 use crate::error::{Error, Result};
@@ -17,6 +18,8 @@ pub(crate) struct View {
 pub(super) enum Memory {
     Buffer(Buffer),
     Scratch(Scratch),
+    /// A table from the host, which travels with the pass.
+    Inline(Arc<[u8]>),
 }
 
 /// A view with the name that errors and shaders know it by.
@@ -55,7 +58,7 @@ impl View {
     pub(crate) fn buffer(&self) -> &Buffer {
         match &self.memory {
             Memory::Buffer(buffer) => buffer,
-            Memory::Scratch(_) => unreachable!("no scratch tensor leaves the crate"),
+            _ => unreachable!("no scratch tensor leaves the crate"),
         }
     }
 
@@ -70,7 +73,7 @@ impl View {
     /// Checks that the buffer holds the view, and has a usage.
     pub(crate) fn check(&self, name: impl Display, usage: Usage) -> Result<()> {
         let Memory::Buffer(buffer) = &self.memory else { return Ok(()) };
-        buffer.0.check_usage(&name, usage)?;
+        buffer.allocation().check_usage(&name, usage)?;
         let needed = self.layout.buffer_size();
         if needed > buffer.size() {
             let expected = format!("at least {needed} bytes, for {:?}", self.layout);

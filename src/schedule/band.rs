@@ -27,6 +27,8 @@ pub(crate) struct Band {
     pub(crate) slots: Range<usize>,
     /// The quad of the key maps. There is one for each item, unless the items are repeats.
     pub(crate) key_maps: u32,
+    /// The quad at which each item has its pages, if the keys have any.
+    pub(crate) page_lists: u32,
     /// The quad of the strips, and their number.
     pub(crate) strips: (u32, usize),
     pub(crate) walk: Walk,
@@ -48,7 +50,9 @@ pub(crate) struct FusedWalk {
     pub(crate) task_lists: Vec<TaskList>,
     /// The partial results of each record, before any are merged.
     pub(crate) parts: usize,
-    /// Whether no task writes some partial result.
+    /// The word at which each entry has the number of its parts, or 0 if that is not needed.
+    pub(crate) part_counts: u32,
+    /// Whether no task writes some partial result that is read.
     pub(crate) has_gaps: bool,
     /// The word at which each entry has the first word and the length of its list of keys.
     pub(crate) key_lists: u32,
@@ -74,6 +78,14 @@ impl Band {
 
     pub(crate) fn records(&self) -> usize {
         self.entries * self.repeats()
+    }
+
+    /// The seen slots of each chunk.
+    pub(crate) fn seen_chunks(&self) -> impl Iterator<Item = Range<usize>> {
+        let chunks = (0..self.region.chunks()).map(|chunk| self.region.chunk(chunk));
+        let seen =
+            chunks.map(|chunk| chunk.start.max(self.slots.start)..chunk.end.min(self.slots.end));
+        seen.filter(|slots| !slots.is_empty())
     }
 
     /// The tasks of each dispatch of a fused kernel in one repeat, and the most steps of one of them.
@@ -156,7 +168,7 @@ impl<'a> Roster<'a> {
         for (item, key_head) in ndarray::indices([items, key_heads]) {
             let (first, item) = (entries.len(), region.items.start + item);
             let first_head = region.heads().start + key_head * region.members.len();
-            for row in region.rows.clone() {
+            for row in problem.rows_of(region, item) {
                 if visibility.is_global(item, problem.first_row + row) == is_global {
                     let position = visibility.position(item, problem.first_row + row) as u32;
                     let heads = first_head as u32..(first_head + region.members.len()) as u32;
@@ -253,6 +265,9 @@ impl<'a> Roster<'a> {
             distances: self.distances.unwrap_or_default(),
             slots,
             key_maps: words.push(&key_maps),
+            page_lists: visibility.shape.page_size.map_or(0, |size| {
+                visibility.key_map.write_pages(self.region.items.clone(), size, words)
+            }),
             strips: (words.push(&strips), strips.len()),
             walk,
             needs: self.problem.needs(self.records(), parts),

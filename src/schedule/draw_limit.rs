@@ -40,7 +40,7 @@ impl Visibility {
         let draws: Vec<_> = draws.collect();
         let items = if self.varies_by_item { self.shape.batch } else { self.shape.batch.min(1) };
         let most = draws.iter().map(|&(count, _)| count).fold(0, u64::saturating_add);
-        let bound = [items, heads, rows.len()]
+        let bound = [items.min(self.shape.row_items()), heads, rows.len()]
             .map(|n| n as u64)
             .into_iter()
             .fold(most, u64::saturating_mul);
@@ -49,7 +49,8 @@ impl Visibility {
         }
         let (mut total, mut excluded) = (0_u64, RowKeys::default());
         // Under `causal` the last rows draw most, so starting there refuses soonest.
-        for (row, item) in rows.rev().flat_map(|row| (0..items).map(move |item| (row, item))) {
+        let places = rows.rev().flat_map(|row| (0..items).map(move |item| (row, item)));
+        for (row, item) in places.filter(|(row, item)| self.rows(*item).contains(row)) {
             let drawn = draws.iter().map(|&(count, size)| {
                 let positions = self.position(item, row).div_euclid(size);
                 Candidates::new(self, size, positions, &mut excluded).len().min(count)

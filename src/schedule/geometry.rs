@@ -1,7 +1,7 @@
 //! All that the scheduler knows of a kernel.
 
 /// The most partial results that merge into one. Several rounds must stay within the same error.
-const MERGED_PARTS: usize = 64;
+pub(super) const MERGED_PARTS: usize = 64;
 
 /// The sizes of one form of a call's shaders.
 #[derive(Clone, Copy, Debug)]

@@ -4,13 +4,14 @@
 
 use std::ops::Range;
 
-use crate::spec::Filled;
+use super::Words;
+use crate::spec::{Filled, Items};
 
 #[derive(Clone, Debug)]
 pub(crate) struct KeyMap {
     /// The slots of each batch item. Key `j` is in slot `j % capacity`.
     capacity: i64,
-    filled: Filled,
+    pub(super) items: Items,
     /// One past the last position of any item's slots.
     pub(crate) end: i64,
 }
@@ -23,16 +24,12 @@ pub(super) struct Place {
 }
 
 impl KeyMap {
-    pub(super) fn new(capacity: usize, filled: &Filled) -> Self {
-        let longest = match filled {
+    pub(super) fn new(capacity: usize, items: &Items) -> Self {
+        let longest = match &items.filled {
             Filled::Ring(lengths) => lengths.iter().max().map_or(0, |&length| length as i64),
             _ => 0,
         };
-        Self {
-            capacity: capacity as i64,
-            filled: filled.clone(),
-            end: longest.max(capacity as i64),
-        }
+        Self { capacity: capacity as i64, items: items.clone(), end: longest.max(capacity as i64) }
     }
 
     /// Whether some key's slot differs from its position.
@@ -42,7 +39,7 @@ impl KeyMap {
 
     /// The positions of the keys that a batch item still has.
     pub(crate) fn held(&self, item: usize) -> Range<i64> {
-        let length = match &self.filled {
+        let length = match &self.items.filled {
             Filled::All => self.capacity,
             Filled::Prefix(lengths) | Filled::Padded(lengths) => lengths[item] as i64,
             Filled::Ring(lengths) => lengths[item] as i64,
@@ -52,16 +49,16 @@ impl KeyMap {
 
     /// Where an item's rows end, unless the call has a query offset.
     pub(super) fn end_of_rows(&self, item: usize) -> i64 {
-        if self.filled.is_padded() { self.capacity } else { self.held(item).end }
+        if self.items.filled.is_padded() { self.capacity } else { self.held(item).end }
     }
 
     /// Whether a row is past its item's length in a padded batch.
     pub(super) fn is_padding(&self, item: usize, row: usize) -> bool {
-        self.filled.is_padded() && row as i64 >= self.held(item).end
+        self.items.filled.is_padded() && row as i64 >= self.held(item).end
     }
 
     pub(super) fn varies_by_item(&self, items: usize) -> bool {
-        self.filled != Filled::All && (1..items).any(|item| self.held(item) != self.held(0))
+        self.items.filled != Filled::All && (1..items).any(|item| self.held(item) != self.held(0))
     }
 
     pub(super) fn slot(&self, position: i64) -> usize {
@@ -72,6 +69,28 @@ impl KeyMap {
         let slot = self.slot(position);
         let room = (chunk_length - slot % chunk_length).min(self.capacity as usize - slot);
         Place { chunk: slot / chunk_length, room: room as i64 }
+    }
+
+    /// Writes where these items' keys lie in a pool, and returns the quad that starts it.
+    pub(super) fn write_pages(
+        &self,
+        items: Range<usize>,
+        page_size: usize,
+        words: &mut Words,
+    ) -> u32 {
+        let lists = items.map(|item| {
+            let (length, freed) = (self.held(item).end as usize, self.items.freed(item));
+            let (first, count) = match &self.items.page_table {
+                Some(table) => {
+                    let pages = table.lists[item].first(length, page_size).unwrap_or_default();
+                    (words.push_words(pages) as usize, pages.len())
+                }
+                None => (item * (self.capacity as usize / page_size), length.div_ceil(page_size)),
+            };
+            [first, count, freed.start, freed.end].map(|number| number as u32)
+        });
+        let lists: Vec<_> = lists.collect();
+        words.push(&lists)
     }
 
     /// What shaders need to find an item's keys, and where its row 0 stands among them.

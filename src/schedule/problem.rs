@@ -1,5 +1,7 @@
 //! What the scheduler is given: a call, its kernels' sizes, and the memory that it may use.
 
+use std::ops::Range;
+
 use super::region::{Axes, Axis, Region};
 use super::{Geometry, Visibility};
 use crate::error::{Error, Result};
@@ -90,12 +92,28 @@ impl Problem {
 
     /// The largest regions in which each tensor fits a binding.
     pub(super) fn regions(&self) -> Vec<Region> {
-        Region::fitting(
-            &self.visibility.shape,
-            self.rows,
-            &self.tensors,
-            self.limits.tensor_bytes(),
-        )
+        let shape = &self.visibility.shape;
+        let regions = Region::fitting(shape, self.rows, &self.tensors, self.limits.tensor_bytes());
+        if !shape.is_ragged {
+            return regions;
+        }
+        // Single steps would leave most of a prompt's tile idle.
+        let by_form = |region: &Region| {
+            let mut own = vec![region.clone(); self.forms.len()];
+            (0..).zip(&mut own).for_each(|(form, region)| region.form = Some(form));
+            own
+        };
+        regions.iter().flat_map(by_form).collect()
+    }
+
+    /// The rows of an item that a region takes.
+    pub(super) fn rows_of(&self, region: &Region, item: usize) -> Range<usize> {
+        let Some(form) = region.form else { return region.rows.clone() };
+        let own = self.visibility.rows(item);
+        if self.form_for(own.len() * region.members.len()) != form {
+            return 0..0;
+        }
+        own.start.max(region.rows.start)..own.end.min(region.rows.end)
     }
 
     /// The region in smaller ones, if it needs more than its budgets.

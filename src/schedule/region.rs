@@ -31,6 +31,8 @@ pub(crate) struct Region {
     /// Counted as the tensors count them.
     pub(crate) rows: Range<usize>,
     pub(crate) chunk_length: usize,
+    /// In a ragged batch, the region takes only the items that suit this form.
+    pub(super) form: Option<usize>,
     group: usize,
     keys: usize,
 }
@@ -62,6 +64,7 @@ impl Region {
                 members,
                 rows,
                 chunk_length,
+                form: None,
                 group,
                 keys,
             })
@@ -75,7 +78,8 @@ impl Region {
 
     /// The (item, head, row) triples in the region.
     pub(super) fn records(&self) -> u64 {
-        let lengths = [self.items.len(), self.heads().len(), self.rows.len()];
+        let items = if self.form.is_some() { 1 } else { self.items.len() };
+        let lengths = [items, self.heads().len(), self.rows.len()];
         lengths.into_iter().fold(1, |product: u64, length| product.saturating_mul(length as u64))
     }
 

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use bytemuck::Zeroable;
 
 use super::band::{FusedWalk, Roster, TaskList};
+use super::geometry::MERGED_PARTS;
 use super::lists::KeyLists;
 use super::runs::PlacedRun;
 use super::tiles::TileRuns;
@@ -87,8 +88,21 @@ pub(super) fn assign(
         tasks,
         most_steps: series.iter().map(|series| series.steps as usize).max().unwrap_or(0),
     });
-    let (task_lists, has_gaps) = (task_lists.collect(), written < parts * next_part.len());
-    FusedWalk { tile, task_lists, parts, has_gaps, key_lists, longest_list, tasks_take_lists }
+    let (task_lists, is_even) = (task_lists.collect(), written == parts * next_part.len());
+    // Merging can pass over the last parts of an entry, which saves clearing them.
+    let lack_only_last = written == next_part.iter().map(|&parts| parts as usize).sum::<usize>();
+    let is_counted = !is_even && lack_only_last && parts > 1 && list_parts == 0;
+    let part_counts = if is_counted { words.push_words(&next_part) } else { 0 };
+    FusedWalk {
+        tile,
+        task_lists,
+        parts,
+        part_counts,
+        has_gaps: !is_even && !is_counted,
+        key_lists,
+        longest_list,
+        tasks_take_lists,
+    }
 }
 
 /// Writes the entries of a tile that has room for `lines`, and returns their word.
@@ -125,6 +139,8 @@ fn steps_for_a_task(roster: &Roster<'_>, tile: TileShape, tiles: &[TileRuns]) ->
     let affordable = (problem.state_budget() / part_bytes).saturating_sub(1) as usize;
     let splits =
         (tile.wanted_tasks / (tiles.len() * roster.repeats.0 * roster.repeats.1)).min(affordable);
+    // A second round of merging is a dispatch, which only a mostly idle device repays.
+    let splits = if splits <= 4 * MERGED_PARTS { splits.min(MERGED_PARTS) } else { splits };
     if splits < 2 {
         return tile.most_steps;
     }

@@ -13,7 +13,7 @@ use super::*;
 use crate::reference;
 use crate::runtime::counting::Counter;
 use crate::runtime::{Limits, Processor};
-use crate::spec::{Arrays, Attention, Filled, Input, Pattern, Shape};
+use crate::spec::{Arrays, Attention, Input, Items, Pattern, Shape};
 
 /// For each pair: how often it was visited, and the count that it was visited with.
 type Visits = Array4<(u32, f32)>;
@@ -239,7 +239,7 @@ proptest! {
         let layouts = arrays.layouts().unwrap();
         let shape = attention.shape(&layouts).unwrap();
         let problem = Problem {
-            visibility: Visibility::new(&attention, shape, &layouts.filled).unwrap(),
+            visibility: Visibility::new(&attention, shape, &layouts.items).unwrap(),
             first_row: 0,
             rows: shape.queries,
             tensors: vec![
@@ -280,8 +280,18 @@ fn walked_over_visible(
 ) -> f64 {
     let (attention, [heads, key_heads]) = (Attention::new().pattern(pattern.clone()), heads);
     let (queries, keys) = (tokens, tokens);
-    let shape = Shape { batch: 1, heads, key_heads, queries, keys, head_size: 64, value_size: 64 };
-    let visibility = Visibility::new(&attention, shape, &Filled::All).unwrap();
+    let shape = Shape {
+        batch: 1,
+        heads,
+        key_heads,
+        queries,
+        keys,
+        head_size: 64,
+        value_size: 64,
+        is_ragged: false,
+        page_size: None,
+    };
+    let visibility = Visibility::new(&attention, shape, &Items::default()).unwrap();
     let mut reader = RowReader::new(&visibility);
     let visible: i64 = (0..tokens).map(|row| reader.named(0, 0, row).len()).sum();
     let problem = Problem {

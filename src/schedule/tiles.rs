@@ -115,8 +115,9 @@ fn cut_into_tiles(roster: &Roster<'_>, plane: Range<usize>, tile_rows: usize) ->
         }
         let document = visibility.document(item, position).and_then(<[Span]>::first);
         let start = document.filter(|keys| keys.len() as usize * members >= tile_rows / 2);
-        let (start, row) =
-            start.map_or((-1, row), |keys| (keys.start, (position - keys.start) as usize));
+        let (start, row) = start.map_or((-1, row - visibility.rows(item).start), |keys| {
+            (keys.start, (position - keys.start) as usize)
+        });
         let head = if roster.by_head { roster.entries[entry].head } else { 0 };
         (head, start, row / (tile_rows / members).max(1))
     };

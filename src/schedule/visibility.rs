@@ -1,7 +1,7 @@
 //! Everything that the host knows about which keys a row sees.
 
 use std::collections::{BTreeMap, HashMap};
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 
 use ndarray::ArrayView1;
 
@@ -10,7 +10,7 @@ use super::grid::Grid;
 use super::key_map::KeyMap;
 use super::keys::{RowKeys, Span, covers, equal_runs, reach};
 use crate::error::{Error, Result};
-use crate::spec::{Attention, Filled, GridPart, MAX_LENGTH, Part, Shape};
+use crate::spec::{Attention, GridPart, Items, MAX_LENGTH, Part, Shape};
 
 /// A checked description at one call's lengths, with its masks indexed.
 #[derive(Clone, Debug)]
@@ -33,7 +33,7 @@ pub(crate) struct Visibility {
 }
 
 impl Visibility {
-    pub(crate) fn new(attention: &Attention, shape: Shape, filled: &Filled) -> Result<Self> {
+    pub(crate) fn new(attention: &Attention, shape: Shape, items: &Items) -> Result<Self> {
         let mut windows = BTreeMap::new();
         let (mut global_items, mut has_masks_by_item) = (1, false);
         for part in &attention.pattern.parts {
@@ -54,12 +54,16 @@ impl Visibility {
         };
         let ids = attention.segment_ids.iter().flat_map(|ids| ids.outer_iter());
         let (documents, key_map): (Vec<_>, _) =
-            (ids.map(documents).collect(), KeyMap::new(shape.keys, filled));
+            (ids.map(documents).collect(), KeyMap::new(shape.keys, items));
         let grids = attention.pattern.grid_parts().filter(|_| key_map.end > 0);
         let visibility = Self {
             shape,
             attention: attention.clone(),
             varies_by_item: has_masks_by_item
+                || shape.is_ragged
+                || (0..shape.batch)
+                    .take_while(|_| items.page_table.is_some())
+                    .any(|item| !items.freed(item).is_empty())
                 || global_items > 1
                 || documents.len() > 1
                 || key_map.varies_by_item(shape.batch),
@@ -129,9 +133,15 @@ impl Visibility {
         Some(Boxes::new(grid, positions, tokens, step_keys))
     }
 
+    /// An item's rows in `q`.
+    pub(crate) fn rows(&self, item: usize) -> Range<usize> {
+        self.key_map.items.rows(item, &self.shape)
+    }
+
     pub(crate) fn position(&self, item: usize, row: usize) -> i64 {
-        let last_positions = || self.key_map.end_of_rows(item) - self.shape.queries as i64;
-        row as i64 + self.attention.query_offset.unwrap_or_else(last_positions)
+        let rows = self.rows(item);
+        let last_positions = || self.key_map.end_of_rows(item) - rows.len() as i64;
+        row as i64 - rows.start as i64 + self.attention.query_offset.unwrap_or_else(last_positions)
     }
 
     pub(super) fn globals(&self, item: usize) -> &[Span] {
@@ -158,6 +168,17 @@ impl Visibility {
         }
         if let Some(document) = self.document(item, position) {
             keys.restrict(document);
+        }
+        let freed = self.key_map.items.freed(item);
+        if !freed.is_empty()
+            && keys.len_below(freed.end as i64) > keys.len_below(freed.start as i64)
+        {
+            let expected = format!("none of the keys {freed:?}, whose pages the cache has freed");
+            return Err(Error::value(
+                "pattern",
+                expected,
+                format!("some for the query at {position}"),
+            ));
         }
         if held.start > 0
             && let Some((first, _)) = keys.bounds().filter(|&(first, _)| first < held.start)

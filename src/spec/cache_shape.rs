@@ -1,10 +1,13 @@
 //! The sizes and the form of a key-value cache.
 
 use super::{MAX_HEAD_SIZE, MAX_LENGTH, check_size};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::tensor::{Element, Layout};
 
 /// What a `KvCache` holds: keys `[batch, key_heads, capacity, head_size]`, and values likewise.
+///
+/// For a `PagedCache`, `batch` is the most sequences at once and `capacity` the longest sequence.
+/// Neither takes memory there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use]
 pub struct CacheShape {
@@ -13,15 +16,16 @@ pub struct CacheShape {
     pub(crate) capacity: usize,
     pub(crate) head_size: usize,
     pub(crate) value_size: usize,
-    pub(crate) element: Element,
+    /// Of the keys and of the values.
+    pub(crate) elements: [Element; 2],
     pub(crate) is_ring: bool,
 }
 
 impl CacheShape {
     /// An f32 cache that takes up to `capacity` keys for each batch item.
     pub fn new(batch: usize, key_heads: usize, capacity: usize, head_size: usize) -> Self {
-        let (value_size, element) = (head_size, Element::F32);
-        Self { batch, key_heads, capacity, head_size, value_size, element, is_ring: false }
+        let (value_size, elements) = (head_size, [Element::F32; 2]);
+        Self { batch, key_heads, capacity, head_size, value_size, elements, is_ring: false }
     }
 
     /// Gives values another size than keys.
@@ -29,9 +33,15 @@ impl CacheShape {
         Self { value_size, ..self }
     }
 
-    /// Stores keys and values as f32, f16 or bf16, whatever type they come in.
+    /// Stores keys and values as f32, f16, bf16 or i8, whatever type they come in. With i8, each 32
+    /// columns share a scale.
     pub fn element(self, element: Element) -> Self {
-        Self { element, ..self }
+        Self { elements: [element; 2], ..self }
+    }
+
+    /// As [`element`](Self::element), with one type for keys and another for values.
+    pub fn elements(self, keys: Element, values: Element) -> Self {
+        Self { elements: [keys, values], ..self }
     }
 
     /// Keeps the last `capacity` keys of a stream of any length. An append of `n` tokens with a window
@@ -42,14 +52,16 @@ impl CacheShape {
 
     /// The layouts of the keys and of the values.
     pub(crate) fn layouts(&self) -> Result<[Layout; 2]> {
-        let Self { batch, key_heads, capacity, head_size, value_size, element, .. } = *self;
+        let Self { batch, key_heads, capacity, head_size, value_size, elements, .. } = *self;
         check_size("batch", batch, MAX_LENGTH)?;
         check_size("key_heads", key_heads, MAX_LENGTH)?;
         check_size("capacity", capacity, MAX_LENGTH)?;
         check_size("head_size", head_size, MAX_HEAD_SIZE)?;
         check_size("value_size", value_size, MAX_HEAD_SIZE)?;
-        element.check_float("the cache")?;
-        Ok([head_size, value_size]
-            .map(|size| Layout::new(element, [batch, key_heads, capacity, size])))
+        if let Some(other) = elements.iter().find(|&&own| !own.is_float() && own != Element::I8) {
+            return Err(Error::element("the cache", "f32, f16 or bf16, or else i8", other));
+        }
+        Ok([(elements[0], head_size), (elements[1], value_size)]
+            .map(|(element, size)| Layout::new(element, [batch, key_heads, capacity, size])))
     }
 }

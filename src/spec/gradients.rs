@@ -134,6 +134,10 @@ impl<T> Inputs<T> {
         self.iter().map(|(input, _)| input).filter(|input| input.is_differentiable()).collect()
     }
 
+    pub(crate) fn check_backward(&self) -> Result<()> {
+        self.serving_input().map_or(Ok(()), |name| Err(Error::presence(name, "none in a backward pass, which takes flat keys of floats and a padded or packed batch", "one")))
+    }
+
     /// The input whose gradient is asked for.
     pub(crate) fn wanted(&self, input: Input) -> Result<&T> {
         let name = input.gradient_name();

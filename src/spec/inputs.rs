@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use ndarray::Array2;
+
+use super::{Capacity, Filled, Items, PageList, PageTable, QUERY_STARTS};
 use crate::error::{Error, Result};
 use crate::tensor::{Extent, HostTensor, Layout, check_shape};
 
-/// The most keys that a ring may have had. It leaves room to add a window to a position.
-pub(crate) const MAX_STREAM: u64 = 1 << 60;
-
-/// The name in case files and error messages.
-pub(crate) const PADDED_LENGTHS: &str = "padded_lengths";
+/// The columns of an 8-bit key or value that share a scale.
+pub(crate) const SCALED_COLUMNS: usize = 32;
 
 /// The role of an input tensor.
 ///
@@ -72,12 +72,20 @@ pub enum Input {
     User6,
     /// As [`User0`](Self::User0).
     User7,
+    /// A [page table](Inputs::page_table) on the device: `U32` `[B, pages]`. It cannot be checked
+    /// there, so a number past the pool stands for the pool's last page.
+    PageTable,
+    /// The scales of `I8` keys, shaped as [`K`](Self::K) with a last axis of `ceil(D / 32)`. Column
+    /// `c` stands for its integer times scale `c / 32`.
+    KScales,
+    /// The same for `I8` values.
+    VScales,
 }
 
 impl Input {
-    /// All but the caller's own.
+    /// Those that a case file holds under their names.
     #[cfg(feature = "case")]
-    pub(crate) const ALL: [Self; 19] = [
+    pub(crate) const ALL: [Self; 21] = [
         Self::Q,
         Self::K,
         Self::V,
@@ -97,7 +105,16 @@ impl Input {
         Self::GridTable,
         Self::DebertaKeys,
         Self::DebertaQueries,
+        Self::KScales,
+        Self::VScales,
     ];
+
+    /// Keys and values, each with the input that has its scales.
+    pub(crate) const SCALED: [(Self, Self); 2] =
+        [(Self::K, Self::KScales), (Self::V, Self::VScales)];
+
+    /// Those that say how keys and values are stored.
+    pub(crate) const STORAGE: [Self; 3] = [Self::PageTable, Self::KScales, Self::VScales];
 
     pub(crate) const USERS: [Self; 8] = [
         Self::User0,
@@ -144,12 +161,15 @@ impl Input {
             Self::User5 => "grad_user_5",
             Self::User6 => "grad_user_6",
             Self::User7 => "grad_user_7",
+            Self::PageTable => "grad_page_table",
+            Self::KScales => "grad_k_scales",
+            Self::VScales => "grad_v_scales",
         }
     }
 
     /// Whether it holds floats that have a gradient.
     pub(crate) fn is_differentiable(self) -> bool {
-        !self.is_mask() && !Self::USERS.contains(&self)
+        !self.is_mask() && !Self::USERS.contains(&self) && !Self::STORAGE.contains(&self)
     }
 
     pub(crate) const fn is_mask(self) -> bool {
@@ -167,7 +187,7 @@ impl std::fmt::Display for Input {
 #[derive(Clone, Debug)]
 pub struct Inputs<T> {
     tensors: BTreeMap<Input, T>,
-    pub(crate) filled: Filled,
+    pub(crate) items: Items,
     /// Whether both padded lengths and the lengths of keys were given, which a call refuses.
     pub(crate) has_both_lengths: bool,
     pub(crate) dropout_seed: Option<u64>,
@@ -179,36 +199,13 @@ pub type Arrays<'a> = Inputs<HostTensor<'a>>;
 /// The layouts of inputs, enough to plan a call before its buffers exist.
 pub type Layouts = Inputs<Layout>;
 
-/// Which slots of the key and value tensors hold keys.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) enum Filled {
-    #[default]
-    All,
-    /// The first so many, for each batch item.
-    Prefix(Vec<usize>),
-    /// The last `Lk` of so many, for each batch item, with key `j` in slot `j % Lk`.
-    Ring(Vec<u64>),
-    /// The first so many, for each batch item, which has only that many queries too.
-    Padded(Vec<usize>),
-}
-
-impl Filled {
-    pub(crate) fn is_cache(&self) -> bool {
-        matches!(self, Self::Prefix(_) | Self::Ring(_))
-    }
-
-    pub(crate) fn is_padded(&self) -> bool {
-        matches!(self, Self::Padded(_))
-    }
-}
-
 impl<T> Inputs<T> {
     /// The three inputs that every call has.
     pub fn new(q: impl Into<T>, k: impl Into<T>, v: impl Into<T>) -> Self {
         let tensors = [(Input::Q, q.into()), (Input::K, k.into()), (Input::V, v.into())];
         Self {
             tensors: tensors.into(),
-            filled: Filled::All,
+            items: Items::default(),
             has_both_lengths: false,
             dropout_seed: None,
         }
@@ -249,6 +246,34 @@ impl<T> Inputs<T> {
         self.filled_as(Filled::Padded(lengths.into_iter().collect()))
     }
 
+    /// Makes `k` and `v` pools of pages, `[P, Hkv, page, D]`. With `table` of shape `[B, pages]`,
+    /// key `j` of item `b` is `k[table[b, j / page], :, j % page]`, and `Lk` is `pages × page`.
+    ///
+    /// The call needs [`key_lengths`](Self::key_lengths). Entries past a length are ignored, and may
+    /// be -1. Items may share pages, and slots that no item owns may hold NaN. For a table that is on
+    /// the device, use [`Input::PageTable`].
+    #[must_use]
+    pub fn page_table(mut self, table: &Array2<i32>) -> Self {
+        let lists = table.outer_iter().map(|row| PageList {
+            pages: row.iter().map(|page| page.cast_unsigned()).collect(),
+            freed: 0..0,
+        });
+        self.items.page_table =
+            Some(PageTable { capacity: Capacity::Pages(table.ncols()), lists: lists.collect() });
+        self
+    }
+
+    /// Makes the batch ragged: `q` and the outputs hold all items' rows end to end, with a batch
+    /// axis of 1. Item `b` has the rows `starts[b]..starts[b + 1]`, perhaps none, and they end at its
+    /// last key.
+    ///
+    /// Inputs that go by row are refused: `bias`, `query_mask`, and patterns of masks or blocks.
+    #[must_use]
+    pub fn query_starts(mut self, starts: impl IntoIterator<Item = usize>) -> Self {
+        self.items.query_starts = Some(starts.into_iter().collect());
+        self
+    }
+
     /// Chooses which weights [dropout](crate::Attention::dropout) drops. Give each training step a
     /// new seed, and give a backward pass the seed of its forward pass. It needs no new plan.
     #[must_use]
@@ -256,11 +281,19 @@ impl<T> Inputs<T> {
         Self { dropout_seed: Some(seed), ..self }
     }
 
+    pub(crate) fn with_items(self, items: Items) -> Self {
+        Self { items, ..self }
+    }
+
     fn filled_as(self, filled: Filled) -> Self {
-        let both = [&self.filled, &filled];
+        let both = [&self.items.filled, &filled];
         let is_mixed =
             both.into_iter().any(Filled::is_cache) && both.into_iter().any(Filled::is_padded);
-        Self { filled, has_both_lengths: self.has_both_lengths || is_mixed, ..self }
+        Self {
+            items: Items { filled, ..self.items },
+            has_both_lengths: self.has_both_lengths || is_mixed,
+            ..self
+        }
     }
 
     /// The tensor in a role, if there is one.
@@ -290,7 +323,7 @@ impl<T> Inputs<T> {
 
     fn with_tensors<U>(&self, tensors: BTreeMap<Input, U>) -> Inputs<U> {
         let Self { has_both_lengths, dropout_seed, .. } = *self;
-        Inputs { tensors, filled: self.filled.clone(), has_both_lengths, dropout_seed }
+        Inputs { tensors, items: self.items.clone(), has_both_lengths, dropout_seed }
     }
 
     pub(crate) fn remove(&mut self, input: Input) {
@@ -299,6 +332,13 @@ impl<T> Inputs<T> {
 
     pub(crate) fn has(&self, input: Input) -> bool {
         self.tensors.contains_key(&input)
+    }
+
+    /// The name of something that only the forward pass takes, if the call has any.
+    pub(crate) fn serving_input(&self) -> Option<&'static str> {
+        let stored = Input::STORAGE.into_iter().find(|&input| self.has(input));
+        let stored = stored.or(self.items.page_table.as_ref().map(|_| Input::PageTable));
+        stored.map(Input::name).or(self.items.query_starts.as_ref().map(|_| QUERY_STARTS))
     }
 
     /// For `q`, `k` and `v`, and for inputs whose presence has been checked.
@@ -311,6 +351,10 @@ impl Arrays<'_> {
     /// The layouts that the arrays get on a device. Padding masks must hold only 0 and 1.
     pub fn layouts(&self) -> Result<Layouts> {
         self.try_map(|input, array| {
+            if input == Input::PageTable {
+                let expected = "a table from Inputs::page_table, which can be checked";
+                return Err(Error::presence(input, expected, "an array of floats"));
+            }
             let is_stray = |value: &&f32| **value != 0.0 && **value != 1.0;
             if input.is_mask()
                 && let Some(stray) = array.values().iter().find(is_stray)

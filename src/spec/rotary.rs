@@ -3,6 +3,7 @@
 use std::f64::consts::TAU;
 use std::sync::Arc;
 
+use super::rotary_scaling::Scaling;
 use crate::error::{Error, Result};
 
 /// Rotary embeddings (Su et al.): pair `n` of a head at position `p` turns by `p * frequency[n]`.
@@ -12,7 +13,7 @@ use crate::error::{Error, Result};
 /// ```
 /// use wgpu_attention::Rotary;
 ///
-/// let llama_3 = Rotary::split_half().base(500_000.0);
+/// let llama_3_1 = Rotary::split_half().base(500_000.0).llama3(8.0, 1.0, 4.0, 8192);
 /// let gpt_j = Rotary::interleaved().size(64);
 /// ```
 #[derive(Clone, Debug, PartialEq)]
@@ -21,6 +22,8 @@ pub struct Rotary {
     pub(crate) is_interleaved: bool,
     size: Option<usize>,
     frequencies: Frequencies,
+    scaling: Option<Scaling>,
+    attention_factor: Option<f64>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -32,7 +35,13 @@ enum Frequencies {
 impl Rotary {
     /// Pair `n` is columns `n` and `n + size / 2`, as in GPT-NeoX and in transformers' Llama.
     pub fn split_half() -> Self {
-        Self { is_interleaved: false, size: None, frequencies: Frequencies::Base(10_000.0) }
+        Self {
+            is_interleaved: false,
+            size: None,
+            frequencies: Frequencies::Base(10_000.0),
+            scaling: None,
+            attention_factor: None,
+        }
     }
 
     /// Pair `n` is columns `2n` and `2n + 1`, as in GPT-J.
@@ -54,6 +63,42 @@ impl Rotary {
     /// columns turn.
     pub fn frequencies(self, frequencies: impl IntoIterator<Item = f64>) -> Self {
         Self { frequencies: Frequencies::Given(frequencies.into_iter().collect()), ..self }
+    }
+
+    /// Slows the low frequencies by `factor`, as Llama 3.1 does. The arguments are those of
+    /// `rope_scaling` in its `config.json`.
+    pub fn llama3(
+        self,
+        factor: f64,
+        low_freq_factor: f64,
+        high_freq_factor: f64,
+        original_length: usize,
+    ) -> Self {
+        let turns = [low_freq_factor, high_freq_factor];
+        Self { scaling: Some(Scaling { is_yarn: false, factor, turns, original_length }), ..self }
+    }
+
+    /// Slows the low frequencies by `factor`, as YaRN (Peng et al.) does. The usual `beta_fast` and
+    /// `beta_slow` are 32 and 1. The [attention factor](Self::attention_factor) then defaults to
+    /// `0.1 ln(factor) + 1`.
+    pub fn yarn(self, factor: f64, beta_fast: f64, beta_slow: f64, original_length: usize) -> Self {
+        let turns = [beta_slow, beta_fast];
+        Self { scaling: Some(Scaling { is_yarn: true, factor, turns, original_length }), ..self }
+    }
+
+    /// Multiplies the columns that turn, of queries and keys alike, by a positive `factor`.
+    pub fn attention_factor(self, factor: f64) -> Self {
+        Self { attention_factor: Some(factor), ..self }
+    }
+
+    /// What the columns that turn are multiplied by.
+    pub(crate) fn gain(&self) -> Result<f32> {
+        let gain =
+            self.attention_factor.unwrap_or(self.scaling.map_or(1.0, |own| own.gain())) as f32;
+        if !(gain.is_normal() && gain > 0.0) {
+            return Err(Error::value("attention_factor", "a positive finite number", gain));
+        }
+        Ok(gain)
     }
 
     /// The turns per position of each column that turns, in units of 2⁻⁶⁴. They are negated for the
@@ -82,7 +127,7 @@ impl Rotary {
             let expected = format!("an even number from 2 to the head size, {head_size}");
             return Err(Error::value("rotary size", expected, size));
         }
-        let frequencies = match self.frequencies {
+        let mut frequencies: Vec<_> = match self.frequencies {
             Frequencies::Base(base) if base.is_normal() && base > 0.0 => {
                 (0..size / 2).map(|pair| base.powf(-2.0 * pair as f64 / size as f64)).collect()
             }
@@ -94,6 +139,13 @@ impl Rotary {
         if frequencies.len() != size / 2 {
             let expected = format!("{}, one for each pair", size / 2);
             return Err(Error::shape("rotary frequencies", expected, frequencies.len()));
+        }
+        if let Some(scaling) = self.scaling {
+            let base = match self.frequencies {
+                Frequencies::Base(base) => Some(base),
+                Frequencies::Given(_) => None,
+            };
+            scaling.apply(&mut frequencies, base)?;
         }
         match frequencies.iter().find(|frequency| !frequency.is_finite()) {
             Some(stray) => Err(Error::value("rotary frequencies", "finite numbers", stray)),

@@ -21,7 +21,7 @@ pub struct Shape {
     pub heads: usize,
     /// `Hkv`, the key and value heads. It divides `H`.
     pub key_heads: usize,
-    /// `Lq`, the query rows.
+    /// `Lq`, the query rows. In a ragged batch, those of all items together.
     pub queries: usize,
     /// `Lk`, the keys, or the capacity of a cache.
     pub keys: usize,
@@ -29,29 +29,36 @@ pub struct Shape {
     pub head_size: usize,
     /// `Dv`, the size of a value.
     pub value_size: usize,
+    pub(crate) is_ragged: bool,
+    pub(crate) page_size: Option<usize>,
 }
 
 impl Shape {
-    /// `[B, H, Lq, Dv]`.
+    /// `[B, H, Lq, Dv]`. Here and below, a ragged batch has 1 in place of `B`.
     pub fn output(&self) -> [usize; 4] {
-        [self.batch, self.heads, self.queries, self.value_size]
+        [self.row_items(), self.heads, self.queries, self.value_size]
     }
 
     /// `[B, H, Lq]`.
     pub fn lse(&self) -> [usize; 3] {
-        [self.batch, self.heads, self.queries]
+        [self.row_items(), self.heads, self.queries]
     }
 
     /// `[B, H, Lq, 2]`.
     pub fn statistics(&self) -> [usize; 4] {
-        [self.batch, self.heads, self.queries, 2]
+        [self.row_items(), self.heads, self.queries, 2]
     }
 
     /// `[B, H, Lq, Lk]`, or an error if that is more than [`MAX_STORED_PAIRS`](crate::MAX_STORED_PAIRS).
     pub fn weights(&self) -> Result<[usize; 4]> {
-        let shape = [self.batch, self.heads, self.queries, self.keys];
+        let shape = [self.row_items(), self.heads, self.queries, self.keys];
         check_stored("stored scores or weights", &shape)?;
         Ok(shape)
+    }
+
+    /// The batch axis of the tensors that go by row.
+    pub(crate) fn row_items(&self) -> usize {
+        if self.is_ragged { 1 } else { self.batch }
     }
 
     /// The query heads that read one key head.

@@ -161,7 +161,8 @@ impl Context {
             };
             let input = runtime.upload("input", &input)?;
             let output = runtime.allocate("output", Layout::new(element, [rows, columns]))?;
-            let linear = Linear::new(self, &weights, input.layout(), output.layout(), 0)?;
+            let linear =
+                Linear::new(self, &weights, input.layout(), output.layout(), Default::default())?;
             Ok((linear.commands(&input, &output)?, output))
         });
         let (commands, output) = prepared.await?;

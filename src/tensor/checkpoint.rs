@@ -55,6 +55,15 @@ impl<'a> Checkpoint<'a> {
         self.find(name).is_some()
     }
 
+    /// The name and the shape of every tensor, in the order of their names.
+    pub fn shapes(&self) -> Vec<(&str, Vec<usize>)> {
+        let tensors = self.0.iter().flat_map(SafeTensors::iter);
+        let mut shapes: Vec<_> =
+            tensors.map(|(name, view)| (name, view.shape().to_vec())).collect();
+        shapes.sort_unstable();
+        shapes
+    }
+
     fn find(&self, name: &str) -> Option<TensorView<'a>> {
         self.0.iter().find_map(|shard| shard.tensor(name).ok())
     }

@@ -14,10 +14,12 @@ pub enum Element {
     F16,
     /// bfloat16. It needs no device feature.
     BF16,
-    /// 32-bit integers, for padding masks only.
+    /// 32-bit integers, for padding masks, page tables and token ids.
     U32,
     /// Bytes or booleans, for padding masks only.
     U8,
+    /// Signed bytes, for keys and values that have [scales](crate::Input::KScales).
+    I8,
 }
 
 impl Element {
@@ -26,7 +28,7 @@ impl Element {
         match self {
             Self::F32 | Self::U32 => 4,
             Self::F16 | Self::BF16 => 2,
-            Self::U8 => 1,
+            Self::U8 | Self::I8 => 1,
         }
     }
 
@@ -45,6 +47,7 @@ impl Element {
             Self::BF16 => "bf16",
             Self::U32 => "u32",
             Self::U8 => "u8",
+            Self::I8 => "i8",
         }
     }
 
@@ -56,6 +59,7 @@ impl Element {
             Self::BF16 => bytes.extend(bf16::from_f32(value).to_le_bytes()),
             Self::U32 => bytes.extend((value as u32).to_le_bytes()),
             Self::U8 => bytes.push(value as u8),
+            Self::I8 => bytes.extend((value.round_ties_even() as i8).to_le_bytes()),
         }
     }
 
@@ -69,6 +73,7 @@ impl Element {
             Self::BF16 => bf16::from_le_bytes(half()).to_f32(),
             Self::U32 => u32::from_le_bytes(word()) as f32,
             Self::U8 => bytes[0].into(),
+            Self::I8 => bytes[0].cast_signed().into(),
         }
     }
 }

@@ -8,7 +8,7 @@ use ndarray::{Array, ArrayBase, ArrayView, ArrayViewD, Axis, CowArray, Data, Dim
 use super::{Element, Layout, too_many_axes};
 use crate::error::Result;
 
-/// An ndarray of `f32`, `f16`, `bf16` or `bool`, with any strides. Make one with `into`.
+/// An ndarray of `f32`, `f16`, `bf16`, `i8` or `bool`, with any strides. Make one with `into`.
 ///
 /// Borrowed `f32` arrays are not copied. The element type is kept on the device.
 #[derive(Clone, Debug)]
@@ -31,7 +31,6 @@ impl HostTensor<'_> {
     }
 
     /// `values` are all exact in `element`.
-    #[cfg(feature = "case")]
     pub(crate) fn new(values: ndarray::ArrayD<f32>, element: Element) -> Self {
         Self { values: values.into(), element }
     }
@@ -115,4 +114,4 @@ macro_rules! widened {
     )*};
 }
 
-widened!(f16 => F16, bf16 => BF16, bool => U8);
+widened!(f16 => F16, bf16 => BF16, bool => U8, i8 => I8);

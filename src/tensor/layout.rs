@@ -178,6 +178,12 @@ impl Layout {
         self
     }
 
+    /// The tensor with a shorter last axis, and the same strides.
+    pub(crate) fn with_columns(mut self, columns: usize) -> Self {
+        self.shape[3] = columns;
+        self
+    }
+
     /// Every `step`th index of a padded axis, from `first`.
     pub(crate) fn stepped(mut self, axis: usize, first: usize, step: usize) -> Self {
         self.offset += first * self.strides[axis];

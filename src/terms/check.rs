@@ -5,11 +5,11 @@ use crate::call::Operand;
 use crate::error::{Error, Result};
 use crate::schedule::Axis;
 use crate::spec::{
-    Attention, Filled, Input, Inputs, Layouts, MAX_HEAD_SIZE, MAX_LENGTH, MAX_STREAM,
-    PADDED_LENGTHS, Shape,
+    Attention, Capacity, Input, Inputs, Layouts, MAX_HEAD_SIZE, MAX_LENGTH, PADDED_LENGTHS, Part,
+    Shape,
 };
 use crate::tensor::Extent::{Exactly, OrOne};
-use crate::tensor::{Layout, check_shape};
+use crate::tensor::{Element, Layout, check_shape};
 
 const GLOBAL_INPUTS: [Input; 3] = [Input::QGlobal, Input::KGlobal, Input::VGlobal];
 
@@ -22,7 +22,10 @@ impl Attention {
         let shape = read_shape(&layouts)?;
         self.check_global_inputs(&layouts)?;
         for (input, layout) in layouts.iter().filter(|(input, _)| input.is_differentiable()) {
-            layout.element().check_float(input)?;
+            // The term `storage` checks those that have scales.
+            if !(matches!(input, Input::K | Input::V) && layout.element() == Element::I8) {
+                layout.element().check_float(input)?;
+            }
         }
         check_projections(&layouts, &shape)?;
         // A table of another scheme says more about the mistake than an absent one of this scheme.
@@ -36,7 +39,8 @@ impl Attention {
             term.check(&layouts, &shape)?;
         }
         self.check_padding(&layouts, &shape)?;
-        check_filled(&layouts.filled, &shape)?;
+        layouts.items.check(&shape, layouts.required(Input::K).dims()[0])?;
+        self.check_ragged(&layouts)?;
         self.check_settings(&shape)?;
         Ok(shape)
     }
@@ -76,7 +80,7 @@ impl Attention {
             let expected = "none beside key_lengths or a cache";
             return Err(Error::presence(PADDED_LENGTHS, expected, "both"));
         }
-        if !layouts.filled.is_padded() {
+        if !layouts.items.filled.is_padded() {
             return Ok(());
         }
         if shape.queries != shape.keys {
@@ -89,6 +93,23 @@ impl Attention {
             Some(offset) => {
                 Err(Error::value("query_offset", "none or 0 with padded_lengths", offset))
             }
+        }
+    }
+
+    /// Refuses what has an axis of rows for each item.
+    fn check_ragged(&self, layouts: &Layouts) -> Result<()> {
+        let tensor = [Input::Bias, Input::QueryMask].into_iter().find(|&input| layouts.has(input));
+        let part = self.pattern.parts.iter().find_map(|part| match part {
+            Part::Mask(_) => Some("mask"),
+            Part::Blocks { .. } => Some("block_mask"),
+            _ => None,
+        });
+        let lengths = layouts.items.filled.is_padded().then_some(PADDED_LENGTHS);
+        match tensor.map(Input::name).or(part).or(lengths) {
+            Some(name) if layouts.items.query_starts.is_some() => {
+                Err(Error::presence(name, "none beside query_starts", "one"))
+            }
+            _ => Ok(()),
         }
     }
 
@@ -155,11 +176,15 @@ pub(crate) fn operand(input: Input, layout: Layout) -> Operand {
 }
 
 fn check_projections(layouts: &Layouts, shape: &Shape) -> Result<()> {
-    let &Shape { batch, heads, key_heads, queries, keys, head_size, value_size } = shape;
+    let &Shape { batch, heads, key_heads, queries, keys, head_size, value_size, .. } = shape;
+    let (entries, slots) = match shape.page_size {
+        Some(page_size) => (Exactly(layouts.required(Input::K).dims()[0]), page_size),
+        None => (OrOne(batch), keys),
+    };
     let expected = [
-        [batch, heads, queries, head_size].map(Exactly),
-        [OrOne(batch), Exactly(key_heads), Exactly(keys), Exactly(head_size)],
-        [OrOne(batch), Exactly(key_heads), Exactly(keys), Exactly(value_size)],
+        [shape.row_items(), heads, queries, head_size].map(Exactly),
+        [entries, Exactly(key_heads), Exactly(slots), Exactly(head_size)],
+        [entries, Exactly(key_heads), Exactly(slots), Exactly(value_size)],
     ];
     let inputs = [Input::Q, Input::K, Input::V].into_iter().chain(GLOBAL_INPUTS);
     inputs
@@ -169,7 +194,7 @@ fn check_projections(layouts: &Layouts, shape: &Shape) -> Result<()> {
 
 fn read_shape(layouts: &Layouts) -> Result<Shape> {
     let [batch, heads, queries, head_size] = layouts.required(Input::Q).dims();
-    let [_, key_heads, keys, _] = layouts.required(Input::K).dims();
+    let [_, key_heads, slots, _] = layouts.required(Input::K).dims();
     let [.., value_size] = layouts.required(Input::V).dims();
     if key_heads == 0 || heads % key_heads != 0 {
         let expected = format!("a number of heads that divides the {heads} of q");
@@ -183,30 +208,18 @@ fn read_shape(layouts: &Layouts) -> Result<Shape> {
             _ => return Err(Error::limit(input, expected(), size)),
         }
     }
-    Ok(Shape { batch, heads, key_heads, queries, keys, head_size, value_size })
-}
-
-fn check_filled(filled: &Filled, shape: &Shape) -> Result<()> {
-    let (items, longest, most) = match filled {
-        Filled::All => return Ok(()),
-        Filled::Prefix(lengths) | Filled::Padded(lengths) => {
-            (lengths.len(), lengths.iter().max().map(|&n| n as u64), shape.keys as u64)
-        }
-        Filled::Ring(lengths) => {
-            let most = if shape.keys == 0 { 0 } else { MAX_STREAM };
-            (lengths.len(), lengths.iter().max().copied(), most)
-        }
-    };
-    let (name, bound) = if filled.is_padded() {
-        (PADDED_LENGTHS, "the number of tokens")
-    } else {
-        ("key_lengths", "the capacity")
-    };
-    check_shape(name, &[items], &[Exactly(shape.batch)])?;
-    match longest {
-        Some(length) if length > most => {
-            Err(Error::value(name, format!("at most {bound}, {most}"), length))
-        }
-        _ => Ok(()),
-    }
+    let ragged_batch = layouts.items.ragged_batch(queries)?;
+    let on_device = layouts.get(Input::PageTable).map(|table| Capacity::Pages(table.dims()[3]));
+    let paged = layouts.items.page_table.as_ref().map(|table| table.capacity).or(on_device);
+    Ok(Shape {
+        batch: ragged_batch.unwrap_or(batch),
+        heads,
+        key_heads,
+        queries,
+        keys: paged.map_or(slots, |capacity| capacity.keys(slots)),
+        head_size,
+        value_size,
+        is_ragged: ragged_batch.is_some(),
+        page_size: paged.map(|_| slots),
+    })
 }

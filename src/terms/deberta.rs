@@ -190,8 +190,8 @@ impl Term for Deberta {
 
     fn passes(&self, binder: &Binder<'_>) -> Vec<(&'static str, Shader)> {
         let name = Input::DebertaQueries.name();
-        let by_keys = pass("deberta", "queries")
-            .reads("k", binder.quads("k"))
+        let by_keys = binder
+            .stored(pass("deberta", "queries"), "k", binder.quads("k"))
             .reads("vectors", binder.quads(name));
         let by_rows =
             Vectors::pass(pass("deberta", "keys"), binder, Input::DebertaKeys, 2 * self.span);
@@ -203,8 +203,7 @@ impl Term for Deberta {
         self.vectors(band, Input::DebertaKeys).multiply(recorder)?;
         let planes = band.region.items.len() * band.region.heads().len();
         for (job, columns) in self.vectors(band, Input::DebertaQueries).jobs(recorder, usize::MAX) {
-            for chunk in (0..band.region.chunks()).map(|chunk| band.region.chunk(chunk)) {
-                let slots = chunk.start.max(band.slots.start)..chunk.end.min(band.slots.end);
+            for slots in band.seen_chunks() {
                 let blocks = |block_rows| planes * slots.len().div_ceil(block_rows);
                 recorder.run_blocks(
                     job.clone().on_slots(slots.clone()),

@@ -7,7 +7,7 @@ use crate::error::{Error, Result};
 use crate::position::Scheme;
 use crate::runtime::Shader;
 use crate::schedule::{Axis, Band, Words};
-use crate::spec::{Filled, Input, Layouts, MOST_AXES, Shape};
+use crate::spec::{Filled, Input, Items, Layouts, MOST_AXES, Shape};
 use crate::tensor::{Element, Layout};
 
 const PAIRS: Pairs = Pairs("grid_gradients");
@@ -42,14 +42,20 @@ impl Grid {
         self.table[self.head_axis() + 1..].iter().product()
     }
 
-    fn check_rows(&self, filled: &Filled, &Shape { queries, keys, .. }: &Shape) -> Result<()> {
-        let lengths: Vec<_> = match filled {
-            Filled::All | Filled::Padded(_) => vec![keys as i64],
-            Filled::Prefix(lengths) => lengths.iter().map(|&length| length as i64).collect(),
-            Filled::Ring(lengths) => lengths.iter().map(|&length| length as i64).collect(),
+    fn check_rows(&self, items: &Items, shape: &Shape) -> Result<()> {
+        let keys = shape.keys;
+        let length_of = |item: usize| match &items.filled {
+            Filled::All | Filled::Padded(_) => Some(keys as i64),
+            Filled::Prefix(lengths) => lengths.get(item).map(|&length| length as i64),
+            Filled::Ring(lengths) => lengths.get(item).map(|&length| length as i64),
         };
-        // The rows of an item with no key read no table.
-        for length in lengths.into_iter().filter(|&length| length > 0 && queries > 0) {
+        let is_varied = shape.is_ragged || items.filled.is_cache();
+        for item in 0..if is_varied { shape.batch } else { 1 } {
+            let queries = items.rows(item, shape).len();
+            // The rows of an item with no key read no table.
+            let Some(length) = length_of(item).filter(|&length| length > 0 && queries > 0) else {
+                continue;
+            };
             let first = self.query_offset.unwrap_or(length.saturating_sub(queries as i64));
             let positions = first..first.saturating_add(queries as i64);
             if first < 0 || positions.end.max(length) > keys as i64 {
@@ -89,7 +95,7 @@ impl Term for Grid {
             let found = layouts.required(Input::GridTable).shape();
             return Err(Error::shape(Input::GridTable, expected, format!("{found:?}")));
         }
-        self.check_rows(&layouts.filled, shape)
+        self.check_rows(&layouts.items, shape)
     }
 
     fn copied(&self) -> Vec<Input> {

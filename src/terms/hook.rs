@@ -25,6 +25,8 @@ pub(crate) enum Hook {
     Tally,
     /// Says which keys are there.
     Keys,
+    /// Makes a key NaN in place of its value, which then reads as 0 wherever it is not finite.
+    Taint,
     /// Says which rows are there.
     Rows,
     /// A score that joins the softmax, and has no value.
@@ -62,6 +64,7 @@ impl Hook {
         Self::Keep,
         Self::Tally,
         Self::Keys,
+        Self::Taint,
         Self::Drop,
     ];
     /// Those of a shader that finds the gradients of pairs.
@@ -96,6 +99,7 @@ impl Hook {
             Self::Keep => "keep_hooks",
             Self::Tally => "tally_hooks",
             Self::Keys => "keys_hooks",
+            Self::Taint => "taint_hooks",
             Self::Rows => "rows_hooks",
             Self::Sink => "sink_hooks",
             Self::Drop => "drop_hooks",

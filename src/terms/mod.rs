@@ -10,6 +10,7 @@ mod check;
 mod custom;
 mod deberta;
 mod distances;
+mod documents;
 mod dropout;
 mod gradient;
 mod grid;
@@ -20,6 +21,7 @@ mod set;
 mod shaw;
 mod sinks;
 mod softcap;
+mod storage;
 mod t5;
 mod tables;
 mod vectors;
@@ -55,6 +57,8 @@ const KINDS: &[Kind] = &[
     padding::KIND,
     sinks::KIND,
     dropout::KIND,
+    documents::KIND,
+    storage::KIND,
 ];
 
 /// What is known of a term before any call.

@@ -11,6 +11,7 @@
 //   fn keep(row: Row, score: Score)
 //   fn tally(score: Score) -> vec2<bool>          which of two further sums the weight joins
 //   fn keys(item: u32, slot: u32) -> u32          as `present_keys`
+//   fn taint(map: KeyMap, slot: u32) -> f32       added to each of a key's columns
 //   fn rows(item: u32, index: u32) -> vec2u       as `present_rows`
 //   fn sink(row: Row) -> f32
 //   fn drop(row: Row, score: Score) -> bool       whether the pair's value is left out

@@ -3,7 +3,7 @@
 use super::LayerBackwardPlan;
 use crate::error::{Error, Result};
 use crate::layer::call::Operands;
-use crate::layer::plan::check_shapes;
+use crate::layer::plan::{check_positions, check_shapes};
 use crate::layer::{CacheUse, GradientOf, Layer, LayerGradients, Projection};
 use crate::ops::{Accumulator, LinearWeights};
 use crate::runtime::{Runtime, View, check_buffers, check_in_place};
@@ -11,10 +11,14 @@ use crate::spec::GRAD_OUTPUT;
 use crate::tensor::check_floats;
 
 pub(super) fn call(layer: &Layer, operands: &Operands<View>, cache: &CacheUse<'_>) -> Result<()> {
-    if cache.get().is_some() {
+    if !matches!(cache, CacheUse::None) {
         let expected = "none in a backward pass, which cannot reach the tokens that filled it";
         return Err(Error::presence("the cache", expected, "one"));
     }
+    if layer.norm_epsilon.is_some() {
+        return Err(Error::presence("query_key_norm", "none in a backward pass", "one"));
+    }
+    check_positions(layer, operands, cache)?;
     check_shapes(layer, operands, None)
 }
 

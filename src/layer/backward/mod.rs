@@ -49,13 +49,14 @@ impl LayerBackwardPlan {
     ) -> Result<Self> {
         let context = &context.with_kernel(Kernel::Fused);
         layer.check()?;
-        let weights = weights.checked(layer)?;
+        let (all_weights, weights) = (weights, weights.checked(layer)?);
         let unbound = |tensor: &T| View::scratch(Scratch::UNBOUND, *tensor.as_ref());
         let (operands, gradients) = (&call.operands.map(unbound), &gradients.map(unbound));
         check::call(layer, operands, &call.cache)?;
         check::gradients(&context.runtime, &Vec::from_iter(weights), operands, gradients)?;
 
-        let projections = Projections::compile(context, layer, weights, operands, 0)?;
+        let projections =
+            Projections::compile(context, layer, all_weights, operands, Default::default())?;
         let pass = Pass::new(&projections, operands, gradients)?;
         let attention =
             Plan::new(context, &layer.attention, &pass.inputs, &pass.outputs, Reuse::Never)?;

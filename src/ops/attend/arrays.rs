@@ -56,6 +56,7 @@ impl Context {
     ) -> Result<Gradients<ArrayD<f32>>> {
         let (runtime, layouts) = (&self.runtime, arrays.layouts()?);
         let shape = attention.shape(&layouts)?;
+        layouts.check_backward()?;
         output_gradients.layouts()?.check(&shape)?;
         wanted.iter().try_for_each(|&input| layouts.wanted(input).map(drop))?;
         attention.needed_seed(arrays.dropout_seed)?;

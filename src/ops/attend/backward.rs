@@ -50,6 +50,7 @@ impl<T: AsRef<Layout>> BackwardCall<'_, T> {
 
     /// Its operands end with the f32 sums of the wanted gradients.
     fn checked(&self, attention: &Attention) -> Result<Checked> {
+        self.inputs.check_backward()?;
         let layout = |tensor: &T| *tensor.as_ref();
         let Some(statistics) = self.outputs.statistics() else {
             let expected = "those that the forward pass wrote through Outputs::with_statistics";

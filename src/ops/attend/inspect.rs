@@ -8,7 +8,7 @@ use crate::error::{Error, Result};
 use crate::kernels::Kernel;
 use crate::ops::{Context, Plan, Reuse};
 use crate::schedule::{Axis, Visibility};
-use crate::spec::{Arrays, Attention, Inspection};
+use crate::spec::{Arrays, Attention, Inspection, QUERY_STARTS};
 use crate::tensor::{Element, Layout};
 use crate::terms::operand;
 
@@ -22,6 +22,9 @@ impl Context {
         let (runtime, layouts) = (&self.runtime, arrays.layouts()?);
         let shape = attention.shape(&layouts)?;
         attention.needed_seed(arrays.dropout_seed)?;
+        if shape.is_ragged {
+            return Err(Error::presence(QUERY_STARTS, "none in an inspection", "some"));
+        }
         if rows.start > rows.end || rows.end > shape.queries {
             let expected = format!("a range within 0..{}", shape.queries);
             return Err(Error::value("rows", expected, format!("{rows:?}")));
@@ -47,7 +50,7 @@ impl Context {
         });
         let (commands, [content, position, weights]) = prepared.await?;
         runtime.submit(&commands).await?;
-        let visibility = Visibility::new(attention, shape, &arrays.filled)?;
+        let visibility = Visibility::new(attention, shape, &arrays.items)?;
         Ok(Inspection {
             content: runtime.download(&content).await?,
             position: runtime.download(&position).await?,

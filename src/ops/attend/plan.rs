@@ -9,7 +9,7 @@ use crate::error::{Error, Result};
 use crate::kernels::{Form, Kernel, Tiling, Workload, check_staged, choose};
 use crate::ops::Context;
 use crate::runtime::{Commands, Runtime, View, check_buffers, lock};
-use crate::schedule::Visibility;
+use crate::schedule::{Axis, Visibility};
 use crate::spec::{Attention, Inputs, Layouts, Outputs, Shape};
 use crate::tensor::{Element, Layout};
 use crate::terms::{Terms, operand};
@@ -54,8 +54,15 @@ impl Checked {
 
     /// For inputs that have been checked, with no output yet.
     pub(super) fn of_rows(shape: Shape, layouts: Layouts, rows: Range<usize>) -> Self {
-        let operands = layouts.iter().map(|(input, layout)| operand(input, *layout)).collect();
-        Self { call: Call { shape, filled: layouts.filled.clone(), rows, operands }, layouts }
+        let mut operands: Vec<_> =
+            layouts.iter().map(|(input, layout)| operand(input, *layout)).collect();
+        for pool in operands
+            .iter_mut()
+            .filter(|own| shape.page_size.is_some() && own.axes.contains(&Axis::KeyHead))
+        {
+            pool.axes = [Axis::Whole, Axis::KeyHead, Axis::Whole, Axis::Whole];
+        }
+        Self { call: Call { shape, items: layouts.items.clone(), rows, operands }, layouts }
     }
 }
 
@@ -92,7 +99,7 @@ impl Plan {
             runtime.check_buffer_size(operand.name, operand.layout.buffer_size())?;
         }
         let visibility = visibility_of(attention, call)?;
-        let has_cache = call.filled.is_cache();
+        let has_cache = call.items.filled.is_cache() || call.shape.is_ragged;
         // Tensor cores round the weights to f16, which an f32 output would show.
         let is_half =
             |name| call.layout(name).is_none_or(|layout| layout.element() == Element::F16);
@@ -102,7 +109,10 @@ impl Plan {
         let terms = Terms::new(attention, &checked.layouts);
         terms.prepare(runtime, call)?;
         let workload = Workload {
-            shape: call.computed_shape(),
+            shape: Shape {
+                queries: call.items.most_rows().unwrap_or(call.rows.len()),
+                ..call.shape
+            },
             is_staged,
             has_cache,
             expects_prompts: has_cache && reuse == Reuse::OnCaches,
@@ -217,7 +227,7 @@ impl Plan {
 
 /// Refuses a call whose schedule would take too long to make.
 fn visibility_of(attention: &Attention, call: &Call) -> Result<Visibility> {
-    let visibility = Visibility::new(attention, call.shape, &call.filled)?;
+    let visibility = Visibility::new(attention, call.shape, &call.items)?;
     visibility.check_scheduled_draws(call.rows.clone())?;
     Ok(visibility)
 }

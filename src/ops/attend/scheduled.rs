@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::call::{Call, Operand, Recorder};
 use crate::error::Result;
 use crate::kernels::{Form, lay_out_skipping};
-use crate::runtime::{Buffer, Commands, Params, Runtime, Usage, View};
+use crate::runtime::{Buffer, Commands, Params, Resource, Runtime, Usage, View};
 use crate::schedule::{
     Axis, Backward, Band, Needs, Problem, Visibility, Words, schedule, schedule_with,
 };
@@ -15,6 +15,8 @@ use crate::terms::{Tables, Terms};
 
 /// Bands share buffers of about this size, since there may be thousands of them.
 const BUFFER_BYTES: u64 = 16 << 20;
+/// The most that a step's schedules may add to each pass. Larger ones get buffers.
+const INLINE_BYTES: usize = 1 << 20;
 
 #[derive(Debug)]
 pub(super) struct Scheduled {
@@ -30,8 +32,14 @@ struct ScheduledBand {
     band: Band,
     tables: Tables,
     params: Params,
-    /// Which buffer has its schedule, and where.
-    schedule: (usize, Range<u64>),
+    schedule: Home,
+}
+
+#[derive(Debug)]
+enum Home {
+    /// Which of the buffers, and where in it.
+    Buffer(usize, Range<u64>),
+    Inline(Arc<[u8]>),
 }
 
 impl Scheduled {
@@ -65,7 +73,20 @@ impl Scheduled {
             lay_out_skipping(band, &terms, &mut tables, words);
             Ok((tables.needs(band), tables))
         };
-        let emit = |band, tables: Tables, words: &[u8]| {
+        // A cache's next call has other lengths. But a visibility pass keeps its answers in the schedule.
+        let mut inline_room = if call.items.filled.is_cache()
+            && !call.is_backward()
+            && terms.visibility().is_none()
+        {
+            INLINE_BYTES
+        } else {
+            0
+        };
+        let mut house = |words: &[u8]| {
+            if let Some(left) = inline_room.checked_sub(words.len()) {
+                inline_room = left;
+                return Ok(Home::Inline(words.into()));
+            }
             let mut start = (bytes.len() as u64).next_multiple_of(limits.alignment);
             if start > 0 && start + words.len() as u64 > BUFFER_BYTES.min(limits.buffer_bytes) {
                 buffers.push(upload(&bytes)?);
@@ -73,14 +94,12 @@ impl Scheduled {
             }
             bytes.resize(start as usize, 0);
             bytes.extend_from_slice(words);
-            let params = Form::params(attention, &call.shape, &band).and(&tables.params);
-            bands.push(ScheduledBand {
-                band,
-                tables,
-                params,
-                schedule: (buffers.len(), start..bytes.len() as u64),
-            });
-            Ok(())
+            Ok(Home::Buffer(buffers.len(), start..bytes.len() as u64))
+        };
+        let emit = |band, tables: Tables, words: &[u8]| {
+            let params = Form::params(attention, call, &band).and(&tables.params);
+            house(words)
+                .map(|schedule| bands.push(ScheduledBand { band, tables, params, schedule }))
         };
         match forms.iter().find_map(|form| form.backward) {
             None => schedule(&problem, lay_out, emit)?,
@@ -110,10 +129,17 @@ impl Scheduled {
     ) -> Result<Commands> {
         let of_recording = self.terms.record_params(layouts);
         let mut commands = Commands::new(runtime);
-        for (index, ScheduledBand { band, tables, params, schedule: (buffer, bytes) }) in
+        for (index, ScheduledBand { band, tables, params, schedule }) in
             self.bands.iter().enumerate()
         {
-            let (form, schedule) = (&forms[band.form], (&self.buffers[*buffer], bytes.clone()));
+            commands.is_step |= matches!(schedule, Home::Inline(_));
+            let schedule = match schedule {
+                Home::Buffer(buffer, bytes) => {
+                    Resource::Buffer(&self.buffers[*buffer], bytes.clone())
+                }
+                Home::Inline(words) => Resource::Inline(words),
+            };
+            let form = &forms[band.form];
             let (pipelines, commands) = (&form.pipelines, &mut commands);
             let params = &params.clone().and(&of_recording);
             let mut recorder = Recorder {
@@ -148,6 +174,10 @@ impl Scheduled {
     }
 
     pub(super) fn schedule_bytes(&self) -> u64 {
-        self.buffers.iter().map(Buffer::size).sum()
+        let inline = self.bands.iter().map(|own| match &own.schedule {
+            Home::Inline(words) => words.len() as u64,
+            Home::Buffer(..) => 0,
+        });
+        self.buffers.iter().map(Buffer::size).chain(inline).sum()
     }
 }

@@ -22,8 +22,8 @@ impl KvCache {
     pub fn new(engine: &Engine, shape: CacheShape) -> Result<Self> {
         let cache = ops::KvCache::new(&engine.context, shape)?;
         Ok(Self {
-            keys: Tensor::of(cache.keys.clone()),
-            values: Tensor::of(cache.values.clone()),
+            keys: Tensor::of(cache.pool.keys.clone()),
+            values: Tensor::of(cache.pool.values.clone()),
             cache,
         })
     }
@@ -76,7 +76,13 @@ impl KvCache {
         self.cache.shape.capacity
     }
 
-    /// All key slots, `[B, Hkv, capacity, D]`. Key `j` is in slot `j % capacity`.
+    /// The device memory of the keys, the values and any scales.
+    pub fn bytes(&self) -> u64 {
+        self.cache.pool.bytes()
+    }
+
+    /// All key slots, `[B, Hkv, capacity, D]`. Key `j` is in slot `j % capacity`. The scales of 8-bit
+    /// ones are among the [`inputs`](Self::inputs).
     pub fn keys(&self) -> &Tensor {
         &self.keys
     }

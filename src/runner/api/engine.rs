@@ -24,8 +24,12 @@ impl Engine {
     /// An engine on the application's own device. It needs WebGPU's default limits and no feature,
     /// and leaves the device's error and device-lost callbacks alone.
     pub fn new(device: &wgpu::Device, queue: &wgpu::Queue) -> Self {
-        let handles =
-            Handles { device: device.clone(), queue: queue.clone(), pipeline_cache: None };
+        let handles = Handles {
+            device: device.clone(),
+            queue: queue.clone(),
+            pipeline_cache: None,
+            staging: Default::default(),
+        };
         Self {
             context: Context::new(Runtime::new(handles.into_device(), capabilities::of(device))),
         }

@@ -1,6 +1,6 @@
 //! The tensors of one call of a layer.
 
-use super::{KvCache, Tensor};
+use super::{KvCache, PagedCache, Tensor};
 use crate::layer;
 use crate::layer::CacheUse;
 use crate::runtime::View;
@@ -12,6 +12,7 @@ use crate::spec::Input;
 /// |---|---|
 /// | the input | `new(x, y)` |
 /// | earlier inputs and this one | `new(x, y).appending(&mut cache)` |
+/// | the same, for a ragged batch | `new(x, y).paged(&mut cache, layer)` |
 /// | a memory | `new(x, y).memory(m)` |
 /// | a memory that [was projected](super::LayerPlan::append) | `new(x, y).reading(&cache)` |
 #[derive(Debug)]
@@ -44,6 +45,21 @@ impl<'a, T: Clone> LayerCall<'a, T> {
     /// each item. The output of the rows before them has no meaning.
     pub fn appending_last(self, cache: &'a mut KvCache, counts: &'a [usize]) -> Self {
         self.using(CacheUse::Append(&mut cache.cache, Some(counts)))
+    }
+
+    /// Appends the [batch](PagedCache::begin) of a paged cache to the layer of this index, and attends
+    /// to each sequence's keys. The input and the output are `[tokens, width]`. Planning needs no batch.
+    ///
+    /// A memory, a query offset and global projections are refused.
+    pub fn paged(self, cache: &'a mut PagedCache, layer: usize) -> Self {
+        self.using(CacheUse::Paged(&mut cache.cache, layer))
+    }
+
+    /// Rotates each token of a [paged](Self::paged) batch to a position of the caller's choice, as a
+    /// tree of draft tokens needs. Patterns and position schemes still go by its place in the cache.
+    pub fn positions(mut self, positions: impl IntoIterator<Item = i64>) -> Self {
+        self.call.operands.positions = Some(positions.into_iter().collect());
+        self
     }
 
     /// Attends to what a cache holds, and projects no keys or values.

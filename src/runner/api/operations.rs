@@ -39,8 +39,13 @@ impl Linear {
         input: impl AsRef<Layout>,
         output: impl AsRef<Layout>,
     ) -> Result<Self> {
-        let compiled =
-            ops::Linear::new(&engine.context, &weights.views, input.as_ref(), output.as_ref(), 0)?;
+        let compiled = ops::Linear::new(
+            &engine.context,
+            &weights.views,
+            input.as_ref(),
+            output.as_ref(),
+            Default::default(),
+        )?;
         Ok(Self { runtime: engine.context.runtime.clone(), compiled })
     }
 

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use super::{Engine, Handles, wgpu};
-use crate::error::Result;
+use super::{Engine, ForeignDispatch, Handles, wgpu};
+use crate::error::{Error, Result};
 use crate::runtime::{Commands, Runtime, Slicer};
 
 /// The dispatches of one or more operations on given tensors, checked and ready.
@@ -65,7 +65,7 @@ impl Slices {
     /// Adds the next slice to an encoder. Submit the slices in order.
     pub fn encode_next(&mut self, encoder: &mut wgpu::CommandEncoder) -> Result<()> {
         let Self { runtime, slicer } = self;
-        slicer.next(runtime, runtime.untimed_budget(), |pass| {
+        slicer.next(runtime, runtime.untimed_budget(), &Commands::new(runtime), |pass| {
             Handles::of(runtime).encode(encoder, &pass, None)
         })
     }
@@ -82,10 +82,43 @@ impl Slices {
 }
 
 impl Engine {
+    /// A dispatch of the application's own, to [join](Recording::then) to other recordings. A whole
+    /// model is then one compute pass, which can be sliced and timed.
+    ///
+    /// `groups` are bound from index 0, with no dynamic offsets. A slice takes the dispatch whole,
+    /// and counts it as about `multiply_adds`. wgpu checks the pipeline against the groups when the
+    /// encoder is finished, as it does for any dispatch.
+    pub fn dispatch(
+        &self,
+        pipeline: &wgpu::ComputePipeline,
+        groups: &[&wgpu::BindGroup],
+        workgroups: [u32; 3],
+        multiply_adds: u64,
+    ) -> Result<Recording> {
+        let runtime = &self.context.runtime;
+        let most = runtime.limits().workgroups;
+        if workgroups.iter().any(|&count| count as usize > most) {
+            let expected = format!("at most the device's {most} on each axis");
+            return Err(Error::limit("workgroups", expected, format!("{workgroups:?}")));
+        }
+        let groups = groups.iter().copied().cloned().collect();
+        let dispatch = ForeignDispatch { pipeline: pipeline.clone(), groups, workgroups };
+        Ok(Recording::new(
+            runtime,
+            Commands::foreign(runtime, dispatch.into_opaque(), multiply_adds),
+        ))
+    }
+
     /// Submits a recording in slices of this engine's budget, and waits until the device has run
     /// them. Natively it waits on the calling thread.
     pub async fn submit(&self, recording: &Recording) -> Result<()> {
         self.context.runtime.submit(&recording.commands).await
+    }
+
+    /// As [`submit`](Self::submit), for callers without an executor.
+    #[cfg(not(target_family = "wasm"))]
+    pub fn submit_blocking(&self, recording: &Recording) -> Result<()> {
+        pollster::block_on(self.submit(recording))
     }
 
     /// Runs a recording as [`submit`](Self::submit) does, and returns how long it took.

@@ -6,7 +6,7 @@ use super::{Engine, buffer_of, handle, wgpu};
 use crate::error::Result;
 use crate::runtime::View;
 use crate::spec::{Arrays, Inputs};
-use crate::tensor::{HostTensor, Layout};
+use crate::tensor::{Element, HostTensor, Layout};
 
 /// A strided view of a device buffer. It is a handle: clones share the buffer.
 ///
@@ -73,6 +73,15 @@ impl Engine {
         self.context.runtime.upload("tensor", &array.into()).map(Tensor::of)
     }
 
+    /// Copies integers, such as token ids or page numbers, into a new `U32` tensor of one axis.
+    pub fn upload_ids(&self, ids: &[u32]) -> Result<Tensor> {
+        let layout = Layout::new(Element::U32, [ids.len()]);
+        self.context
+            .runtime
+            .upload_bytes("tensor", layout, bytemuck::cast_slice(ids))
+            .map(Tensor::of)
+    }
+
     /// Copies every input to the device.
     pub fn upload_all(&self, arrays: &Arrays<'_>) -> Result<Tensors> {
         Ok(self.context.upload_all(arrays)?.map(|_, view| Tensor::of(view.clone())))
@@ -82,5 +91,22 @@ impl Engine {
     /// usage `COPY_SRC`. Natively this waits for the device on the calling thread.
     pub async fn download(&self, tensor: &Tensor) -> Result<ArrayD<f32>> {
         self.context.runtime.download(&tensor.view).await
+    }
+
+    /// As [`download`](Self::download), for callers without an executor.
+    #[cfg(not(target_family = "wasm"))]
+    pub fn download_blocking(&self, tensor: &Tensor) -> Result<ArrayD<f32>> {
+        pollster::block_on(self.download(tensor))
+    }
+
+    /// As [`download`](Self::download), for the exact integers of a `U32` tensor, in row-major order.
+    pub async fn download_ids(&self, tensor: &Tensor) -> Result<Vec<u32>> {
+        self.context.runtime.download_ids(&tensor.view).await
+    }
+
+    /// As [`download_ids`](Self::download_ids), for callers without an executor.
+    #[cfg(not(target_family = "wasm"))]
+    pub fn download_ids_blocking(&self, tensor: &Tensor) -> Result<Vec<u32>> {
+        pollster::block_on(self.download_ids(tensor))
     }
 }

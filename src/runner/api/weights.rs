@@ -68,6 +68,7 @@ impl LinearWeights {
 pub struct LayerWeights {
     /// In the order of [`Projection`].
     projections: Vec<LinearWeights>,
+    norms: Option<[Tensor; 2]>,
 }
 
 impl LayerWeights {
@@ -78,7 +79,7 @@ impl LayerWeights {
         value: LinearWeights,
         output: LinearWeights,
     ) -> Self {
-        Self { projections: vec![query, key, value, output] }
+        Self { projections: vec![query, key, value, output], norms: None }
     }
 
     /// Adds Longformer's global projections.
@@ -92,6 +93,12 @@ impl LayerWeights {
         self.projections.truncate(Projection::QueryGlobal as usize);
         self.projections.extend([query, key, value]);
         self
+    }
+
+    /// Adds the weights of a [norm of queries and keys](Layer::query_key_norm), each `[head_size]`.
+    #[must_use]
+    pub fn with_norms(self, query: impl Into<Tensor>, key: impl Into<Tensor>) -> Self {
+        Self { norms: Some([query.into(), key.into()]), ..self }
     }
 
     /// Loads the projections that a layer needs, and checks their shapes.
@@ -108,6 +115,7 @@ impl LayerWeights {
                 .into_iter()
                 .map(|views| LinearWeights { views })
                 .collect(),
+            norms: loaded.norms.map(|norms| norms.map(Tensor::of)),
         })
     }
 
@@ -119,6 +127,7 @@ impl LayerWeights {
     pub(super) fn views(&self) -> layer::LayerWeights {
         layer::LayerWeights {
             projections: self.projections.iter().map(|weights| weights.views.clone()).collect(),
+            norms: self.norms.as_ref().map(|norms| norms.each_ref().map(Tensor::view)),
         }
     }
 }

@@ -86,6 +86,8 @@ pub(super) struct HostLayer {
     pub(super) sizes: (usize, usize),
     pub(super) attention: Attention,
     pub(super) rotary: Option<HostRotary>,
+    /// Of a norm of queries and keys.
+    pub(super) norm_epsilon: Option<f32>,
     pub(super) global_form: GlobalForm,
     /// Those of the pattern.
     pub(super) global_tokens: Vec<usize>,
@@ -109,6 +111,7 @@ impl HostLayer {
             sizes: (8, 8),
             attention,
             rotary: None,
+            norm_epsilon: None,
             global_form: GlobalForm::Shared,
             global_tokens: Vec::new(),
             element: Element::F32,
@@ -124,6 +127,7 @@ impl HostLayer {
             .value_size(self.sizes.1)
             .attention(self.attention.clone())
             .global_form(self.global_form);
+        let layer = self.norm_epsilon.into_iter().fold(layer, Layer::query_key_norm);
         self.rotary.iter().fold(layer, |layer, rotary| layer.rotary(rotary.rotary()))
     }
 
@@ -136,7 +140,13 @@ impl HostLayer {
                 self.element,
             ))
         };
-        let weights = LayerWeights::new(upload(QUERY), upload(KEY), upload(VALUE), upload(OUTPUT));
+        let mut weights =
+            LayerWeights::new(upload(QUERY), upload(KEY), upload(VALUE), upload(OUTPUT));
+        if self.norm_epsilon.is_some() {
+            let [query, key] =
+                [QUERY, KEY].map(|role| engine.upload(self.norm_weight(role)).unwrap());
+            weights = weights.with_norms(query, key);
+        }
         let [query, key, value] = [QUERY, KEY, VALUE].map(|role| upload(GLOBAL + role));
         match self.global_form {
             GlobalForm::Shared => weights,
@@ -192,10 +202,21 @@ impl HostLayer {
                 heads.index_axis_mut(Axis(2), token).assign(&global.index_axis(Axis(2), token));
             }
         }
+        if let Some(epsilon) = self.norm_epsilon.filter(|_| projection % GLOBAL != VALUE) {
+            let weight = self.norm_weight(projection % GLOBAL);
+            for mut head in heads.rows_mut() {
+                let root = (head.pow2().mean().unwrap() + epsilon).sqrt();
+                head.zip_mut_with(&weight.values(), |value, weight| *value *= weight / root);
+            }
+        }
         match self.rotary.as_ref().filter(|_| projection % GLOBAL != VALUE) {
             Some(rotary) => rotary.rotate(heads, |_| keys as i64 - rows as i64),
             None => heads,
         }
+    }
+
+    fn norm_weight(&self, role: usize) -> HostTensor<'static> {
+        HostTensor::from(noise(&[self.sizes.0], 200 + role as u64)).cast(self.element)
     }
 
     fn project(&self, projection: usize, tokens: ArrayViewD<'_, f32>) -> Array2<f32> {

@@ -12,6 +12,7 @@ mod merge;
 mod options;
 mod rotary;
 pub(crate) mod schemes;
+mod serving;
 mod statistics;
 mod vectors;
 mod whole;

@@ -6,7 +6,8 @@ use wgpu_attention::ndarray::{Array1, Array3};
 use wgpu_attention::{
     Arrays, Attention, CacheShape, Custom, Element, Engine, GradientOf, HostTensor, Input, Kernel,
     KvCache, Layer, LayerCall, LayerGradients, LayerWeights, Layout, Layouts, Linear,
-    LinearWeights, Merge, OutputGradients, Outputs, Pattern, Position, Result, Rotary, Rotation,
+    LinearWeights, Merge, OutputGradients, Outputs, PagedCache, Paging, Pattern, Position, Result,
+    Rotary, Rotation,
 };
 
 use crate::catalogue::files;
@@ -17,8 +18,8 @@ pub(crate) fn attention(engine: &Engine) -> Result<()> {
         block_on(engine.attend_with_weights(attention, arrays))?;
         block_on(engine.inspect(attention, arrays, 0..1)).map(drop)
     };
-    let folders =
-        ["models", "edges", "schemes", "custom"].map(|name| format!("tests/vectors/{name}"));
+    let folders = ["models", "edges", "schemes", "serving", "custom"]
+        .map(|name| format!("tests/vectors/{name}"));
     for path in folders.into_iter().flat_map(|folder| files(folder, "safetensors")) {
         let case = Case::from_bytes(&std::fs::read(path).unwrap())?;
         call(case.attention(), case.arrays())?;
@@ -78,6 +79,7 @@ pub(crate) fn on_matrices(engine: &Engine) -> Result<()> {
             &case.arrays().map(|_, array| array.cast(Element::F16)),
         )?;
     }
+    serving(engine, Element::F16, Element::F16)?;
     linear(engine, Element::F16, 16, 16)
 }
 
@@ -99,8 +101,37 @@ pub(crate) fn layer_steps(engine: &Engine) -> Result<()> {
             linear(engine, element, size, size)?;
         }
     }
+    serving(engine, Element::F32, Element::I8)?;
+    serving(engine, Element::BF16, Element::F16)?;
+    // Rows that are not whole words, beside a bias that leaves their scales no binding.
+    let shape = CacheShape::new(1, 2, 20, 6).element(Element::I8);
+    let q = engine.allocate(Layout::new(Element::F32, [2, 20, 6]))?;
+    let bias = engine.allocate(Layout::new(Element::F32, [20, 20]))?;
+    let inputs = KvCache::new(engine, shape)?.inputs(&q).with(Input::Bias, bias);
+    engine.plan(&Attention::new(), &inputs, &Outputs::new(&q))?;
+    let pool = Layout::new(Element::F32, [3, 2, 16, 6]);
+    let table = Layout::new(Element::U32, [1, 2]);
+    let layouts =
+        Layouts::new(*q.layout(), pool, pool).with(Input::PageTable, table).key_lengths([20]);
+    engine.plan(&Attention::new(), &layouts, &Outputs::new(*q.layout()))?;
     // More inputs than one dispatch sums.
     linear(engine, Element::F32, 1 << 20, 8)
+}
+
+/// A layer with a norm and a rotation, on a paged cache of many sequences.
+fn serving(engine: &Engine, element: Element, stored: Element) -> Result<()> {
+    let vector = |size| engine.allocate(Layout::new(element, [size]));
+    let weights =
+        LinearWeights::new(engine.allocate(Layout::new(element, [32, 32]))?).with_bias(vector(32)?);
+    let weights = LayerWeights::new(weights.clone(), weights.clone(), weights.clone(), weights)
+        .with_norms(vector(16)?, vector(16)?);
+    let layer = Layer::full(32, 2).rotary(Rotary::split_half()).query_key_norm(1e-6);
+    let shape = layer.cache_shape(20, 64).element(stored);
+    let (mut cache, tokens) =
+        (PagedCache::new(engine, shape, Paging::new(4, 16))?, Layout::new(element, [20, 32]));
+    engine
+        .plan_layer(&layer, &weights, &LayerCall::new(&tokens, &tokens).paged(&mut cache, 0))
+        .map(drop)
 }
 
 fn linear(engine: &Engine, element: Element, inputs: usize, outputs: usize) -> Result<()> {

@@ -1,0 +1,105 @@
+// Takes projected heads to where attention reads them. On the way, queries and keys may be normed and
+// rotated, and keys and values may be quantised. A thread takes `THREAD_QUADS` quads of one head.
+
+{% include "runtime/tensors.wgsl" %}
+{% if rotates %}
+  {% include "ops/turning.wgsl" %}
+{% endif %}
+{{ param("rows: u32") }}
+{{ param("row_threads: u32") }}
+{{ param("epsilon: f32") }}
+// The quad of `table` at which its rows start. Each has two: a `Row`, and its position.
+{{ param("first_row: u32") }}
+
+@group(0) @binding({{ binding.table }}) var<storage, read> table: array<vec4u>;
+
+const THREAD_QUADS = {{ thread_quads }}u;
+const NO_SLOT = 0xffffffffu;
+
+struct Row {
+    item: u32,
+    row: u32,
+    // The item or page of a cache.
+    entry: u32,
+    slot: u32,
+}
+
+fn inverse_root_mean_square(start: u32, size: u32) -> f32 {
+    var squares = vec4f();
+    for (var quad = 0u; quad < quads_of(size); quad++) {
+        let values = input_quad(start, quad, size);
+        squares = fma(values, values, squares);
+    }
+    return inverseSqrt(dot(squares, vec4f(1.0)) / f32(size) + params.epsilon);
+}
+
+// From the bits of the largest size: the least bf16 at which that is at most 127, allowing for an
+// inexact division. Infinity gives NaN.
+fn scale_for(largest: u32) -> f32 {
+    let rounded_up = (bitcast<u32>(bitcast<f32>(largest) / 127.0) + 0xfff0u) & 0xffff0000u;
+    return bitcast<f32>(select(max(rounded_up, 0x00800000u), largest | 0x00400000u, largest >= 0x7f800000u));
+}
+
+{% for part in parts %}
+{% set is_normed, is_scaled = (part ~ "_norm") in binding, part in scaled %}
+// Where its first head starts in a row of the input, the distance between heads, and their number and size.
+{{ param(part ~ "_heads: vec4u") }}
+{{ param(part ~ "_first_scale: u32") }}
+
+fn {{ part }}_columns(start: u32, columns: vec4u, factor: f32) -> vec4f {
+    let at = start + columns * params.input_strides.w;
+    let values = vec4f({% for n in range(4) %}input_scalar(at[{{ n }}]), {% endfor %});
+  {% if is_normed %}
+    return values * factor * vec4f({% for n in range(4) %}{{ part }}_norm_scalar({{ part }}_norm_at(vec4u(0u, 0u, 0u, columns[{{ n }}]))), {% endfor %});
+  {% else %}
+    return values;
+  {% endif %}
+}
+
+fn fill_{{ part }}(row: Row, position: vec2u, head: u32, piece: u32) {
+    let size = params.{{ part }}_heads.w;
+    let start = input_at(vec4u(row.item, 0u, row.row, 0u)) + params.{{ part }}_heads.x + head * params.{{ part }}_heads.y;
+    let factor = {{ "inverse_root_mean_square(start, size)" if is_normed else "1.0" }};
+    var quads = array<vec4f, THREAD_QUADS>();
+    var largest = vec4u();
+    for (var n = 0u; n < THREAD_QUADS; n++) {
+        let quad = piece * THREAD_QUADS + n;
+        let columns = 4u * quad + vec4u(0u, 1u, 2u, 3u);
+        var values = {{ part }}_columns(start, min(columns, vec4u(size - 1u)), factor);
+  {% if rotates and part != "v" %}
+        values = turned(values, {{ part }}_columns(start, partners_of(quad), factor), quad, position);
+  {% endif %}
+        quads[n] = select(vec4f(), values, columns < vec4u(size));
+        largest = max(largest, bitcast<vec4u>(quads[n]) & vec4u(0x7fffffffu));
+    }
+    let index = {{ "vec4u(row.item, head, row.row, 0u)" if part == "q" else "vec4u(row.entry, head, row.slot, 0u)" }};
+  {% if is_scaled %}
+    let scale = scale_for(max(max(largest.x, largest.y), max(largest.z, largest.w)));
+    scales_store(scales_at(vec4u(index.xyz, params.{{ part }}_first_scale + piece)), scale);
+  {% endif %}
+    for (var n = 0u; n < THREAD_QUADS; n++) {
+        let stored = {{ "clamp(round(quads[n] / scale), vec4f(-127.0), vec4f(127.0))" if is_scaled else "quads[n]" }};
+        {{ part }}_store_quad({{ part }}_at(index), piece * THREAD_QUADS + n, size, stored);
+    }
+}
+
+{% endfor %}
+@compute @workgroup_size(THREADS)
+fn main(@builtin(global_invocation_id) invocation: vec3u) {
+    let index = thread_index(invocation) / params.row_threads;
+    if index >= params.rows {
+        return;
+    }
+    let words = table[params.first_row + 2u * index];
+    let row = Row(words.x, words.y, words.z, words.w);
+    let position = table[params.first_row + 2u * index + 1u].xy;
+    // Once it has passed its own part, this wraps round to a number past all others.
+    var thread = thread_index(invocation) - index * params.row_threads;
+{% for part in parts %}
+    let {{ part }}_pieces = (quads_of(params.{{ part }}_heads.w) + THREAD_QUADS - 1u) / THREAD_QUADS;
+    if (thread < params.{{ part }}_heads.z * {{ part }}_pieces){{ "" if part == "q" else " & (row.slot != NO_SLOT)" }} {
+        fill_{{ part }}(row, position, thread / {{ part }}_pieces, thread % {{ part }}_pieces);
+    }
+    thread -= params.{{ part }}_heads.z * {{ part }}_pieces;
+{% endfor %}
+}
