@@ -174,7 +174,8 @@ def main() -> None:
     if DEVICE == "cuda" and not torch.cuda.is_available():
         print(f"PyTorch was not timed: its version {torch.__version__} finds no CUDA device.")
         return
-    rows = json.loads(Path(sys.argv[1]).read_text())
+    # PyTorch has no kernel for pages or 8-bit keys. Their rows compare with its plain decoding.
+    rows = [row for row in json.loads(Path(sys.argv[1]).read_text()) if row["kind"] in FLEX_ORDER]
     device = torch.cuda.get_device_name() if DEVICE == "cuda" else "the CPU, not a GPU"
     print(f"PyTorch {torch.__version__} on {device}\n\n{LEGEND}\n")
     titles = f"{'kernel':<18}{'ms':>10}{'rate':>18}{'ours':>9}  error"

@@ -12,6 +12,9 @@ struct Custom;
 #[doc = include_str!("../docs/layers.md")]
 struct Layers;
 
+#[doc = include_str!("../docs/serving.md")]
+struct Serving;
+
 #[doc = include_str!("../docs/training.md")]
 struct Training;
 

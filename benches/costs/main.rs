@@ -11,7 +11,7 @@ mod workloads;
 use std::time::{Duration, Instant};
 
 use wgpu_attention::{Custom, Engine, Input, Pattern, Tiling};
-use workloads::{Prepared, Workload, is_timed_run};
+use workloads::{Prepared, Storage, Workload, is_timed_run};
 
 /// What a table's ratios compare with its first row.
 #[derive(Clone, Copy)]
@@ -108,6 +108,14 @@ fn main() {
         ("no window, 4,096 keys", Workload::decoding(4096)),
     ];
     bench.table("decoding, 32 heads on 8 key heads of 128", Ratio::Time, &steps);
+    let flat = Workload::decoding(4096);
+    let caches = [
+        ("flat f32", flat.clone()),
+        ("shuffled pages of 16", flat.clone().stored_as(Storage::Pages)),
+        ("flat f16", flat.clone().in_f16()),
+        ("flat 8-bit", flat.stored_as(Storage::EightBits)),
+    ];
+    bench.table("caches of 4,096 keys, 32 heads on 8 key heads of 128", Ratio::Time, &caches);
     bench.each_tiling("recording a decoding step", plans::recording);
 
     let sparse = |tokens| Workload::dense(1, tokens, 64).bigbird(128);

@@ -31,6 +31,16 @@ pub(crate) struct Workload {
     /// Padding masks, each of which leaves the first eighth.
     masks: Vec<Input>,
     has_backward: bool,
+    storage: Storage,
+}
+
+/// How the keys and values are kept.
+#[derive(Clone, Copy)]
+pub(crate) enum Storage {
+    Flat,
+    /// Of 16 keys, in a shuffled order.
+    Pages,
+    EightBits,
 }
 
 impl Workload {
@@ -47,6 +57,7 @@ impl Workload {
             tables: Vec::new(),
             masks: Vec::new(),
             has_backward: false,
+            storage: Storage::Flat,
         }
     }
 
@@ -94,6 +105,10 @@ impl Workload {
 
     pub(crate) fn in_f16(self) -> Self {
         Self { element: Element::F16, ..self }
+    }
+
+    pub(crate) fn stored_as(self, storage: Storage) -> Self {
+        Self { storage, ..self }
     }
 
     /// With a backward pass after the forward pass, for the gradient of every input.
@@ -160,7 +175,25 @@ impl Workload {
         };
         let queries = [self.batch, self.heads.0, self.lengths.0, self.head_size];
         let keys = [self.batch, self.heads.1, self.lengths.1, self.head_size];
-        let mut arrays = Arrays::new(noise(&queries), noise(&keys), noise(&keys));
+        let mut arrays = match self.storage {
+            Storage::Flat => Arrays::new(noise(&queries), noise(&keys), noise(&keys)),
+            Storage::Pages => {
+                let pool = [keys[2].div_ceil(16), keys[1], 16, keys[3]];
+                let mut pages = Vec::from_iter(0..pool[0] as i32);
+                fastrand::Rng::with_seed(2).shuffle(&mut pages);
+                Arrays::new(noise(&queries), noise(&pool), noise(&pool))
+                    .page_table(&Array2::from_shape_vec((1, pool[0]), pages).unwrap())
+                    .key_lengths([keys[2]])
+            }
+            Storage::EightBits => {
+                let [k, v] = [(); 2].map(|()| noise(&keys).values().mapv(|x| (x * 254.0) as i8));
+                let scales = [keys[0], keys[1], keys[2], keys[3].div_ceil(32)];
+                let scales = HostTensor::from(ArrayD::from_elem(&scales[..], 1_f32 / 256.0));
+                Arrays::new(noise(&queries), k, v)
+                    .with(Input::KScales, scales.cast(Element::BF16))
+                    .with(Input::VScales, scales.cast(Element::BF16))
+            }
+        };
         for (input, shape) in &self.tables {
             arrays = arrays.with(*input, noise(shape));
         }

@@ -148,8 +148,11 @@ python_environment() {
     pip install --quiet "${@:2}" >&2
 }
 
-# workspace COMMAND ARGUMENT...: cargo on every package but the example, which has many dependencies.
-workspace() { cargo "$1" --locked --workspace --exclude t5-example "${@:2}"; }
+# workspace COMMAND ARGUMENT...: cargo on every package but the examples of whole models, which have
+# many dependencies.
+workspace() {
+    cargo "$1" --locked --workspace --exclude=t5-example --exclude=llama-example --exclude=example-support "${@:2}"
+}
 
 # Every test run selects the same packages and features, so that all of them share one build.
 cargo_test() { workspace test --features wgpu-attention/cli "$@"; }
@@ -158,10 +161,11 @@ cargo_test() { workspace test --features wgpu-attention/cli "$@"; }
 build_unoptimised() { export CARGO_PROFILE_DEV_OPT_LEVEL=0 CARGO_PROFILE_DEV_DEBUG=false; }
 
 # Vectors that between them have each position scheme, each walk over keys and each element type.
-export SOME_CASES=t5_small_encoder,alibi_mpt,shaw_vits,xl_xlnet_causal,bigbird_textbook,longformer_dilated,half,cache,dense_nan,sinks,swin_shifted,deberta_v3,custom_forgetting
+export SOME_CASES=t5_small_encoder,alibi_mpt,shaw_vits,xl_xlnet_causal,bigbird_textbook,longformer_dilated,half,cache,dense_nan,sinks,swin_shifted,deberta_v3,custom_forgetting,paged
 
 # Tests that between them run each shader of the layers.
 some_layer_tests() {
     cargo_test --test device -- layers::vectors::in_the layers::merge::into_half_precision \
-        layers::whole::half_precision layers::whole::prompts_of_different_lengths
+        layers::whole::half_precision layers::whole::prompts_of_different_lengths \
+        serving::layers::prompts_and_single serving::saved::version_1
 }

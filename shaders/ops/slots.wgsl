@@ -12,7 +12,7 @@
 
 // For each move: the page and the slot to read, and those to write.
 @group(0) @binding({{ binding.table }}) var<storage, read> table: array<vec4u>;
-{% for name in names + (["packed"] if "packed" in binding else []) %}
+{% for name in names + (["records"] if "records" in binding else []) %}
 @group(0) @binding({{ binding[name] }})
 var<storage, {{ "read_write" if writable[name] else "read" }}> {{ name }}: array<u32>;
 {% endfor %}
@@ -36,8 +36,8 @@ fn main(@builtin(global_invocation_id) invocation: vec3u) {
 {% for name in names %}
   {% set words = "params.record[" ~ loop.index0 ~ "]" %}
     if word < {{ words }} {
-        let moved = {{ "packed[thread]" if pass == "unpack" else name ~ "[source * " ~ words ~ " + word]" }};
-        {{ "packed[thread]" if pass == "pack" else name ~ "[destination * " ~ words ~ " + word]" }} = moved;
+        let moved = {{ "records[thread]" if pass == "unpack" else name ~ "[source * " ~ words ~ " + word]" }};
+        {{ "records[thread]" if pass == "pack" else name ~ "[destination * " ~ words ~ " + word]" }} = moved;
     }
     word -= {{ words }};
 {% endfor %}

@@ -100,6 +100,19 @@ fn a_step_on_a_paged_cache_is_five_dispatches_and_creates_nothing() {
 }
 
 #[test]
+fn a_step_over_a_long_context_is_five_dispatches_too() {
+    for processor in [Processor::DiscreteGpu, Processor::Cpu] {
+        let model = Model::new(processor, 1, false);
+        let mut cache = KvCache::new(&model.context, model.layer.cache_shape(1, 1 << 17)).unwrap();
+        let plan = model.plan(CacheUse::Append(&mut cache, None));
+        for bits in 11..=17 {
+            cache.restore(&[(1 << bits) - 1]).unwrap();
+            model.step(&plan, CacheUse::Append(&mut cache, None));
+        }
+    }
+}
+
+#[test]
 fn kept_bind_groups_let_a_dropped_cache_go() {
     let model = Model::new(Processor::DiscreteGpu, 1, false);
     let new_cache = || KvCache::new(&model.context, model.layer.cache_shape(1, 8)).unwrap();

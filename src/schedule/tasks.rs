@@ -139,8 +139,11 @@ fn steps_for_a_task(roster: &Roster<'_>, tile: TileShape, tiles: &[TileRuns]) ->
     let affordable = (problem.state_budget() / part_bytes).saturating_sub(1) as usize;
     let splits =
         (tile.wanted_tasks / (tiles.len() * roster.repeats.0 * roster.repeats.1)).min(affordable);
-    // A second round of merging is a dispatch, which only a mostly idle device repays.
-    let splits = if splits <= 4 * MERGED_PARTS { splits.min(MERGED_PARTS) } else { splits };
+    // A second round of merging is a dispatch, which only a mostly idle device repays. On a cache,
+    // the host would pay for it in every layer of every decoding step.
+    let merges_once =
+        splits <= 4 * MERGED_PARTS || problem.visibility.key_map.items.filled.is_cache();
+    let splits = if merges_once { splits.min(MERGED_PARTS) } else { splits };
     if splits < 2 {
         return tile.most_steps;
     }

@@ -71,7 +71,16 @@ impl Walker<'_> {
                 }
             }
         }
-        assert_eq!(walk.has_gaps, parts.len() < walk.parts * self.band.entries);
+        let merged = (0..self.band.entries).flat_map(|entry| {
+            let count = match walk.part_counts {
+                0 => walk.parts as u32,
+                word => self.read(word, entry),
+            };
+            (0..count).map(move |part| (entry, part))
+        });
+        let merged: std::collections::HashSet<_> = merged.collect();
+        assert!(parts.is_subset(&merged), "a partial result is never merged");
+        assert_eq!(walk.has_gaps, parts != merged);
         if walk.longest_list > 0 && !walk.tasks_take_lists {
             (0..self.band.entries).for_each(|entry| self.walk_list(walk, entry, &(0..usize::MAX)));
         }

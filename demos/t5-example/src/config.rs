@@ -15,7 +15,7 @@ pub(crate) struct Config {
     pub(crate) relative_attention_num_buckets: usize,
     #[serde(default = "usual_max_distance")]
     pub(crate) relative_attention_max_distance: usize,
-    pub(crate) layer_norm_epsilon: f64,
+    pub(crate) layer_norm_epsilon: f32,
     pub(crate) decoder_start_token_id: u32,
     pub(crate) eos_token_id: u32,
 }

@@ -1,10 +1,8 @@
-//! Translates with t5-small. Attention and the linear maps are wgpu-attention's, and five small
+//! Translates with t5-small. Attention and the linear maps are wgpu-attention's, and four small
 //! shaders do the rest.
 
 mod config;
-mod files;
 mod model;
-mod operations;
 mod sublayers;
 
 use std::io::Write;
@@ -14,12 +12,17 @@ use std::time::Instant;
 
 use anyhow::{Error, Result, ensure};
 use clap::Parser;
-use tokenizers::Tokenizer;
+use example_support::{Files, Repository, exit_code, note};
 use wgpu_attention::{Checkpoint, Engine};
 
 use crate::config::Config;
-use crate::files::Files;
 use crate::model::Translation;
+
+const T5_SMALL: Repository = Repository {
+    owner: "google-t5",
+    model: "t5-small",
+    files: &["config.json", "tokenizer.json", "model.safetensors"],
+};
 
 /// The example's own shaders bind whole tensors, which then fit WebGPU's default limits.
 const MOST_PROMPT_TOKENS: usize = 4096;
@@ -42,24 +45,14 @@ struct Arguments {
 }
 
 fn main() -> ExitCode {
-    match run(&Arguments::parse()) {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            eprintln!("error: {error:#}");
-            ExitCode::FAILURE
-        }
-    }
+    exit_code(run(&Arguments::parse()))
 }
 
 fn run(arguments: &Arguments) -> Result<()> {
-    let files = Files::new(arguments.model.clone())?;
-    let config: Config = files.read("config.json", |bytes| Ok(serde_json::from_slice(&bytes)?))?;
-    let tokenizer =
-        files.read("tokenizer.json", |bytes| Tokenizer::from_bytes(bytes).map_err(Error::msg))?;
-    let weights = files.read("model.safetensors", |bytes| {
-        Checkpoint::new(&bytes)?;
-        Ok(bytes)
-    })?;
+    let files = Files::new(arguments.model.clone(), T5_SMALL)?;
+    let config: Config = files.json("config.json")?;
+    let tokenizer = files.tokenizer()?;
+    let weights = files.safetensors("model.safetensors")?;
     let prompt = tokenizer.encode(arguments.prompt.as_str(), true).map_err(Error::msg)?;
     ensure!(
         (1..=MOST_PROMPT_TOKENS).contains(&prompt.len()),
@@ -80,10 +73,10 @@ fn run(arguments: &Arguments) -> Result<()> {
     if ids.len() > 1 {
         let rate = (ids.len() - 1) as f64 / start.elapsed().as_secs_f64();
         let adapter = engine.device().adapter_info().name;
-        eprintln!("{} tokens, {rate:.1} tokens a second on {adapter}", ids.len());
+        note(format_args!("{} tokens, {rate:.1} tokens a second on {adapter}", ids.len()));
     }
     if ids.last() != Some(&config.eos_token_id) {
-        eprintln!("The answer is cut off. --max-tokens allows a longer one.");
+        note("The answer is cut off. --max-tokens allows a longer one.");
     }
 
     let mut stdout = std::io::stdout();

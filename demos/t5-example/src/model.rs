@@ -1,21 +1,22 @@
 //! T5's encoder and decoder, and greedy decoding. Only each new token's id leaves the device.
 
-use anyhow::{Result, bail};
-use wgpu_attention::wgpu::CommandEncoder;
-use wgpu_attention::{Checkpoint, Element, Engine, Layout, Linear, LinearWeights, Tensor};
+use anyhow::Result;
+use example_support::{Embedding, Operation, argmax, check_ids};
+use wgpu_attention::{
+    Checkpoint, Element, Engine, Layout, Linear, LinearWeights, Recording, Tensor,
+};
 
 use crate::config::Config;
-use crate::operations::Operations;
 use crate::sublayers::{Loader, State, Sublayer};
 
 /// The answer to one prompt, as it is being written.
 pub(crate) struct Translation {
     engine: Engine,
-    operations: Operations,
-    embeddings: Tensor,
+    embedding: Embedding,
     decoder: Stack,
     to_logits: Linear,
     logits: Tensor,
+    argmax: Operation,
     /// What the next step reads, and then overwrites with its choice.
     token: Tensor,
 }
@@ -30,58 +31,59 @@ impl Translation {
         max_tokens: usize,
     ) -> Result<Self> {
         let loader = Loader { engine, config, checkpoint };
-        let operations = Operations::new(engine, config.layer_norm_epsilon);
         let shape = [config.vocab_size, config.d_model];
-        let embeddings = loader.floats("shared.weight", &shape)?;
+        let table = engine.load(checkpoint, "shared.weight", &shape)?;
         let mut encoder = Stack::encoder(&loader, prompt.len())?;
         let mut decoder = Stack::decoder(&loader, prompt.len(), max_tokens)?;
 
         // With tied embeddings T5 also scales the logits, which cannot change the greatest.
         let head = match checkpoint.contains("lm_head.weight") {
             true => LinearWeights::load(engine, checkpoint, "lm_head", shape)?,
-            false => LinearWeights::new(&embeddings),
+            false => LinearWeights::new(&table),
         };
         let logits = engine.allocate(Layout::new(Element::F32, [1, config.vocab_size]))?;
-        let to_logits = Linear::new(engine, &head, &decoder.state.normed, &logits)?;
+        let to_logits = Linear::new(engine, &head, &decoder.state.residual.normed, &logits)?;
 
-        let mut commands = engine.device().create_command_encoder(&Default::default());
         let prompt = upload_ids(engine, config, prompt)?;
-        operations.embed(&mut commands, &prompt, &embeddings, &encoder.state.hidden);
-        encoder.encode(&mut commands, &operations)?;
+        let embedding = Embedding::new(engine, &prompt, &table, &encoder.state.residual)?;
+        let mut recording = encoder.recording(&embedding)?;
         for sublayer in &mut decoder.sublayers {
-            sublayer.remember(&mut commands, &encoder.state.normed)?;
+            if let Some(remembering) = sublayer.remember(&encoder.state.residual.normed)? {
+                recording = recording.then(remembering);
+            }
         }
-        engine.queue().submit([commands.finish()]);
+        engine.submit_blocking(&recording)?;
 
         let token = upload_ids(engine, config, &[config.decoder_start_token_id])?;
         Ok(Self {
             engine: engine.clone(),
-            operations,
-            embeddings,
+            embedding: Embedding::new(engine, &token, &table, &decoder.state.residual)?,
             decoder,
             to_logits,
+            argmax: argmax(engine, &logits, &token)?,
             logits,
             token,
         })
     }
 
     pub(crate) fn next_token(&mut self) -> Result<u32> {
-        let Self { engine, operations, embeddings, decoder, to_logits, logits, token } = self;
+        let Self { engine, embedding, decoder, to_logits, logits, argmax, token } = self;
         let mut commands = engine.device().create_command_encoder(&Default::default());
-        operations.embed(&mut commands, token, embeddings, &decoder.state.hidden);
-        decoder.encode(&mut commands, operations)?;
-        to_logits.recording(&decoder.state.normed, logits)?.encode(&mut commands)?;
-        operations.argmax(&mut commands, logits, token);
+        decoder
+            .recording(embedding)?
+            .then(to_logits.recording(&decoder.state.residual.normed, logits)?)
+            .then(argmax.recording(1)?)
+            .encode(&mut commands)?;
         engine.queue().submit([commands.finish()]);
-        Ok(pollster::block_on(engine.download(token))?[0] as u32)
+        Ok(engine.download_ids_blocking(token)?[0])
     }
 }
 
-/// Blocks and a last norm, from `state.hidden` to `state.normed`.
+/// Blocks and a last norm, which leaves the result in `state.residual.normed`.
 struct Stack {
     state: State,
     sublayers: Vec<Sublayer>,
-    last_norm: Tensor,
+    last_norm: Operation,
 }
 
 impl Stack {
@@ -93,7 +95,8 @@ impl Stack {
             sublayers.push(loader.self_attention(&module(0), &state, &t5_table, None)?);
             sublayers.push(loader.feed_forward(&module(1), &state)?);
         }
-        Ok(Self { state, sublayers, last_norm: loader.norm("encoder.final_layer_norm")? })
+        let last_norm = state.residual.norm(loader.checkpoint, "encoder.final_layer_norm")?;
+        Ok(Self { state, sublayers, last_norm })
     }
 
     fn decoder(loader: &Loader<'_>, prompt_tokens: usize, capacity: usize) -> Result<Self> {
@@ -105,23 +108,20 @@ impl Stack {
             sublayers.push(loader.cross_attention(&module(1), &state, prompt_tokens)?);
             sublayers.push(loader.feed_forward(&module(2), &state)?);
         }
-        Ok(Self { state, sublayers, last_norm: loader.norm("decoder.final_layer_norm")? })
+        let last_norm = state.residual.norm(loader.checkpoint, "decoder.final_layer_norm")?;
+        Ok(Self { state, sublayers, last_norm })
     }
 
-    fn encode(&mut self, encoder: &mut CommandEncoder, operations: &Operations) -> Result<()> {
+    fn recording(&mut self, embedding: &Embedding) -> Result<Recording> {
+        let mut recording = embedding.recording(self.state.tokens)?;
         for sublayer in &mut self.sublayers {
-            sublayer.encode(encoder, operations, &self.state)?;
+            recording = recording.then(sublayer.recording(&self.state)?);
         }
-        operations.norm(encoder, &self.state.hidden, &self.last_norm, &self.state.normed);
-        Ok(())
+        Ok(recording.then(self.last_norm.recording(self.state.tokens)?))
     }
 }
 
 fn upload_ids(engine: &Engine, config: &Config, ids: &[u32]) -> Result<Tensor> {
-    if let Some(id) = ids.iter().find(|&&id| id as usize >= config.vocab_size) {
-        bail!("the token {id} is outside the model's vocabulary of {}", config.vocab_size);
-    }
-    let tensor = engine.allocate(Layout::new(Element::U32, [ids.len()]))?;
-    engine.queue().write_buffer(tensor.buffer(), 0, bytemuck::cast_slice(ids));
-    Ok(tensor)
+    check_ids(ids, config.vocab_size)?;
+    Ok(engine.upload_ids(ids)?)
 }

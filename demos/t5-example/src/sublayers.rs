@@ -1,41 +1,38 @@
 //! The parts of T5's blocks. Each normalises the hidden state, and adds its result to it.
 
-use anyhow::{Result, ensure};
-use wgpu_attention::wgpu::CommandEncoder;
+use anyhow::Result;
+use example_support::{Operation, Residual, Shader};
+use wgpu_attention::wgpu::include_wgsl;
 use wgpu_attention::{
     Checkpoint, Element, Engine, Input, KvCache, Layer, LayerCall, LayerPlan, LayerWeights, Layout,
-    Linear, LinearWeights, Position, Tensor, WeightNames,
+    Linear, LinearWeights, Position, Recording, Tensor, WeightNames,
 };
 
 use crate::config::Config;
-use crate::operations::Operations;
 
-/// The activations of the encoder or of the decoder, each `[tokens, width]`.
+/// The activations of the encoder or of the decoder, with a row for each token.
 pub(crate) struct State {
-    pub(crate) hidden: Tensor,
-    pub(crate) normed: Tensor,
-    change: Tensor,
+    pub(crate) tokens: usize,
+    pub(crate) residual: Residual,
     widened: Tensor,
+    relu: Operation,
 }
 
 impl State {
     pub(crate) fn new(engine: &Engine, config: &Config, tokens: usize) -> Result<Self> {
-        let allocate = |width| engine.allocate(Layout::new(Element::F32, [tokens, width]));
-        Ok(Self {
-            hidden: allocate(config.d_model)?,
-            normed: allocate(config.d_model)?,
-            change: allocate(config.d_model)?,
-            widened: allocate(config.d_ff)?,
-        })
+        let residual = Residual::new(engine, tokens, config.d_model, config.layer_norm_epsilon)?;
+        let widened = engine.allocate(Layout::new(Element::F32, [tokens, config.d_ff]))?;
+        let relu = Shader::new(engine, include_wgsl!("../shaders/relu.wgsl"), config.d_ff, &[]);
+        Ok(Self { tokens, residual, relu: relu.bind(&[&widened])?, widened })
     }
 
     fn call<'a>(&self) -> LayerCall<'a, Tensor> {
-        LayerCall::new(&self.normed, &self.change)
+        LayerCall::new(&self.residual.normed, &self.residual.change)
     }
 }
 
 pub(crate) struct Sublayer {
-    norm: Tensor,
+    norm: Operation,
     body: Body,
 }
 
@@ -58,39 +55,27 @@ enum Body {
 
 impl Sublayer {
     /// Projects the encoder's output, once for all the steps that read it.
-    pub(crate) fn remember(
-        &mut self,
-        encoder: &mut CommandEncoder,
-        encoded: &Tensor,
-    ) -> Result<()> {
-        if let Body::CrossAttention { plan, memory } = &mut self.body {
-            plan.append(encoded, memory)?.encode(encoder)?;
-        }
-        Ok(())
+    pub(crate) fn remember(&mut self, encoded: &Tensor) -> Result<Option<Recording>> {
+        Ok(match &mut self.body {
+            Body::CrossAttention { plan, memory } => Some(plan.append(encoded, memory)?),
+            _ => None,
+        })
     }
 
-    pub(crate) fn encode(
-        &mut self,
-        encoder: &mut CommandEncoder,
-        operations: &Operations,
-        state: &State,
-    ) -> Result<()> {
-        operations.norm(encoder, &state.hidden, &self.norm, &state.normed);
-        match &mut self.body {
+    pub(crate) fn recording(&mut self, state: &State) -> Result<Recording> {
+        let body = match &mut self.body {
             Body::SelfAttention { plan, t5_table, cache } => {
-                plan.encode(encoder, self_attention_call(state, t5_table, cache))?;
+                plan.recording(self_attention_call(state, t5_table, cache))?
             }
             Body::CrossAttention { plan, memory } => {
-                plan.encode(encoder, state.call().reading(memory))?;
+                plan.recording(state.call().reading(memory))?
             }
-            Body::FeedForward { widen, narrow } => {
-                widen.recording(&state.normed, &state.widened)?.encode(encoder)?;
-                operations.relu(encoder, &state.widened);
-                narrow.recording(&state.widened, &state.change)?.encode(encoder)?;
-            }
-        }
-        operations.add(encoder, &state.change, &state.hidden);
-        Ok(())
+            Body::FeedForward { widen, narrow } => widen
+                .recording(&state.residual.normed, &state.widened)?
+                .then(state.relu.recording(state.tokens)?)
+                .then(narrow.recording(&state.widened, &state.residual.change)?),
+        };
+        Ok(self.norm.recording(state.tokens)?.then(body))
     }
 }
 
@@ -114,18 +99,6 @@ pub(crate) struct Loader<'a> {
 }
 
 impl Loader<'_> {
-    /// A weight for the example's own shaders.
-    pub(crate) fn floats(&self, name: &str, shape: &[usize]) -> Result<Tensor> {
-        let tensor = self.engine.load(self.checkpoint, name, shape)?;
-        let element = tensor.layout().element();
-        ensure!(element == Element::F32, "{name} is {element}, and this example needs f32");
-        Ok(tensor)
-    }
-
-    pub(crate) fn norm(&self, module: &str) -> Result<Tensor> {
-        self.floats(&format!("{module}.weight"), &[self.config.d_model])
-    }
-
     /// The first block has the biases by distance that its whole stack uses.
     pub(crate) fn t5_table(&self, stack: &str) -> Result<Tensor> {
         let name = format!("{stack}.block.0.layer.0.SelfAttention.relative_attention_bias.weight");
@@ -149,7 +122,11 @@ impl Loader<'_> {
         let mut cache = capacity.map(|capacity| self.cache(capacity)).transpose()?;
         let call = self_attention_call(state, t5_table, &mut cache);
         let plan = self.plan(&layer, &format!("{module}.SelfAttention"), &call)?;
-        self.sublayer(module, Body::SelfAttention { plan, t5_table: t5_table.clone(), cache })
+        self.sublayer(
+            module,
+            state,
+            Body::SelfAttention { plan, t5_table: t5_table.clone(), cache },
+        )
     }
 
     pub(crate) fn cross_attention(
@@ -161,7 +138,7 @@ impl Loader<'_> {
         let memory = self.cache(prompt_tokens)?;
         let call = state.call().reading(&memory);
         let plan = self.plan(&self.layer(), &format!("{module}.EncDecAttention"), &call)?;
-        self.sublayer(module, Body::CrossAttention { plan, memory })
+        self.sublayer(module, state, Body::CrossAttention { plan, memory })
     }
 
     pub(crate) fn feed_forward(&self, module: &str, state: &State) -> Result<Sublayer> {
@@ -171,13 +148,14 @@ impl Loader<'_> {
             let weights = LinearWeights::load(self.engine, self.checkpoint, &module, shape)?;
             Linear::new(self.engine, &weights, input, output).map(Box::new)
         };
-        let widen = linear("wi", [d_ff, d_model], &state.normed, &state.widened)?;
-        let narrow = linear("wo", [d_model, d_ff], &state.widened, &state.change)?;
-        self.sublayer(module, Body::FeedForward { widen, narrow })
+        let widen = linear("wi", [d_ff, d_model], &state.residual.normed, &state.widened)?;
+        let narrow = linear("wo", [d_model, d_ff], &state.widened, &state.residual.change)?;
+        self.sublayer(module, state, Body::FeedForward { widen, narrow })
     }
 
-    fn sublayer(&self, module: &str, body: Body) -> Result<Sublayer> {
-        Ok(Sublayer { norm: self.norm(&format!("{module}.layer_norm"))?, body })
+    fn sublayer(&self, module: &str, state: &State, body: Body) -> Result<Sublayer> {
+        let norm = state.residual.norm(self.checkpoint, &format!("{module}.layer_norm"))?;
+        Ok(Sublayer { norm, body })
     }
 
     fn layer(&self) -> Layer {

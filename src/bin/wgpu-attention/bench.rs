@@ -16,10 +16,12 @@ use crate::timing::{Inputs, Kind, Problem, Sizes, Trial};
 use crate::{console, table};
 
 const PREFILL: [Kind; 4] = [Kind::Dense, Kind::Causal, Kind::T5, Kind::BigBird];
+const DECODING: [Kind; 3] = [Kind::Decoding, Kind::Paged, Kind::EightBit];
 const MOST_RUNS: usize = 20;
 const ENOUGH_TIME: Duration = Duration::from_millis(300);
 const LEGEND: &str = "\
 Prefill has 16 heads. Decoding has 32 heads on 8 key heads, and a batch of 512 / head size.
+The workloads paged and 8-bit are that decoding step, from shuffled pages of 16 or from 8-bit keys.
 Times are the fastest run's, of the forward pass or of both passes with every gradient. TFLOP/s
 count 4 x head size operations for each visible pair, or 14 x for both passes. GB/s count the keys
 and values, read once. Decoding's share is of the measured bandwidth. All other shares are of the
@@ -114,12 +116,12 @@ impl Bench {
                 }
             };
         if self.quick {
-            add(&[Kind::Decoding], Sizes::decoding, 512, false);
+            add(&DECODING, Sizes::decoding, 512, false);
             // Long enough for BigBird to leave out blocks.
             add(&PREFILL, Sizes::prefill, 640, false);
             add(&PREFILL, Sizes::prefill, 640, true);
         } else {
-            add(&[Kind::Decoding], Sizes::decoding, 16_384, false);
+            add(&DECODING, Sizes::decoding, 16_384, false);
             add(&PREFILL, Sizes::prefill, 4096, false);
             add(&PREFILL, Sizes::prefill, 4096, true);
             add(&PREFILL, Sizes::prefill, 16_384, false);
@@ -140,7 +142,7 @@ fn measure(engine: &Engine, peaks: &Peaks, kind: Kind, inputs: &Inputs) -> Resul
         }
     }
     let (difference, time_ms) = (trial.difference()?, trial.fastest.as_secs_f64() * 1e3);
-    let share = trial.rate() / if kind == Kind::Decoding { peaks.bandwidth } else { peaks.flops };
+    let share = trial.rate() / if kind.is_decoding() { peaks.bandwidth } else { peaks.flops };
     let text = figures([
         &trial.tiles.join("+"),
         &format!("{time_ms:.3}"),

@@ -38,7 +38,8 @@ impl Mover {
                 shader = shader.buffer(name, packed_is_written != Some(true));
             }
             let packed = packed_is_written.into_iter();
-            hardware.pipeline(packed.fold(shader, |shader, writes| shader.buffer("packed", writes)))
+            hardware
+                .pipeline(packed.fold(shader, |shader, writes| shader.buffer("records", writes)))
         };
         Ok(Self {
             runtime: hardware.runtime.clone(),
@@ -91,7 +92,7 @@ impl Mover {
             let stored = BINDINGS.into_iter().zip(pool.named()).find(|(known, _)| *known == name);
             match (stored, &packed) {
                 (Some((_, (_, view))), _) => Resource::whole(view.buffer()),
-                (None, Some(packed)) if name == "packed" => packed.clone(),
+                (None, Some(packed)) if name == "records" => packed.clone(),
                 (None, _) => Resource::Inline(&table),
             }
         })?;

@@ -7,6 +7,7 @@ use wgpu_attention::{
     Tensors,
 };
 
+use super::storage::{in_eight_bits, in_pages};
 use crate::failure::Result;
 use crate::passes::{Given, operations};
 use crate::spot_check::SpotCheck;
@@ -21,6 +22,16 @@ pub(crate) enum Kind {
     T5,
     BigBird,
     Decoding,
+    /// Decoding from shuffled pages.
+    Paged,
+    /// Decoding from 8-bit keys and values.
+    EightBit,
+}
+
+impl Kind {
+    pub(crate) fn is_decoding(self) -> bool {
+        matches!(self, Self::Decoding | Self::Paged | Self::EightBit)
+    }
 }
 
 impl From<Kind> for &str {
@@ -31,6 +42,8 @@ impl From<Kind> for &str {
             Kind::T5 => "T5",
             Kind::BigBird => "BigBird",
             Kind::Decoding => "decoding",
+            Kind::Paged => "paged",
+            Kind::EightBit => "8-bit",
         }
     }
 }
@@ -103,10 +116,21 @@ pub(crate) struct Problem {
 impl Problem {
     pub(crate) fn new(engine: &Engine, kind: Kind, inputs: &Inputs) -> Result<Self> {
         let Inputs { sizes, element, has_backward, .. } = *inputs;
+        let quantised;
         let mut arrays = inputs.arrays.map(|_, array| HostTensor::from(array));
         let mut tensors = inputs.tensors.clone();
         let attention = match kind {
             Kind::Dense | Kind::Decoding => Attention::new(),
+            Kind::Paged => {
+                tensors = engine.upload_all(&in_pages(&inputs.arrays, sizes))?;
+                Attention::new()
+            }
+            Kind::EightBit => {
+                quantised = in_eight_bits(inputs.arrays.clone());
+                arrays = quantised.map(|_, array| HostTensor::from(array));
+                tensors = engine.upload_all(&arrays)?;
+                Attention::new()
+            }
             Kind::Causal => Attention::new().causal(true),
             Kind::T5 => {
                 let table = noise([32, sizes.heads], 4);
@@ -130,10 +154,11 @@ impl Problem {
         Ok(Self { kind, sizes, element, attention, tensors, given, check, operations })
     }
 
-    /// Of the keys and values, which decoding must read once.
+    /// Of the keys, the values and any scales, which decoding must read once.
     pub(crate) fn bytes(&self) -> f64 {
-        let Sizes { batch, key_heads, keys, head_size, .. } = self.sizes;
-        (2 * batch * key_heads * keys * head_size * self.element.size()) as f64
+        let stored = [Input::K, Input::V, Input::KScales, Input::VScales].into_iter();
+        let stored = stored.filter_map(|input| self.tensors.get(input));
+        stored.map(|tensor| tensor.layout().buffer_size() as f64).sum()
     }
 
     /// For BigBird, the blocks of keys that each block of queries sees.

@@ -6,7 +6,7 @@ use pollster::block_on;
 use wgpu_attention::case::Difference;
 use wgpu_attention::{Engine, Layout, Outputs, Recording};
 
-use super::{Kind, Problem, Sizes};
+use super::{Problem, Sizes};
 use crate::failure::Result;
 use crate::passes::{Passes, Plans};
 
@@ -47,15 +47,15 @@ impl<'a> Trial<'a> {
 
     /// Bytes a second for decoding, which memory limits, and otherwise operations a second.
     pub(crate) fn rate(&self) -> f64 {
-        let is_decoding = self.problem.kind == Kind::Decoding;
+        let is_decoding = self.problem.kind.is_decoding();
         let amount = if is_decoding { self.problem.bytes() } else { self.problem.operations };
         amount / self.fastest.as_secs_f64()
     }
 
     pub(crate) fn rate_in_words(&self) -> String {
-        match self.problem.kind {
-            Kind::Decoding => format!("{:.2} GB/s", self.rate() / 1e9),
-            _ => format!("{:.4} TFLOP/s", self.rate() / 1e12),
+        match self.problem.kind.is_decoding() {
+            true => format!("{:.2} GB/s", self.rate() / 1e9),
+            false => format!("{:.4} TFLOP/s", self.rate() / 1e12),
         }
     }
 }

@@ -81,7 +81,7 @@ fn the_output_is_within_a_hundredth_of_its_size() {
             engine,
             engine.plan(&Attention::new(), &inputs, &outputs).unwrap().recording(&inputs, &outputs),
         );
-        let found = download(engine, &outputs.output);
+        let found = download(engine, outputs.output());
         let error = size(&(found.mapv(f64::from) - &expected)) / size(&expected);
         println!("{keys} keys and {values} values: a relative error of {error:.4}");
         assert!(error < 0.01, "{error}");

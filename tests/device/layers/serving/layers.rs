@@ -142,8 +142,8 @@ fn the_accepted_path_of_a_draft_tree_goes_on_as_if_it_had_been_decoded() {
     let sees = Array2::from_shape_fn((5, 5), |(row, draft)| f32::from(paths[row].contains(&draft)));
     let tree = Custom::new()
         .tensor("sees", Input::User0)
-        .visible("return j < 5 || user_sees(u32(i - 5) * 5u + u32(max(j - 5, 0))) > 0.0;");
-    let [input, sees] = [drafts.view().into_dyn(), sees.flatten().into_dyn().view()]
+        .visible("return j < 5 || user_sees(i - 5, j - 5) > 0.0;");
+    let [input, sees] = [drafts.view().into_dyn(), sees.view().into_dyn()]
         .map(|array| engine.upload(array).unwrap());
     let output = poisoned(engine, F32, &[5, 24]);
     cache.begin(&[(sequence, 5)]).unwrap();

@@ -41,7 +41,7 @@ fn exact_heads(shape: [usize; 3], seed: u64) -> Heads {
 }
 
 fn end_to_end<'a>(all: impl IntoIterator<Item = &'a Heads>) -> Heads {
-    concatenate(Axis(1), &Vec::from_iter(all.into_iter().map(Heads::view))).unwrap()
+    concatenate(Axis(1), &Vec::from_iter(all.into_iter().map(|heads| heads.view()))).unwrap()
 }
 
 fn plan_for(engine: &Engine, attention: &Attention, cache: &PagedCache, sizes: [usize; 2]) -> Plan {
@@ -60,7 +60,8 @@ fn attend(
     let output = poisoned(engine, F32, &[HEADS, heads[0].dim().1, heads[2].dim().2]);
     let [q, k, v] = heads.map(|heads| engine.upload(heads).unwrap());
     let append = cache.append(layer, &k, &v).unwrap();
-    let attention = plan.recording(&cache.inputs(layer, &q).unwrap(), &Outputs::new(&output));
+    let attention =
+        plan.recording(&cache.inputs(layer, &q).unwrap(), &Outputs::new(output.clone()));
     run(engine, attention.map(|attention| append.then(attention)));
     download(engine, &output)
 }

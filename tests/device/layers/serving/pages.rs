@@ -115,7 +115,7 @@ proptest! {
         let rows = counts.iter().map(|(rows, _)| rows).sum();
         let outputs = Outputs::new(poisoned(engine, F32, &[HEADS, rows, sizes.1]));
         run(engine, engine.plan(&attention, &inputs, &outputs).unwrap().recording(&inputs, &outputs));
-        let (output, mut start) = (download(engine, &outputs.output), 0);
+        let (output, mut start) = (download(engine, outputs.output()), 0);
         for (item, [q, k, v]) in sequences.into_iter().enumerate() {
             let found = output.slice(s![.., start..start + counts[item].0, ..]);
             start += counts[item].0;
@@ -148,7 +148,7 @@ fn a_page_past_the_pool_on_the_device_stands_for_the_last_one() {
             let outputs = Outputs::new(poisoned(engine, F32, &[1, HEADS, 1, 8]));
             let plan = engine.plan(&Attention::new(), &inputs, &outputs).unwrap();
             run(engine, plan.recording(&inputs, &outputs));
-            let found = download(engine, &outputs.output);
+            let found = download(engine, outputs.output());
             assert_close("output", &found, &expected.view().into_dyn(), tolerance(F32));
         }
     }

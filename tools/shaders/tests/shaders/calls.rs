@@ -105,15 +105,15 @@ pub(crate) fn layer_steps(engine: &Engine) -> Result<()> {
     serving(engine, Element::BF16, Element::F16)?;
     // Rows that are not whole words, beside a bias that leaves their scales no binding.
     let shape = CacheShape::new(1, 2, 20, 6).element(Element::I8);
-    let q = engine.allocate(Layout::new(Element::F32, [2, 20, 6]))?;
+    let heads = Layout::new(Element::F32, [2, 20, 6]);
+    let q = engine.allocate(heads)?;
     let bias = engine.allocate(Layout::new(Element::F32, [20, 20]))?;
     let inputs = KvCache::new(engine, shape)?.inputs(&q).with(Input::Bias, bias);
-    engine.plan(&Attention::new(), &inputs, &Outputs::new(&q))?;
+    engine.plan(&Attention::new(), &inputs, &Outputs::new(q))?;
     let pool = Layout::new(Element::F32, [3, 2, 16, 6]);
     let table = Layout::new(Element::U32, [1, 2]);
-    let layouts =
-        Layouts::new(*q.layout(), pool, pool).with(Input::PageTable, table).key_lengths([20]);
-    engine.plan(&Attention::new(), &layouts, &Outputs::new(*q.layout()))?;
+    let layouts = Layouts::new(heads, pool, pool).with(Input::PageTable, table).key_lengths([20]);
+    engine.plan(&Attention::new(), &layouts, &Outputs::new(heads))?;
     // More inputs than one dispatch sums.
     linear(engine, Element::F32, 1 << 20, 8)
 }
