@@ -8,7 +8,7 @@ import { Chooser } from "./view/chooser.js";
 import { showLegend } from "./view/colours.js";
 import { showDistances } from "./view/distances.js";
 import { element, whole } from "./view/dom.js";
-import { scoreText, setUpEditor, showMistake } from "./view/editor.js";
+import { scoreText, setUpEditor, showEmptyRows, showMistake } from "./view/editor.js";
 import { showDensity, showFigures } from "./view/figures.js";
 import { showImage } from "./view/image.js";
 import { setUpMatrix, showMatrix } from "./view/matrix.js";
@@ -27,6 +27,7 @@ function showPicture(picture) {
   showDistances(picture);
   showLegend(picture?.scale);
   showDensity(picture);
+  showEmptyRows(picture);
 }
 
 /** @param {string} reason */
@@ -74,7 +75,7 @@ function run() {
     if (news.isDone && matches) showState("done", `Ran on ${adapter}.`);
     if (news.isDone && !matches) showState("failed", `The output's error is larger than allowed. It ran on ${adapter}.`);
     if (news.failure === undefined) return;
-    const mistake = mistakeIn(news.failure);
+    const mistake = mistakeIn(news.failure, score ?? "");
     if (mistake) refuseScore(mistake);
     else showState("failed", news.failure);
   });

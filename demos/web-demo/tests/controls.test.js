@@ -48,7 +48,7 @@ function tapWorker() {
   const traffic = /** @type {object[]} */ ([]);
   Object.assign(window, { traffic });
   window.Worker = class extends Worker {
-    /** @param {URL} url @param {WorkerOptions} options */
+    /** @param {string | URL} url @param {WorkerOptions} [options] */
     constructor(url, options) {
       super(url, options);
       this.addEventListener("message", ({ data: { id, news } }) => traffic.push({ id, kind: Object.keys(news)[0] }));

@@ -40,6 +40,7 @@ test("the editor", async (context) => {
     ["no text", "", 1, /returns no value/],
     ["a second function", "return score;\n}\nfn other() -> f32 {\nreturn 1.0;", 2, /ends the function/],
     ["markup", "let a = 1.0;\n<img src=x><b>bold</b>", 2, /<img src=x><b>bold<\/b>/],
+    ["what only the browser refuses", "let a = 1.0;\n  var b: array<f32, 100000>;\nreturn a + b[j];", 2, /array count/],
     ["a loop", "/* a /* nested */ loop */ // for\nvar a = score;\nloop { a += 1.0; }\nreturn a;", 3, /no loop/],
   ];
   for (const [name, score, line, cause] of mistakes) {
@@ -62,10 +63,11 @@ test("the editor", async (context) => {
     assert.equal(await page.innerText("#mistake"), "The text is longer than 16,384 bytes.");
   });
 
-  await context.test("a function that gives no number draws nothing", async () => {
+  await context.test("a function that gives no number gets a warning", async () => {
     await choose(page, { score: "return sqrt(f32(i - j));" });
-    assert.match(await outcome(page), /must return a finite number/);
-    assert.equal(await page.innerText("#density"), "–");
+    await pictures(page);
+    // Only the last query has no later key, whose root would be NaN.
+    assert.match(await page.innerText("#empty-rows"), /^63 of the 64 queries got no weights.*finite number/);
   });
 
   await context.test("mending the text brings the picture back", async () => {
@@ -73,7 +75,7 @@ test("the editor", async (context) => {
     await outcome(page);
     await choose(page, { score: "return score;" });
     await pictures(page);
-    assert.equal(await page.innerText("#mistake"), "");
+    assert.deepEqual(await page.locator("#mistake, #empty-rows").allInnerTexts(), ["", ""]);
     assert.ok(await page.isHidden("#mistaken-line"));
   });
 });

@@ -78,6 +78,7 @@ test("the test vectors match", async (context) => {
     ...some("models"),
     ...some("edges"),
     ...some("custom"),
+    ...some("serving"),
     ...some("gradients", /^(t5_textbook|swin_shifted|deberta_v3)/),
   ];
   for (const prefix of (process.env.WGPU_ATTENTION_CASES ?? "").split(",")) {
@@ -102,7 +103,7 @@ test("layers give what PyTorch gave", async (context) => {
   const library = await openLibrary(context);
   /** @param {string} path */
   const read = (path) => readFileSync(join(ROOT, `tests/vectors/${path}.safetensors`));
-  /** @param {string} name @param {Buffer} bytes @param {"whole" | "decoding" | "backward"} way */
+  /** @param {string} name @param {Buffer} bytes @param {"whole" | "decoding" | "paged" | "backward"} way */
   const check = (name, bytes, way) =>
     library.evaluate(
       ({ exports, demo, decode }, { name, file, way }) => new exports.LayerVector(demo, name, decode(file))[way](),
@@ -115,6 +116,7 @@ test("layers give what PyTorch gave", async (context) => {
     ["layers", "longformer_leading", "whole"],
     ["layers", "llama", "whole"],
     ["layers", "llama", "decoding"],
+    ["layers", "llama", "paged"],
     ["layer_gradients", "llama", "backward"],
   ];
   for (const [folder, name, way] of runs) {

@@ -40,9 +40,14 @@ export function refusal(text) {
 /**
  * The mistake that one of the library's errors is about, if it is about the score function.
  * @param {string} error
+ * @param {string} text
  * @returns {Mistake | undefined}
  */
-export function mistakeIn(error) {
+export function mistakeIn(error, text) {
   const found = error.match(/^the custom score, line (\d+): expected the body of a WGSL function, found (.*)$/s);
-  return found ? { line: Number(found[1]), message: found[2] } : undefined;
+  if (found) return { line: Number(found[1]), message: found[2] };
+  // Chromium refuses a few texts that the library takes. It counts the whole shader's lines, but quotes the one.
+  const [, message, quoted] = error.match(/:\d+:\d+ error: (.*)\n\s*(\S.*)/) ?? [];
+  const line = quoted ? text.split("\n").findIndex((line) => line.includes(quoted.trim())) + 1 : 0;
+  return line ? { line, message } : undefined;
 }

@@ -1,7 +1,7 @@
 // The text box of the score function, with line numbers and a mark on a mistaken line.
 
 import { EXAMPLES } from "../choices/score.js";
-import { element } from "./dom.js";
+import { element, whole } from "./dom.js";
 
 const [FEWEST_ROWS, MOST_ROWS] = [4, 12];
 
@@ -43,4 +43,15 @@ export function showMistake(mistake) {
   text.ariaInvalid = String(Boolean(mistake));
   mark.hidden = !line;
   mark.style.setProperty("--line-number", `${line ?? 1}`);
+}
+
+/**
+ * WGSL leaves NaN and infinity undefined, and some adapters then give a query no weights at all.
+ * @param {import("../worker/picture.js").Picture} [picture] none clears the warning
+ */
+export function showEmptyRows(picture) {
+  element("empty-rows").textContent = picture?.emptyRows
+    ? `${whole(picture.emptyRows)} of the ${whole(picture.tokens)} queries got no weights. The function hides all their ` +
+      "keys, or does not return a finite number for one, as after a division by 0."
+    : "";
 }

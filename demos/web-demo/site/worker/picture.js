@@ -9,6 +9,7 @@ import { HIDDEN, STRONGEST, WEAKEST, ZERO } from "../shades.js";
  * @property {number} tokens
  * @property {Float32Array} weights row by row
  * @property {Uint32Array} keysSeen by each query
+ * @property {number} emptyRows the queries whose weights are all 0
  * @property {number[]} scale the strengths at the two ends of the colour scale
  * @property {Uint8Array[]} shades each half as wide and high as the one before, from one for each pair
  * @property {Float32Array} byDistance the strength of the mean share, from `1 - tokens` on, or NaN with no pair
@@ -70,8 +71,10 @@ export function pictureOf(weights, visible, tokens) {
   const keysSeen = new Uint32Array(tokens);
   const strengths = new Float32Array(weights.length);
   const [sums, counts] = [new Float64Array(2 * tokens - 1), new Uint32Array(2 * tokens - 1)];
+  let emptyRows = 0;
   for (let query = 0; query < tokens; query++) {
     const row = query * tokens;
+    emptyRows += Number(!weights.subarray(row, row + tokens).some(Boolean));
     for (let key = 0; key < tokens; key++) keysSeen[query] += visible[row + key];
     for (let key = 0; key < tokens; key++) {
       const shares = weights[row + key] * keysSeen[query];
@@ -90,5 +93,5 @@ export function pictureOf(weights, visible, tokens) {
   const shades = [each];
   for (let side = 2; tokens / side >= FEWEST_DOTS; side *= 2) shades.push(pooled(each, tokens, side));
   const byDistance = Float32Array.from(sums, (sum, place) => Math.log2(sum / counts[place]));
-  return { tokens, weights, keysSeen, scale: [low, high], shades, byDistance };
+  return { tokens, weights, keysSeen, emptyRows, scale: [low, high], shades, byDistance };
 }

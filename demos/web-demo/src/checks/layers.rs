@@ -5,6 +5,7 @@ use std::ops::Range;
 use safetensors::SafeTensors;
 use wasm_bindgen::prelude::{JsError, wasm_bindgen};
 use wgpu_attention::case::{Difference, default_tolerance};
+use wgpu_attention::ndarray::ArrayD;
 use wgpu_attention::{
     Checkpoint, Element, Engine, GlobalForm, GradientOf, KvCache, Layer, LayerCall, LayerGradients,
     LayerWeights, Projection, Rotary, Tensor, Tiling, WeightNames,
@@ -24,11 +25,11 @@ const STEPS: usize = 4;
 /// A file of `tests/vectors/layers` or `tests/vectors/layer_gradients`, on the device.
 #[wasm_bindgen]
 pub struct LayerVector {
-    engine: Engine,
+    pub(super) engine: Engine,
+    pub(super) layer: Layer,
+    pub(super) weights: LayerWeights,
     file: Vec<u8>,
-    layer: Layer,
     modules: [&'static str; 4],
-    weights: LayerWeights,
 }
 
 #[wasm_bindgen]
@@ -54,7 +55,7 @@ impl LayerVector {
         };
         let engine = demo.engine.with_tiling(Tiling::Gpu);
         let weights = LayerWeights::load(&engine, &layer, &Checkpoint::new(&file)?, &names)?;
-        Ok(Self { engine, file, layer, modules, weights })
+        Ok(Self { engine, layer, weights, file, modules })
     }
 
     /// Runs the whole input in one call. Like the methods below, it fails on a wrong result and
@@ -108,7 +109,7 @@ impl LayerVector {
         Ok(error)
     }
 
-    fn load(&self, name: &str) -> Result<Tensor, JsError> {
+    pub(super) fn load(&self, name: &str) -> Result<Tensor, JsError> {
         let shape = SafeTensors::deserialize(&self.file)?.tensor(name)?.shape().to_vec();
         Ok(self.engine.load(&Checkpoint::new(&self.file)?, name, &shape)?)
     }
@@ -117,12 +118,17 @@ impl LayerVector {
         Ok(self.engine.allocate(*self.load(name)?.layout())?)
     }
 
-    async fn compare(&self, found: &Tensor, name: &str, tolerances: f64) -> Result<f64, JsError> {
-        let found = self.engine.download(found).await?;
+    /// It goes by way of the device, and one that copies nothing must not pass.
+    pub(super) async fn expected(&self, name: &str) -> Result<ArrayD<f32>, JsError> {
         let expected = self.engine.download(&self.load(name)?).await?;
         if expected.iter().all(|&number| number == 0.0) {
             return Err(JsError::new(&format!("{name} came back from the device as zeros")));
         }
+        Ok(expected)
+    }
+
+    async fn compare(&self, found: &Tensor, name: &str, tolerances: f64) -> Result<f64, JsError> {
+        let (found, expected) = (self.engine.download(found).await?, self.expected(name).await?);
         let tolerance = tolerances * default_tolerance(Element::F32);
         matching(name, Some(Difference::between(found.view(), expected.view(), tolerance)))
     }

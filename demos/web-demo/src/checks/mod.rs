@@ -2,6 +2,7 @@
 
 mod cases;
 mod layers;
+mod paged;
 
 use wasm_bindgen::JsError;
 use wgpu_attention::case::Difference;
