@@ -18,7 +18,7 @@ export async function choose(page, values) {
 
 /** @param {Page} page @param {string} id */
 export const optionsOf = (page, id) =>
-  page.locator(`#${id} option`).evaluateAll((options) => options.map((option) => option.getAttribute("value") ?? ""));
+  page.locator(`#${id} option`).evaluateAll((/** @type {HTMLOptionElement[]} */ options) => options.map(({ value }) => value));
 
 /** Waits for the work to end, and returns what the page says then. @param {Page} page */
 export const outcome = (page) => page.locator("#status:not([data-state=busy])").innerText();
