@@ -99,13 +99,15 @@ fn a_step_on_a_paged_cache_is_five_dispatches_and_creates_nothing() {
     }
 }
 
+/// Past these lengths, precise sums need a second round of merging.
 #[test]
 fn a_step_over_a_long_context_is_five_dispatches_too() {
-    for processor in [Processor::DiscreteGpu, Processor::Cpu] {
+    for (processor, most_bits) in [(Processor::DiscreteGpu, 18), (Processor::Cpu, 15)] {
         let model = Model::new(processor, 1, false);
-        let mut cache = KvCache::new(&model.context, model.layer.cache_shape(1, 1 << 17)).unwrap();
+        let shape = model.layer.cache_shape(1, 1 << 18).element(Element::F16);
+        let mut cache = KvCache::new(&model.context, shape).unwrap();
         let plan = model.plan(CacheUse::Append(&mut cache, None));
-        for bits in 11..=17 {
+        for bits in 11..=most_bits {
             cache.restore(&[(1 << bits) - 1]).unwrap();
             model.step(&plan, CacheUse::Append(&mut cache, None));
         }

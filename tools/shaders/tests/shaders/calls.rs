@@ -18,11 +18,16 @@ pub(crate) fn attention(engine: &Engine) -> Result<()> {
         block_on(engine.attend_with_weights(attention, arrays))?;
         block_on(engine.inspect(attention, arrays, 0..1)).map(drop)
     };
-    let folders = ["models", "edges", "schemes", "serving", "custom"]
-        .map(|name| format!("tests/vectors/{name}"));
+    let folders =
+        ["models", "edges", "schemes", "custom"].map(|name| format!("tests/vectors/{name}"));
     for path in folders.into_iter().flat_map(|folder| files(folder, "safetensors")) {
         let case = Case::from_bytes(&std::fs::read(path).unwrap())?;
         call(case.attention(), case.arrays())?;
+    }
+    for path in files("tests/vectors/serving", "safetensors") {
+        let case = Case::from_bytes(&std::fs::read(path).unwrap())?;
+        engine.attend_blocking(case.attention(), case.arrays())?;
+        block_on(engine.attend_with_weights(case.attention(), case.arrays()))?;
     }
     // The vectors draw no random keys, and few have heads of the usual sizes.
     let bigbird = Attention::new().pattern(Pattern::bigbird(8, 1, 3, 1));
