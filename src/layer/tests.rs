@@ -8,7 +8,7 @@ use super::{CacheUse, Layer, LayerCall, LayerPlan, LayerWeights, Projection};
 use crate::ops::{Context, KvCache, LinearWeights, PagedCache};
 use crate::runtime::counting::Counter;
 use crate::runtime::{Processor, View};
-use crate::spec::{Paging, Rotary};
+use crate::spec::{MAX_LENGTH, Paging, Rotary};
 use crate::tensor::{Element, Layout};
 
 struct Model {
@@ -112,6 +112,18 @@ fn a_step_over_a_long_context_is_five_dispatches_too() {
             model.step(&plan, CacheUse::Append(&mut cache, None));
         }
     }
+}
+
+#[test]
+fn the_limits_of_a_paged_shape_take_no_memory() {
+    let model = Model::new(Processor::DiscreteGpu, 1, true);
+    let shape = model.layer.cache_shape(MAX_LENGTH, MAX_LENGTH);
+    let mut cache = PagedCache::new(&model.context, shape, Paging::new(4, 16)).unwrap();
+    let plan = model.plan(CacheUse::Paged(&mut cache, 0));
+    let sequence = cache.add().unwrap();
+    cache.begin(&[(sequence, 1)]).unwrap();
+    model.step(&plan, CacheUse::Paged(&mut cache, 0));
+    assert!(model.context.runtime.scratch_bytes() < 1 << 20);
 }
 
 #[test]

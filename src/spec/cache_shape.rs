@@ -59,7 +59,8 @@ impl CacheShape {
         check_size("head_size", head_size, MAX_HEAD_SIZE)?;
         check_size("value_size", value_size, MAX_HEAD_SIZE)?;
         if let Some(other) = elements.iter().find(|&&own| !own.is_float() && own != Element::I8) {
-            return Err(Error::element("the cache", "f32, f16 or bf16, or else i8", other));
+            let found = format!("{other} (a quantised cache is i8)");
+            return Err(Error::element("the cache", "f32, f16 or bf16", found));
         }
         Ok([(elements[0], head_size), (elements[1], value_size)]
             .map(|(element, size)| Layout::new(element, [batch, key_heads, capacity, size])))
