@@ -8,7 +8,7 @@ use super::{CacheUse, Layer, LayerCall, LayerPlan, LayerWeights, Projection};
 use crate::ops::{Context, KvCache, LinearWeights, PagedCache};
 use crate::runtime::counting::Counter;
 use crate::runtime::{Processor, View};
-use crate::spec::{Paging, Rotary};
+use crate::spec::{MAX_LENGTH, Paging, Rotary};
 use crate::tensor::{Element, Layout};
 
 struct Model {
@@ -99,17 +99,31 @@ fn a_step_on_a_paged_cache_is_five_dispatches_and_creates_nothing() {
     }
 }
 
+/// Past these lengths, precise sums need a second round of merging.
 #[test]
 fn a_step_over_a_long_context_is_five_dispatches_too() {
-    for processor in [Processor::DiscreteGpu, Processor::Cpu] {
+    for (processor, most_bits) in [(Processor::DiscreteGpu, 18), (Processor::Cpu, 15)] {
         let model = Model::new(processor, 1, false);
-        let mut cache = KvCache::new(&model.context, model.layer.cache_shape(1, 1 << 17)).unwrap();
+        let shape = model.layer.cache_shape(1, 1 << 18).element(Element::F16);
+        let mut cache = KvCache::new(&model.context, shape).unwrap();
         let plan = model.plan(CacheUse::Append(&mut cache, None));
-        for bits in 11..=17 {
+        for bits in 11..=most_bits {
             cache.restore(&[(1 << bits) - 1]).unwrap();
             model.step(&plan, CacheUse::Append(&mut cache, None));
         }
     }
+}
+
+#[test]
+fn the_limits_of_a_paged_shape_take_no_memory() {
+    let model = Model::new(Processor::DiscreteGpu, 1, true);
+    let shape = model.layer.cache_shape(MAX_LENGTH, MAX_LENGTH);
+    let mut cache = PagedCache::new(&model.context, shape, Paging::new(4, 16)).unwrap();
+    let plan = model.plan(CacheUse::Paged(&mut cache, 0));
+    let sequence = cache.add().unwrap();
+    cache.begin(&[(sequence, 1)]).unwrap();
+    model.step(&plan, CacheUse::Paged(&mut cache, 0));
+    assert!(model.context.runtime.scratch_bytes() < 1 << 20);
 }
 
 #[test]
