@@ -1,0 +1,9 @@
+//! Compares outputs and gradients with the same attention in burn's own operations.
+
+mod formula;
+mod module;
+mod ordering;
+mod refusals;
+mod support;
+mod terms;
+mod views;
