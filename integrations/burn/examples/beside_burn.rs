@@ -50,14 +50,17 @@ impl Problem {
         Ok(attend(&attention, &Inputs::new(q, k, v).with(Input::T5Table, &self.table))?)
     }
 
-    fn burns(&self, pairs: &Pairs) -> Result<Tensor<4>> {
-        let [q, k, v] = self.qkv.clone();
-        let shape @ [.., tokens] = [1, HEADS, q.dims()[2], k.dims()[2]];
-        // With a table for each row, burn's backward pass sums the rows in parallel.
-        let tables = self.table.clone().transpose().reshape([1, HEADS, 1, BUCKETS]);
-        let bias = tables.repeat_dim(2, tokens).gather(3, pairs.buckets.clone().expand(shape));
-        let hidden = pairs.hidden.clone().expand(shape);
-        Ok(module::attention(q, k, v, Some(hidden), Some(bias), AttentionModuleOptions::default()))
+    /// It takes a head at a time, since burn cannot allocate the scores of all heads on lavapipe.
+    fn burns(&self, pairs: &Pairs) -> Tensor<4> {
+        let of_head = |head| {
+            let [q, k, v] = self.qkv.clone().map(|tensor| tensor.narrow(1, head, 1));
+            let table = self.table.clone().narrow(1, head, 1).reshape([1, 1, 1, BUCKETS]);
+            // With a table for each row, burn's backward pass sums the rows in parallel.
+            let bias = table.repeat_dim(2, q.dims()[2]).gather(3, pairs.buckets.clone());
+            let options = AttentionModuleOptions::default();
+            module::attention(q, k, v, Some(pairs.hidden.clone()), Some(bias), options)
+        };
+        Tensor::cat((0..HEADS).map(of_head).collect(), 1)
     }
 
     /// The output, and the gradients of `q`, `k`, `v` and the table.
@@ -157,7 +160,7 @@ fn main() -> Result<()> {
     let problem = Problem::draw(tokens, &device);
     let ours = measure(&device, || problem.finish_step(problem.ours()?))?;
     let pairs = Pairs::new(tokens, &device)?;
-    let burns = measure(&device, || problem.finish_step(problem.burns(&pairs)?))?;
+    let burns = measure(&device, || problem.finish_step(problem.burns(&pairs)))?;
 
     for (name, Measured { fastest, peak_bytes, .. }) in
         [("wgpu-attention", &ours), ("burn", &burns)]

@@ -78,6 +78,15 @@ fn context(module: &MultiHeadAttention, input: MhaInput) -> Vec<f32> {
 }
 
 #[test]
+fn a_query_with_every_key_masked_gives_the_output_bias() {
+    let (_, module) = twins(config());
+    let padding = Tensor::<2, Bool>::full([2, TOKENS], true, &device());
+    let found = context(&module, MhaInput::self_attn(drawn(SHAPE, 1)).mask_pad(padding));
+    let bias = values(&module.output.bias.as_ref().unwrap().val());
+    assert_close("the context", &found, &bias.repeat(2 * TOKENS), TOLERANCE);
+}
+
+#[test]
 fn records_load_from_burns_module_and_keep_the_tables() {
     let (input, (original, ours)) = (MhaInput::self_attn(drawn(SHAPE, 1)), twins(config()));
     let expected = context(&ours, input.clone());

@@ -1,5 +1,6 @@
 //! Calls that get an error.
 
+use burn::backend::DispatchDevice;
 use burn::tensor::{Device, FloatDType, Tensor};
 use wgpu_attention::{Attention, Custom, Error, Input, Inputs, Position};
 use wgpu_attention_burn::{adopt, attend, open};
@@ -70,4 +71,21 @@ fn gradients_that_do_not_exist_are_refused_in_the_forward_pass() {
     );
     let x = x.inner();
     assert_eq!(attend(&doubled, &Inputs::new(&x, &x, &x)).unwrap().dims(), SHAPE);
+}
+
+#[test]
+fn an_output_that_burn_cannot_allocate() {
+    let x = drawn([1, 1, 1, 1024], 1).inner();
+    let q = x.clone().expand([1, 1, 1 << 28, 1024]);
+    let error = attend(&Attention::new(), &Inputs::new(q, &x, &x)).unwrap_err();
+    assert!(matches!(error, Error::Device(_)), "{error}");
+}
+
+#[test]
+fn while_burn_captures_a_graph() {
+    let device = adopt(own_setup()).unwrap();
+    let x = Tensor::<4>::ones(SHAPE, &device);
+    let DispatchDevice::Cube(inner) = device.as_dispatch() else { panic!("{device:?}") };
+    inner.client().graph_prepare().unwrap();
+    assert_refused!(attend(&Attention::new(), &Inputs::new(&x, &x, &x)), Value, "device");
 }

@@ -2,7 +2,8 @@
 
 use burn::tensor::activation::softmax;
 use burn::tensor::{FloatDType, Tensor, TensorData};
-use wgpu_attention::{Attention, Input, Inputs, Pattern, Position};
+use wgpu_attention::ndarray::Array4;
+use wgpu_attention::{Attention, Input, Inputs, OutputGradients, Pattern, Position, reference};
 use wgpu_attention_burn::attend;
 
 use crate::formula::{only, pairs, plain, relative_scores, rows, scores, t5_bias, weigh};
@@ -180,4 +181,41 @@ fn with_gradient_checkpointing() {
     };
     let found = gradient(&|x| attend(&Attention::new(), &Inputs::new(x, x, x)).unwrap());
     assert_close("the gradient", &found, &gradient(&|x| plain(x, x, x)), TOLERANCE);
+}
+
+/// burn has no counterpart of this call, so the CPU reference stands in.
+#[test]
+fn the_most_gradients_that_a_call_can_have() {
+    let qkv = [Input::Q, Input::K, Input::V, Input::QGlobal, Input::KGlobal, Input::VGlobal];
+    let others = [
+        (Input::XlKeys, [1, 2, 5, 8]),
+        (Input::XlContentBias, [1, 1, 2, 8]),
+        (Input::XlPositionBias, [1, 1, 2, 8]),
+        (Input::Bias, [1, 2, 12, 12]),
+        (Input::Sinks, [1, 1, 1, 2]),
+    ];
+    let shapes = qkv.map(|input| (input, [1, 2, 12, 8])).into_iter().chain(others);
+    let x = drawn([1, 2, 12, 8], 0);
+    let leaves = shapes
+        .zip(1..)
+        .fold(Inputs::new(x.clone(), x.clone(), x.clone()), |leaves, ((input, shape), seed)| {
+            leaves.with(input, leaf(shape, seed))
+        });
+    let attention = Attention::new()
+        .position(Position::transformer_xl(2, 2))
+        .pattern(Pattern::window(3, 3) | Pattern::global([0]));
+    let output = attend(&attention, &leaves.map(|_, leaf: &Tensor<4>| leaf.into())).unwrap();
+    let gradients = (output * x.clone()).sum().backward();
+
+    let on_host =
+        |tensor: &Tensor<4>| Array4::from_shape_vec(tensor.dims(), values(tensor)).unwrap();
+    let arrays = leaves.map(|_, leaf| on_host(leaf).into());
+    let (grad_output, wanted) = (OutputGradients::new(on_host(&x)), arrays.differentiable());
+    assert_eq!(wanted.len(), 11);
+    let expected = reference::gradients(&attention, &arrays, &grad_output, &wanted).unwrap();
+    for (input, expected) in expected.iter() {
+        let found = values(&leaves.get(input).unwrap().grad(&gradients).unwrap());
+        let expected: Vec<_> = expected.iter().map(|&value| value as f32).collect();
+        assert_close(input.name(), &found, &expected, TOLERANCE);
+    }
 }

@@ -5,7 +5,7 @@ use wgpu_attention::{Attention, Inputs};
 use wgpu_attention_burn::attend;
 
 use crate::formula::plain;
-use crate::support::{assert_same, leaf};
+use crate::support::{assert_same, leaf, values};
 
 fn ours(q: &Tensor<4>, k: &Tensor<4>, v: &Tensor<4>) -> Tensor<4> {
     attend(&Attention::new(), &Inputs::new(q, k, v)).unwrap()
@@ -60,4 +60,14 @@ fn gradients_that_come_back_transposed_or_expanded() {
     for then in losses {
         assert_same(&[&q, &k, &v], || then(ours(&q, &k, &v)), || then(plain(&q, &k, &v)));
     }
+}
+
+#[test]
+fn no_queries_and_no_keys() {
+    let (some, none) = (leaf([1, 2, 3, 8], 1), leaf([1, 2, 0, 8], 2));
+    assert_eq!(ours(&none, &some, &some).dims(), [1, 2, 0, 8]);
+
+    let output = ours(&some, &none, &none);
+    assert_eq!(values(&output), [0.0; 48]);
+    assert_eq!(values(&some.grad(&output.sum().backward()).unwrap()), [0.0; 48]);
 }
