@@ -55,7 +55,7 @@ struct RenderEngine(Engine);
 enum Stage {
     #[default]
     Idle,
-    AwaitingBuffers(Call),
+    AwaitingBuffers(Box<Call>),
     Planning(Task<Result<Slices>>),
     Running {
         slices: Slices,
@@ -71,7 +71,9 @@ fn make_engine(mut commands: Commands, device: Res<RenderDevice>, queue: Res<Ren
 
 fn meet_main_world(mut main_world: ResMut<MainWorld>, mut stage: ResMut<Stage>) {
     *stage = match std::mem::take(&mut *stage) {
-        Stage::Idle => main_world.remove_resource().map_or(Stage::Idle, Stage::AwaitingBuffers),
+        Stage::Idle => {
+            main_world.remove_resource().map(Box::new).map_or(Stage::Idle, Stage::AwaitingBuffers)
+        }
         Stage::Ended(outcome) => {
             main_world.write_message(Finished(outcome));
             Stage::Idle
