@@ -17,7 +17,7 @@ jobs:
     runs-on: ubuntu-latest
     # Ubuntu has Chromium only as a snap, and the scripts install Debian's packages.
     container: node:22-bookworm
-    timeout-minutes: 90
+    timeout-minutes: 150
     steps:
       - uses: actions/checkout@v4
       - run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
