@@ -9,7 +9,7 @@ use wgpu_attention::{
     Recording, Slices, Tensor, Tensors, reference, wgpu,
 };
 
-use crate::support::{ENGINE, assert_close, assert_right, noise, open_with, self_attention};
+use crate::support::{assert_close, assert_right, full_engine, noise, open_with, self_attention};
 
 const SHAPE: [usize; 4] = [1, 2, 48, 16];
 
@@ -55,7 +55,7 @@ fn submit(engine: &Engine, record: impl FnOnce(&mut wgpu::CommandEncoder)) {
 
 #[test]
 fn two_calls_and_a_pass_of_the_applications_share_an_encoder() {
-    let engine = &*ENGINE;
+    let engine = &full_engine();
     let first = Job::new(engine, Attention::new().causal(true).position(Position::alibi()));
     let second = Job::new(engine, Attention::new().pattern(Pattern::window(3, 5)).scale(0.5));
     let (device, values) = (engine.device(), noise(&[64], 9));
@@ -90,7 +90,7 @@ fn two_calls_and_a_pass_of_the_applications_share_an_encoder() {
 
 #[test]
 fn other_calls_can_run_between_slices() {
-    let engine = ENGINE.with_slice_budget(20_000);
+    let engine = full_engine().with_slice_budget(20_000);
     let sliced = Job::new(&engine, Attention::new());
     let other = Job::new(&engine, Attention::new().causal(true));
     let mut slices = sliced.recording().unwrap().slices().unwrap();
@@ -112,8 +112,9 @@ fn other_calls_can_run_between_slices() {
 fn ndarray_calls_report_progress_and_a_budget_of_zero_still_ends() {
     let shares = Arc::new(Mutex::new(Vec::new()));
     let seen = shares.clone();
-    let engine =
-        ENGINE.with_slice_budget(0).with_progress(move |share| seen.lock().unwrap().push(share));
+    let engine = full_engine()
+        .with_slice_budget(0)
+        .with_progress(move |share| seen.lock().unwrap().push(share));
     assert_right(&engine, &Attention::new(), &self_attention(&SHAPE));
     let shares = shares.lock().unwrap();
     assert!(shares.len() > 5 && shares.is_sorted() && shares.last() == Some(&1.0), "{shares:?}");
@@ -121,7 +122,8 @@ fn ndarray_calls_report_progress_and_a_budget_of_zero_still_ends() {
 
 #[test]
 fn threads_share_an_engine_and_a_plan() {
-    let shared = Job::new(&ENGINE, Attention::new().causal(true));
+    let engine = &full_engine();
+    let shared = Job::new(engine, Attention::new().causal(true));
     std::thread::scope(|scope| {
         for thread in 0..4 {
             let shared = &shared;
@@ -129,17 +131,17 @@ fn threads_share_an_engine_and_a_plan() {
                 for round in 0..10 {
                     let arrays = self_attention(&[1, 2, 20 + 10 * thread + round, 16]);
                     assert_right(
-                        &ENGINE,
+                        engine,
                         &Attention::new().pattern(Pattern::window(thread, round)),
                         &arrays,
                     );
                     let expected = reference::attend(&shared.attention, &arrays).unwrap().output;
-                    let outputs = Outputs::new(ENGINE.upload(expected.mapv(|_| f32::NAN)).unwrap());
-                    let inputs = ENGINE.upload_all(&arrays).unwrap();
-                    submit(&ENGINE, |encoder| {
+                    let outputs = Outputs::new(engine.upload(expected.mapv(|_| f32::NAN)).unwrap());
+                    let inputs = engine.upload_all(&arrays).unwrap();
+                    submit(engine, |encoder| {
                         shared.plan.encode(encoder, &inputs, &outputs).unwrap()
                     });
-                    let found = block_on(ENGINE.download(outputs.output())).unwrap();
+                    let found = block_on(engine.download(outputs.output())).unwrap();
                     assert_close("output", &found, &expected.into_dyn(), 5e-5);
                 }
             });
@@ -152,8 +154,8 @@ fn handles_and_futures_can_move_between_threads() {
     fn lives_between_frames<T: Send + Sync + 'static>() {}
     lives_between_frames::<(Engine, Plan, Recording, Slices, Tensor, Attention, Error)>();
 
-    let (attention, arrays) = (Attention::new(), self_attention(&SHAPE));
-    let pending = ENGINE.attend(&attention, &arrays);
+    let (engine, attention, arrays) = (full_engine(), Attention::new(), self_attention(&SHAPE));
+    let pending = engine.attend(&attention, &arrays);
     let found = std::thread::scope(|scope| scope.spawn(|| block_on(pending)).join().unwrap());
     assert_eq!(found.unwrap().output.shape(), SHAPE);
 }

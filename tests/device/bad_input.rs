@@ -8,7 +8,7 @@ use wgpu_attention::{
     Result, Tensor, Tensors, wgpu,
 };
 
-use crate::support::{CRAMPED, ENGINE, noise, seeded, self_attention};
+use crate::support::{cramped_engine, full_engine, noise, seeded, self_attention};
 
 const SHAPE: [usize; 4] = [1, 2, 8, 16];
 const LAYOUT: fn() -> Layout = || Layout::new(Element::F32, SHAPE);
@@ -72,7 +72,7 @@ fn shapes_and_tables_that_do_not_fit() {
         (&xl, xl_arrays.with(Input::XlKeys, zeros(&[2, 4, 8])), "Shape", "xl_keys", "[2, 4, 16]"),
     ];
     for (attention, arrays, kind, argument, word) in cases {
-        assert_refused(ENGINE.attend_blocking(attention, &arrays), kind, argument, word);
+        assert_refused(full_engine().attend_blocking(attention, &arrays), kind, argument, word);
     }
 }
 
@@ -88,7 +88,7 @@ fn settings_out_of_range() {
     ];
     for (attention, kind, argument) in cases {
         assert_refused(
-            ENGINE.attend_blocking(&attention, &self_attention(&SHAPE)),
+            full_engine().attend_blocking(&attention, &self_attention(&SHAPE)),
             kind,
             argument,
             "expected",
@@ -98,12 +98,13 @@ fn settings_out_of_range() {
 
 #[test]
 fn unusable_views_record_nothing() {
-    let inputs = ENGINE.upload_all(&self_attention(&SHAPE)).unwrap();
-    let output = ENGINE.upload(zeros(&SHAPE) + 7.0).unwrap();
-    let plan = ENGINE.plan(&Attention::new(), &inputs, &Outputs::new(output.clone())).unwrap();
+    let inputs = full_engine().upload_all(&self_attention(&SHAPE)).unwrap();
+    let output = full_engine().upload(zeros(&SHAPE) + 7.0).unwrap();
+    let plan =
+        full_engine().plan(&Attention::new(), &inputs, &Outputs::new(output.clone())).unwrap();
     let q = inputs.get(Input::Q).unwrap();
-    let roomy = ENGINE.allocate(Layout::new(Element::F32, [1000])).unwrap();
-    let uniform = ENGINE.device().create_buffer(&wgpu::BufferDescriptor {
+    let roomy = full_engine().allocate(Layout::new(Element::F32, [1000])).unwrap();
+    let uniform = full_engine().device().create_buffer(&wgpu::BufferDescriptor {
         label: None,
         size: 4096,
         usage: wgpu::BufferUsages::UNIFORM,
@@ -145,7 +146,7 @@ fn unusable_views_record_nothing() {
             "u32",
         ),
     ];
-    let mut encoder = ENGINE.device().create_command_encoder(&Default::default());
+    let mut encoder = full_engine().device().create_command_encoder(&Default::default());
     for ((inputs, output), kind, argument, word) in cases {
         assert_refused(
             plan.encode(&mut encoder, &inputs, &Outputs::new(output)),
@@ -154,10 +155,10 @@ fn unusable_views_record_nothing() {
             word,
         );
     }
-    ENGINE.queue().submit([encoder.finish()]);
-    assert_eq!(block_on(ENGINE.download(&output)).unwrap(), zeros(&SHAPE) + 7.0);
+    full_engine().queue().submit([encoder.finish()]);
+    assert_eq!(block_on(full_engine().download(&output)).unwrap(), zeros(&SHAPE) + 7.0);
     assert_refused(
-        block_on(ENGINE.download(&Tensor::new(&uniform, LAYOUT()))),
+        block_on(full_engine().download(&Tensor::new(&uniform, LAYOUT()))),
         "Buffer",
         "tensor",
         "COPY_SRC",
@@ -170,30 +171,31 @@ fn sizes_past_a_limit_are_refused_before_anything_is_allocated() {
         let layout = Layout::new(Element::F32, shape);
         engine.plan(&Attention::new(), &Layouts::new(layout, layout, layout), &Outputs::new(layout))
     };
-    let staged = ENGINE.with_kernel(Kernel::Staged);
+    let staged = full_engine().with_kernel(Kernel::Staged);
     assert_refused(
         plan(&staged, [1, 1, 200_000, 4]),
         "Limit",
         "stored scores or weights",
         "268435456",
     );
-    assert_refused(plan(&ENGINE, [1, 1, usize::MAX, 4]), "Limit", "queries", "536870912");
+    assert_refused(plan(&full_engine(), [1, 1, usize::MAX, 4]), "Limit", "queries", "536870912");
     assert_refused(
-        plan(&ENGINE, [1 << 29, 1 << 29, 1 << 29, 4]),
+        plan(&full_engine(), [1 << 29, 1 << 29, 1 << 29, 4]),
         "Limit",
         "output",
         "max_buffer_size",
     );
     assert!(matches!(
-        ENGINE.allocate(Layout::new(Element::F32, [usize::MAX; 4])),
+        full_engine().allocate(Layout::new(Element::F32, [usize::MAX; 4])),
         Err(Error::Limit(_))
     ));
 
     let long = zeros(&[200_000, 1]);
-    let outcome =
-        block_on(ENGINE.attend_with_weights(&Attention::new(), &Arrays::new(&long, &long, &long)));
+    let outcome = block_on(
+        full_engine().attend_with_weights(&Attention::new(), &Arrays::new(&long, &long, &long)),
+    );
     assert_refused(outcome, "Limit", "stored scores or weights", "200000");
-    let fused = ENGINE.with_kernel(Kernel::Fused);
+    let fused = full_engine().with_kernel(Kernel::Fused);
     let outcome = block_on(fused.attend_with_weights(&Attention::new(), &self_attention(&SHAPE)));
     assert_refused(outcome, "Presence", "weights", "staged");
 }
@@ -222,19 +224,19 @@ proptest! {
         views in prop::array::uniform2((any_size(), prop::array::uniform3(any_size()))),
     ) {
         const SIZE: usize = 500;
-        let arena = CRAMPED.allocate(Layout::new(Element::F32, [SIZE])).unwrap();
+        let arena = cramped_engine().allocate(Layout::new(Element::F32, [SIZE])).unwrap();
         let [input, output] = views.map(|(offset, strides)| {
             arena.with_layout(Layout::strided(Element::F32, [2, 3, 4], strides).with_offset(offset))
         });
         let (inputs, outputs) = (Tensors::new(&input, &input, &input), Outputs::new(output));
-        let recording = CRAMPED.plan(&Attention::new(), &inputs, &outputs).and_then(|plan| plan.recording(&inputs, &outputs));
+        let recording = cramped_engine().plan(&Attention::new(), &inputs, &outputs).and_then(|plan| plan.recording(&inputs, &outputs));
 
         let [read, written] = views.map(|(offset, strides)| elements(offset, strides, SIZE));
         match (recording, read.zip(written)) {
             (Ok(recording), Some((read, written))) => {
                 let distinct: std::collections::HashSet<_> = written.iter().collect();
                 prop_assert!(distinct.len() == written.len() && !read.iter().any(|at| distinct.contains(at)));
-                prop_assert_eq!(block_on(CRAMPED.submit(&recording)), Ok(()));
+                prop_assert_eq!(block_on(cramped_engine().submit(&recording)), Ok(()));
             }
             (Ok(_), None) => prop_assert!(false, "a view past the buffer's end was accepted"),
             (Err(error), _) => prop_assert!(matches!(error, Error::Buffer(_) | Error::Shape(_) | Error::Limit(_)), "{error}"),

@@ -7,7 +7,8 @@ use wgpu_attention::{
 
 use crate::layers::schemes::{SCHEMES, position};
 use crate::support::{
-    CRAMPED, ENGINE, PORTABLE, assert_matches, assert_refused, noise, self_attention,
+    assert_matches, assert_refused, cramped_engine, full_engine, noise, portable_engine,
+    self_attention,
 };
 
 const TOKENS: usize = 150;
@@ -15,11 +16,11 @@ const LENGTHS: [usize; 4] = [70, TOKENS, 0, 1];
 
 fn kernels() -> [Engine; 5] {
     [
-        ENGINE.clone(),
-        ENGINE.with_tiling(Tiling::Cpu),
-        PORTABLE.with_tiling(Tiling::Gpu),
-        ENGINE.with_kernel(Kernel::Staged),
-        CRAMPED.clone(),
+        full_engine(),
+        full_engine().with_tiling(Tiling::Cpu),
+        portable_engine().with_tiling(Tiling::Gpu),
+        full_engine().with_kernel(Kernel::Staged),
+        cramped_engine(),
     ]
 }
 
@@ -73,7 +74,7 @@ fn padded_rows_are_never_scheduled() {
         true
     });
     let arrays = self_attention(&[2, 1, 40, 8]).padded_lengths([5, 3]);
-    let found = ENGINE.attend_blocking(&Attention::new().pattern(real_rows_only), &arrays);
+    let found = full_engine().attend_blocking(&Attention::new().pattern(real_rows_only), &arrays);
     assert_matches(&found.unwrap(), &reference::attend(&Attention::new(), &arrays).unwrap());
 }
 
@@ -90,7 +91,7 @@ fn padded_lengths_with_no_clear_meaning_are_refused() {
         (&plain, arrays().padded_lengths([6, 6]).ring_lengths([6, 6]), both),
         (&plain.clone().query_offset(1), arrays().padded_lengths([6, 6]), "query_offset: expected"),
     ] {
-        assert_refused(ENGINE.attend_blocking(attention, &arrays), message);
+        assert_refused(full_engine().attend_blocking(attention, &arrays), message);
         assert_refused(reference::attend(attention, &arrays), message);
     }
 }
@@ -117,12 +118,15 @@ fn keys_of_one_item_serve_every_item() {
             assert_matches(&engine.attend_blocking(&attention, &shared).unwrap(), &expected);
         }
     }
-    assert_refused(ENGINE.attend_blocking(&attention, &arrays(2)), "k: expected [3 or 1, 2");
+    assert_refused(full_engine().attend_blocking(&attention, &arrays(2)), "k: expected [3 or 1, 2");
 }
 
 #[test]
 fn a_refusal_of_five_axes_says_how_to_fold_them() {
     let (shape, message) = ([2, 3, 4, 5, 8], "fold the leading ones into one, as [6, 4, 5, 8]");
-    assert_refused(ENGINE.attend_blocking(&Attention::new(), &self_attention(&shape)), message);
+    assert_refused(
+        full_engine().attend_blocking(&Attention::new(), &self_attention(&shape)),
+        message,
+    );
     assert_refused(Layout::from_shape(wgpu_attention::Element::F32, &shape), message);
 }

@@ -8,7 +8,7 @@ use wgpu_attention::{
 
 use crate::gradients::{assert_gradients, both_tilings, output_gradients};
 use crate::support::{
-    ENGINE, assert_close, assert_refused, assert_right, noise, self_attention, tolerance,
+    assert_close, assert_refused, assert_right, full_engine, noise, self_attention, tolerance,
 };
 
 #[test]
@@ -30,7 +30,7 @@ fn eight_tensors_of_one_to_four_axes() {
         let read = |tensor: &ArrayD<f32>| f64::from(tensor[&index[4 - tensor.ndim()..]]);
         score + tensors.iter().map(read).sum::<f64>()
     });
-    assert_right(&ENGINE, &Attention::new().custom(custom), &arrays);
+    assert_right(&full_engine(), &Attention::new().custom(custom), &arrays);
 }
 
 #[test]
@@ -120,7 +120,7 @@ fn text_that_looks_like_a_template_or_a_kernel_stays_the_function() {
                 let look_up = params.x;\nif j > i {{\nreturn -1e30;\n}\n}\nreturn look_up; // }";
     let custom =
         Custom::new().score(body).score_twin(|score, _, _, i, j| if j > i { -1e30 } else { score });
-    assert_right(&ENGINE, &Attention::new().custom(custom), &self_attention(&[2, 30, 16]));
+    assert_right(&full_engine(), &Attention::new().custom(custom), &self_attention(&[2, 30, 16]));
 }
 
 #[test]
@@ -143,8 +143,8 @@ fn a_mistake_names_the_callers_line() {
     ];
     let arrays = self_attention(&[4, 4]);
     for (body, line, message) in mistakes {
-        let outcome =
-            ENGINE.attend_blocking(&Attention::new().custom(Custom::new().score(body)), &arrays);
+        let outcome = full_engine()
+            .attend_blocking(&Attention::new().custom(Custom::new().score(body)), &arrays);
         let Err(Error::Value(mistake)) = outcome else { panic!("{body:?} gave {outcome:?}") };
         assert_eq!(mistake.argument, format!("the custom score, line {line}"), "{mistake}");
         assert!(mistake.found.contains(message) && mistake.to_string().len() < 400, "{mistake}");
@@ -156,7 +156,10 @@ fn functions_and_tensors_that_do_not_go_together() {
     let (plain, score) = (self_attention(&[4, 4]), Custom::new().score("return score;"));
     let with_tensor = plain.clone().with(Input::User1, Array1::<f32>::zeros(3));
     let refused = |custom: Custom, arrays, message| {
-        assert_refused(ENGINE.attend_blocking(&Attention::new().custom(custom), arrays), message);
+        assert_refused(
+            full_engine().attend_blocking(&Attention::new().custom(custom), arrays),
+            message,
+        );
     };
     refused(Custom::new(), &with_tensor, "user_1: expected a name");
     refused(score.clone(), &with_tensor, "user_1: expected a name");
@@ -174,7 +177,7 @@ fn functions_and_tensors_that_do_not_go_together() {
     let (attention, given) =
         (Attention::new().custom(score), OutputGradients::new(noise(&[4, 4], 1)));
     assert_refused(
-        ENGINE.gradients_blocking(&attention, &plain, &given, &[Input::Q]),
+        full_engine().gradients_blocking(&attention, &plain, &given, &[Input::Q]),
         "the custom derivative",
     );
     assert_refused(

@@ -6,7 +6,7 @@ use wgpu_attention::{
     Arrays, Attention, Element, Engine, Kernel, Layout, Outputs, Pattern, Tiling, reference,
 };
 
-use crate::support::{ENGINE, PORTABLE, assert_close, tolerance};
+use crate::support::{assert_close, full_engine, portable_engine, tolerance};
 
 /// Checks `rows` equal queries on the kernel of a family, with the dominant key in several places.
 fn check(engine: &Engine, family: &str, rows: usize, pattern: impl Fn(usize) -> Pattern) {
@@ -42,29 +42,29 @@ fn check(engine: &Engine, family: &str, rows: usize, pattern: impl Fn(usize) -> 
 #[test]
 fn on_the_software_kernel() {
     for rows in [1, 32] {
-        check(&ENGINE.with_tiling(Tiling::Cpu), "software", rows, |_| Pattern::full());
+        check(&full_engine().with_tiling(Tiling::Cpu), "software", rows, |_| Pattern::full());
     }
 }
 
 #[test]
 fn on_the_portable_kernel() {
-    check(&PORTABLE.with_tiling(Tiling::Gpu), "portable", 32, |_| Pattern::full());
+    check(&portable_engine().with_tiling(Tiling::Gpu), "portable", 32, |_| Pattern::full());
 }
 
 #[test]
 fn on_the_decoding_kernel() {
-    check(&PORTABLE.with_tiling(Tiling::Gpu), "decoding", 1, |_| Pattern::full());
+    check(&portable_engine().with_tiling(Tiling::Gpu), "decoding", 1, |_| Pattern::full());
 }
 
 #[test]
 fn on_the_staged_kernel() {
-    check(&ENGINE.with_kernel(Kernel::Staged), "staged", 2, |_| Pattern::full());
+    check(&full_engine().with_kernel(Kernel::Staged), "staged", 2, |_| Pattern::full());
 }
 
 #[test]
 fn among_random_keys() {
     // A draw of every key would need no list.
     let all_but_one = |keys| Pattern::random(keys - 1, 1);
-    check(&ENGINE.with_tiling(Tiling::Cpu), "software", 1, all_but_one);
-    check(&PORTABLE.with_tiling(Tiling::Gpu), "decoding", 1, all_but_one);
+    check(&full_engine().with_tiling(Tiling::Cpu), "software", 1, all_but_one);
+    check(&portable_engine().with_tiling(Tiling::Gpu), "decoding", 1, all_but_one);
 }

@@ -4,10 +4,14 @@ use ndarray::{Array2, ArrayD, array};
 use pollster::block_on;
 use wgpu_attention::{Arrays, Attention, Engine, Input, Kernel, Pattern, Position, Tiling};
 
-use crate::support::{ENGINE, PORTABLE, assert_right, noise, self_attention};
+use crate::support::{assert_right, full_engine, noise, portable_engine, self_attention};
 
 fn kernels() -> [Engine; 3] {
-    [ENGINE.clone(), PORTABLE.with_tiling(Tiling::Gpu), ENGINE.with_kernel(Kernel::Staged)]
+    [
+        full_engine(),
+        portable_engine().with_tiling(Tiling::Gpu),
+        full_engine().with_kernel(Kernel::Staged),
+    ]
 }
 
 fn cross(planes: [usize; 2], queries: usize, keys: usize, sizes: [usize; 2]) -> Arrays<'static> {
@@ -26,15 +30,18 @@ fn no_keys_give_zeros_and_no_queries_an_empty_result() {
         assert_eq!(attend(cross([1, 2], 0, 3, [16, 16])).output.dim(), (1, 2, 0, 16));
         assert_eq!(attend(cross([0, 2], 3, 3, [16, 16])).output.dim(), (0, 2, 3, 16));
     }
-    let weights =
-        block_on(ENGINE.attend_with_weights(&Attention::new(), &cross([1, 2], 3, 0, [16, 16])));
+    let weights = block_on(
+        full_engine().attend_with_weights(&Attention::new(), &cross([1, 2], 3, 0, [16, 16])),
+    );
     assert_eq!(weights.unwrap().weights.unwrap().dim(), (1, 2, 3, 0));
 }
 
 #[test]
 fn head_sizes_off_the_usual_ones() {
     for sizes in [[1, 1], [80, 36]] {
-        for engine in [ENGINE.with_tiling(Tiling::Cpu), PORTABLE.with_tiling(Tiling::Gpu)] {
+        for engine in
+            [full_engine().with_tiling(Tiling::Cpu), portable_engine().with_tiling(Tiling::Gpu)]
+        {
             assert_right(&engine, &Attention::new().causal(true), &cross([1, 1], 70, 75, sizes));
         }
     }
@@ -44,7 +51,7 @@ fn head_sizes_off_the_usual_ones() {
 fn the_cpu_tiling_without_subgroups() {
     let shaw = Attention::new().position(Position::shaw(3, 5));
     let arrays = cross([1, 2], 70, 75, [16, 16]).with(Input::ShawKeys, noise(&[9, 16], 4));
-    assert_right(&PORTABLE.with_tiling(Tiling::Cpu), &shaw, &arrays);
+    assert_right(&portable_engine().with_tiling(Tiling::Cpu), &shaw, &arrays);
 }
 
 #[test]
@@ -61,7 +68,9 @@ fn unclipped_position_vectors_fill_several_tiles() {
     let calls = [(Position::shaw(left, right), shaw), (Position::transformer_xl(left, right), xl)];
     for (position, arrays) in calls {
         let attention = Attention::new().position(position).query_offset(53);
-        for engine in [ENGINE.with_tiling(Tiling::Cpu), PORTABLE.with_tiling(Tiling::Gpu)] {
+        for engine in
+            [full_engine().with_tiling(Tiling::Cpu), portable_engine().with_tiling(Tiling::Gpu)]
+        {
             assert_right(&engine, &attention, &arrays);
         }
     }
@@ -122,10 +131,10 @@ fn patterns_and_tables_wider_than_any_input() {
     ];
     let arrays = self_attention(&[2, 40, 16]);
     for pattern in patterns {
-        assert_right(&ENGINE, &Attention::new().pattern(pattern), &arrays);
+        assert_right(&full_engine(), &Attention::new().pattern(pattern), &arrays);
     }
     let t5 = Attention::new().position(Position::t5_two_way(1 << 30));
-    assert_right(&ENGINE, &t5, &arrays.with(Input::T5Table, noise(&[32], 4)));
+    assert_right(&full_engine(), &t5, &arrays.with(Input::T5Table, noise(&[32], 4)));
 }
 
 #[test]
@@ -137,7 +146,7 @@ fn lists_and_rows_longer_than_the_drivers_loop_limit() {
     for engine in kernels() {
         assert_right(&engine, &Attention::new(), &arrays);
     }
-    assert_right(&ENGINE, &Attention::new().pattern(Pattern::random(keys / 2, 1)), &arrays);
+    assert_right(&full_engine(), &Attention::new().pattern(Pattern::random(keys / 2, 1)), &arrays);
 }
 
 /// `.ci/run widths` repeats it with other subgroup sizes.
@@ -145,9 +154,9 @@ fn lists_and_rows_longer_than_the_drivers_loop_limit() {
 fn shuffles_are_right_at_every_subgroup_width() {
     let shaw = Attention::new().position(Position::shaw(3, 5));
     let prompt = cross([1, 2], 70, 75, [16, 16]).with(Input::ShawKeys, noise(&[9, 16], 4));
-    assert_right(&ENGINE.with_tiling(Tiling::Cpu), &shaw, &prompt);
+    assert_right(&full_engine().with_tiling(Tiling::Cpu), &shaw, &prompt);
     assert_right(
-        &ENGINE.with_tiling(Tiling::Gpu),
+        &full_engine().with_tiling(Tiling::Gpu),
         &Attention::new(),
         &cross([1, 2], 2, 300, [128, 128]),
     );

@@ -8,15 +8,15 @@ use wgpu_attention::{
 };
 
 use crate::support::{
-    CRAMPED, ENGINE, PORTABLE, assert_close, assert_refused, assert_right, noise, self_attention,
-    tolerance,
+    assert_close, assert_refused, assert_right, cramped_engine, full_engine, noise,
+    portable_engine, self_attention, tolerance,
 };
 
 fn engines() -> [Engine; 3] {
     [
-        ENGINE.with_kernel(Kernel::Fused).with_tiling(Tiling::Cpu),
-        PORTABLE.with_kernel(Kernel::Fused).with_tiling(Tiling::Gpu),
-        ENGINE.with_kernel(Kernel::Staged),
+        full_engine().with_kernel(Kernel::Fused).with_tiling(Tiling::Cpu),
+        portable_engine().with_kernel(Kernel::Fused).with_tiling(Tiling::Gpu),
+        full_engine().with_kernel(Kernel::Staged),
     ]
 }
 
@@ -41,7 +41,7 @@ fn grids_of_many_tiles_match_the_reference() {
             assert_right(engine, &attention, &arrays);
             assert_right(engine, &attention.clone().position(Position::shaw(4, 4)), &shaw);
         }
-        assert_right(&CRAMPED, &attention, &arrays);
+        assert_right(&cramped_engine(), &attention, &arrays);
     }
 }
 
@@ -94,7 +94,7 @@ fn a_cache_fills_a_grid_in_order() {
 
 #[test]
 fn a_wrapped_ring_is_right_or_refused() {
-    let (engine, cache) = (&*ENGINE, noise(&[24, 8], 1));
+    let (engine, cache) = (&full_engine(), noise(&[24, 8], 1));
     let ring = |length| Arrays::new(noise(&[2, 8], 2), &cache, &cache).ring_lengths([length]);
     let chunks = |before| Pattern::chunk_window(None, &[10], &[3], &[before], &[0]);
     for length in [24, 25, 1000, (1 << 50) + 5] {

@@ -10,7 +10,9 @@ use wgpu_attention::{
     Tiling, reference,
 };
 
-use crate::support::{CRAMPED, ENGINE, PORTABLE, assert_close, noise, tolerance};
+use crate::support::{
+    assert_close, cramped_engine, full_engine, noise, portable_engine, tolerance,
+};
 
 const HEADS: usize = 4;
 const QUERIES: usize = 45;
@@ -60,7 +62,9 @@ fn assert_scores(
     let attention = Attention::new().position(position).pattern(pattern).softcap(3.0);
     let weights = reference_weights(&attention, arrays);
     let tolerance = tolerance(Element::F32);
-    for engine in [ENGINE.with_tiling(Tiling::Cpu), PORTABLE.with_tiling(Tiling::Gpu)] {
+    for engine in
+        [full_engine().with_tiling(Tiling::Cpu), portable_engine().with_tiling(Tiling::Gpu)]
+    {
         let seen = inspect(&engine, &attention, arrays);
         assert_close("content", &seen.content, &expected.mapv(|both| both.0), tolerance);
         assert_close("position", &seen.position, &expected.mapv(|both| both.1), tolerance);
@@ -130,7 +134,7 @@ fn whatever_goes_by_row_follows_the_chosen_rows() {
         .with(Input::VGlobal, noise(&[2, 2, KEYS, SIZE], 10))
         .key_lengths([KEYS, 52]);
     let expected = reference_weights(&attention, &arrays);
-    for engine in [&ENGINE, &CRAMPED] {
+    for engine in [&full_engine(), &cramped_engine()] {
         let seen = inspect(engine, &attention, &arrays);
         assert_close("weights", &seen.weights, &expected, tolerance(Element::F32));
     }
@@ -144,7 +148,7 @@ fn a_few_rows_of_an_input_too_long_for_all_its_weights() {
     let pattern = Pattern::bigbird(64, 2, 3, 7) | Pattern::global([FIRST + 1]);
     let attention = Attention::new().position(Position::alibi()).pattern(pattern);
     let arrays = Arrays::new(&q, &k, &k);
-    let seen = block_on(ENGINE.inspect(&attention, &arrays, FIRST..FIRST + 3)).unwrap();
+    let seen = block_on(full_engine().inspect(&attention, &arrays, FIRST..FIRST + 3)).unwrap();
 
     let of_pairs = |score: &dyn Fn(usize, usize) -> f32| {
         Array4::from_shape_fn((1, 1, 3, TOKENS), |(.., row, key)| score(FIRST + row, key))
@@ -164,7 +168,7 @@ fn the_mean_weight_by_distance_is_over_rows_and_items() {
     let (attention, lengths) = (Attention::new().pattern(Pattern::window(20, 3)), [KEYS, 52]);
     let arrays = arrays().key_lengths(lengths);
     let weights = reference_weights(&attention, &arrays);
-    let means = inspect(&ENGINE, &attention, &arrays).mean_weight_by_distance(3).unwrap();
+    let means = inspect(&full_engine(), &attention, &arrays).mean_weight_by_distance(3).unwrap();
 
     // The last row of the longer item to key 0, and the first row of either to its last key.
     assert_eq!(means.keys().copied().collect::<Vec<_>>(), Vec::from_iter(-65..=37));
@@ -182,7 +186,7 @@ fn the_mean_weight_by_distance_is_over_rows_and_items() {
 
 #[test]
 fn rows_and_heads_that_do_not_exist_say_which_do() {
-    let of_rows = |rows| block_on(ENGINE.inspect(&Attention::new(), &arrays(), rows));
+    let of_rows = |rows| block_on(full_engine().inspect(&Attention::new(), &arrays(), rows));
     let past_the_end = Mismatch::new("rows", "a range within 0..45", "40..46");
     assert_eq!(of_rows(40..46), Err(Error::Value(past_the_end)));
     assert!(matches!(of_rows(Range { start: 3, end: 2 }), Err(Error::Value(_))));

@@ -12,7 +12,7 @@ use wgpu_attention::{
 
 use crate::drawn::calls;
 use crate::properties::check;
-use crate::support::{ENGINE, assert_close, noise, seeded, tolerance};
+use crate::support::{assert_close, full_engine, noise, seeded, tolerance};
 
 pub(crate) static AUTO: LazyLock<Engine> = LazyLock::new(|| {
     #[expect(unsafe_code, reason = "wgpu has no other way to enable cooperative matrices")]
@@ -168,7 +168,7 @@ fn linear_maps_are_as_exact_as_in_f32() {
 #[ignore = "needs cooperative matrices"]
 fn a_half_precision_layer_runs_on_matrices() {
     let [(found, tiles), (expected, _)] =
-        [AUTO.with_tiling(Tiling::Matrix), ENGINE.clone()].map(|engine| {
+        [AUTO.with_tiling(Tiling::Matrix), full_engine()].map(|engine| {
             let [q, k, v, out] = [1, 2, 3, 4].map(|seed| {
                 let weight = HostTensor::from(noise(&[64, 64], seed) / 10.0).cast(Element::F16);
                 LinearWeights::new(engine.upload(weight).unwrap())
@@ -188,7 +188,7 @@ fn a_half_precision_layer_runs_on_matrices() {
 #[test]
 fn a_device_without_matrices_refuses_their_tiling() {
     let x = halves(&[20, 16], 1);
-    let outcome = ENGINE
+    let outcome = full_engine()
         .with_tiling(Tiling::Matrix)
         .attend_blocking(&Attention::new(), &Arrays::new(&x, &x, &x));
     assert!(

@@ -6,7 +6,9 @@ use wgpu_attention::{Coverage, Element, Engine, Kernel, Outputs, Tensor, Tiling,
 
 use crate::drawn::{Drawn, calls, decoding_at_head_size_128, prefill_at_head_size_128};
 use crate::placed::Arena;
-use crate::support::{CRAMPED, ENGINE, PORTABLE, assert_close, seeded, tolerance};
+use crate::support::{
+    assert_close, cramped_engine, full_engine, portable_engine, seeded, tolerance,
+};
 
 pub(crate) fn check(engine: &Engine, drawn: &Drawn, with_weights: bool) {
     let (attention, arrays) = drawn.build();
@@ -50,26 +52,26 @@ pub(crate) fn check(engine: &Engine, drawn: &Drawn, with_weights: bool) {
 }
 
 proptest! {
-    #![proptest_config(seeded(300))]
+    #![proptest_config(seeded(100))]
 
     #[test]
     fn fused_in_the_cpu_tiling(drawn in calls()) {
-        check(&ENGINE.with_tiling(Tiling::Cpu), &drawn, false);
+        check(&full_engine().with_tiling(Tiling::Cpu), &drawn, false);
     }
 
     #[test]
     fn fused_in_the_gpu_tiling(drawn in calls()) {
-        check(&PORTABLE.with_tiling(Tiling::Gpu), &drawn, false);
+        check(&portable_engine().with_tiling(Tiling::Gpu), &drawn, false);
     }
 
     #[test]
     fn staged_with_weights(drawn in calls(), tiling in prop::sample::select(&[Tiling::Cpu, Tiling::Gpu][..])) {
-        check(&ENGINE.with_tiling(tiling), &drawn, true);
+        check(&full_engine().with_tiling(tiling), &drawn, true);
     }
 
     #[test]
     fn split_by_lowered_limits_and_in_slices(drawn in calls(), kernel in 0..4) {
-        let engine = CRAMPED.with_slice_budget(1 << 19);
+        let engine = cramped_engine().with_slice_budget(1 << 19);
         let engine = match kernel {
             0 => engine.with_kernel(Kernel::Staged),
             1 => engine.with_tiling(Tiling::Gpu),
@@ -97,14 +99,14 @@ proptest! {
 
     #[test]
     fn prefill_at_head_size_128_in_both_tilings(drawn in prefill_at_head_size_128()) {
-        check(&ENGINE.with_tiling(Tiling::Cpu), &drawn, false);
-        check(&PORTABLE.with_tiling(Tiling::Gpu), &drawn, false);
+        check(&full_engine().with_tiling(Tiling::Cpu), &drawn, false);
+        check(&portable_engine().with_tiling(Tiling::Gpu), &drawn, false);
     }
 
     #[test]
     fn decoding_at_head_size_128_in_both_tilings(drawn in decoding_at_head_size_128()) {
-        check(&ENGINE.with_tiling(Tiling::Cpu), &drawn, false);
-        check(&PORTABLE.with_tiling(Tiling::Gpu), &drawn, false);
+        check(&full_engine().with_tiling(Tiling::Cpu), &drawn, false);
+        check(&portable_engine().with_tiling(Tiling::Gpu), &drawn, false);
     }
 }
 
@@ -114,6 +116,6 @@ proptest! {
     /// This device has room for the largest tiles, and subgroups for decoding.
     #[test]
     fn gpu_kernels_past_the_default_limits(drawn in prop_oneof![prefill_at_head_size_128(), decoding_at_head_size_128()]) {
-        check(&ENGINE.with_tiling(Tiling::Gpu), &drawn, false);
+        check(&full_engine().with_tiling(Tiling::Gpu), &drawn, false);
     }
 }

@@ -3,7 +3,7 @@
 use wgpu_attention::{Arrays, Attention, Input, Pattern, Position};
 
 use crate::gradients::{assert_gradients, both_tilings, output_gradients};
-use crate::support::{ENGINE, assert_refused, assert_right, noise, self_attention};
+use crate::support::{assert_refused, assert_right, full_engine, noise, self_attention};
 
 fn assert_both_passes(attention: &Attention, arrays: &Arrays<'_>) {
     for engine in both_tilings() {
@@ -19,7 +19,7 @@ fn a_table_on_three_axes_and_on_one() {
     let video = video.pattern(Pattern::neighbourhood(Some(&[5, 6, 7]), &[3, 5, 5]));
     assert_both_passes(&video, &arrays.clone().with(Input::GridTable, noise(&[2, 3, 5, 13], 4)));
     let line = Attention::new().position(Position::grid(&[210]));
-    assert_right(&ENGINE, &line, &arrays.with(Input::GridTable, noise(&[9], 4)));
+    assert_right(&full_engine(), &line, &arrays.with(Input::GridTable, noise(&[9], 4)));
 }
 
 #[test]
@@ -30,11 +30,11 @@ fn a_grid_table_on_a_cache() {
     let arrays = arrays.with(Input::GridTable, noise(&[2, 5, 5], 4));
     assert_both_passes(&attention, &arrays.clone().key_lengths([42, 0, 9]));
     assert_refused(
-        ENGINE.attend_blocking(&attention, &arrays.clone().key_lengths([42, 1, 9])),
+        full_engine().attend_blocking(&attention, &arrays.clone().key_lengths([42, 1, 9])),
         "queries at -1..1",
     );
     assert_refused(
-        ENGINE.attend_blocking(&attention, &arrays.ring_lengths([42, 43, 9])),
+        full_engine().attend_blocking(&attention, &arrays.ring_lengths([42, 43, 9])),
         "all within 0..42",
     );
 }
@@ -59,7 +59,7 @@ fn tables_and_grids_that_do_not_fit() {
             all.with(input, noise(shape, 4))
         });
         assert_refused(
-            ENGINE.attend_blocking(&Attention::new().position(position), &arrays),
+            full_engine().attend_blocking(&Attention::new().position(position), &arrays),
             message,
         );
     };

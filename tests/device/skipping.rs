@@ -5,7 +5,7 @@ use ndarray::{Array2, s};
 use proptest::prelude::*;
 use wgpu_attention::{Arrays, Attention, Input, Pattern, Tiling};
 
-use crate::support::{CRAMPED, ENGINE, PORTABLE, assert_right, noise, seeded};
+use crate::support::{assert_right, cramped_engine, full_engine, noise, portable_engine, seeded};
 
 /// Flags in stretches of up to some tiles, most of them padding.
 fn stretches(random: &mut Rng, length: usize) -> Array2<bool> {
@@ -51,7 +51,7 @@ proptest! {
                 Pattern::window(keys - queries, 0)
             }
         };
-        let engines = [ENGINE.with_tiling(Tiling::Cpu), PORTABLE.with_tiling(Tiling::Gpu), CRAMPED.with_tiling(Tiling::Cpu)];
+        let engines = [full_engine().with_tiling(Tiling::Cpu), portable_engine().with_tiling(Tiling::Gpu), cramped_engine().with_tiling(Tiling::Cpu)];
         assert_right(&engines[device], &Attention::new().causal(kind == 1).pattern(pattern), &arrays);
     }
 }

@@ -1,28 +1,38 @@
 //! Devices, seeded arrays and comparisons for all tests.
 
 use std::fmt::Debug;
-use std::sync::LazyLock;
 
 use ndarray::{ArrayD, ArrayRef, Dimension};
 use pollster::block_on;
 use proptest::test_runner::{Config, RngSeed};
 use wgpu_attention::{Arrays, Attended, Attention, Element, Engine, Result, reference, wgpu};
 
-/// The device with everything that its adapter offers.
-pub(crate) static ENGINE: LazyLock<Engine> = LazyLock::new(|| Engine::open_blocking().unwrap());
-
-/// A device with WebGPU's default limits and no optional feature.
-pub(crate) static PORTABLE: LazyLock<Engine> =
-    LazyLock::new(|| block_on(Engine::open_portable()).unwrap());
-
-/// A device on which small inputs pass the limits on bindings and grids.
-pub(crate) static CRAMPED: LazyLock<Engine> = LazyLock::new(|| {
-    open_with(wgpu::Limits {
+// Each test runs on a thread of its own, and so gets devices of its own. Lavapipe compiles one
+// shader at a time for a device, and a shared device would hold every test's shaders in memory.
+thread_local! {
+    static FULL: Engine = Engine::open_blocking().unwrap();
+    static PORTABLE: Engine = block_on(Engine::open_portable()).unwrap();
+    static CRAMPED: Engine = open_with(wgpu::Limits {
         max_storage_buffer_binding_size: 6 << 10,
         max_compute_workgroups_per_dimension: 5,
         ..wgpu::Limits::default()
-    })
-});
+    });
+}
+
+/// This test's device with everything that its adapter offers.
+pub(crate) fn full_engine() -> Engine {
+    FULL.with(Engine::clone)
+}
+
+/// This test's device with WebGPU's default limits and no optional feature.
+pub(crate) fn portable_engine() -> Engine {
+    PORTABLE.with(Engine::clone)
+}
+
+/// This test's device on which small inputs pass the limits on bindings and grids.
+pub(crate) fn cramped_engine() -> Engine {
+    CRAMPED.with(Engine::clone)
+}
 
 /// The adapter that wgpu's variables choose, on an instance of its own.
 pub(crate) fn adapter() -> wgpu::Adapter {

@@ -6,7 +6,7 @@ mod support;
 
 use ndarray::{Axis, Ix4, s};
 use pollster::block_on;
-use support::{ENGINE, PORTABLE, assert_close, assert_right, noise, self_attention};
+use support::{assert_close, assert_right, full_engine, noise, portable_engine, self_attention};
 use wgpu_attention::{
     Arrays, Attention, Element, Layout, Outputs, Pattern, Position, Tensors, Tiling, reference,
 };
@@ -24,7 +24,7 @@ fn assert_rows_right(attention: &Attention, arrays: &Arrays<'_>, inputs: &Tensor
     let rows = sampled_rows(shape.queries);
     let expected = reference::attend_rows(attention, arrays, &rows).unwrap().output;
     for tiling in [Tiling::Cpu, Tiling::Gpu] {
-        let engine = ENGINE.with_tiling(tiling);
+        let engine = full_engine().with_tiling(tiling);
         let outputs = Outputs::new(engine.allocate(layout).unwrap());
         let plan = engine.plan(attention, inputs, &outputs).unwrap();
         assert!(
@@ -40,7 +40,7 @@ fn assert_rows_right(attention: &Attention, arrays: &Arrays<'_>, inputs: &Tensor
 }
 
 fn check(attention: &Attention, arrays: &Arrays<'_>) {
-    assert_rows_right(attention, arrays, &ENGINE.upload_all(arrays).unwrap());
+    assert_rows_right(attention, arrays, &full_engine().upload_all(arrays).unwrap());
 }
 
 fn sparse_alibi(each_side: usize, tokens: usize) -> Attention {
@@ -59,7 +59,7 @@ fn a_million_tokens_from_three_buffers_and_from_one() {
     let arrays = Arrays::new(q, k, v);
     check(&attention, &arrays);
 
-    let fused = ENGINE.upload(&fused).unwrap();
+    let fused = full_engine().upload(&fused).unwrap();
     let [q, k, v] = [0, 64, 128]
         .map(|first| fused.with_layout(fused.layout().narrow(1, first..first + 64).unwrap()));
     assert_rows_right(&attention, &arrays, &Tensors::new(q, k, v));
@@ -75,11 +75,11 @@ fn seventy_rows_over_600_001_keys() {
 #[test]
 fn batch_items_past_the_grid_limit_under_default_limits() {
     let arrays = self_attention(&[70_001, 1, 3, 4]);
-    for engine in [PORTABLE.clone(), PORTABLE.with_tiling(Tiling::Gpu)] {
+    for engine in [portable_engine(), portable_engine().with_tiling(Tiling::Gpu)] {
         assert_right(&engine, &Attention::new().causal(true), &arrays);
     }
     assert_right(
-        &PORTABLE,
+        &portable_engine(),
         &Attention::new(),
         &arrays.key_lengths((0..70_001).map(|item| item % 4)),
     );
@@ -101,7 +101,9 @@ fn the_largest_head_sizes() {
     for [head, value] in [[260, 132], [1024, 4], [4, 1024]] {
         let arrays =
             Arrays::new(noise(&[70, head], 1), noise(&[75, head], 2), noise(&[75, value], 3));
-        for engine in [ENGINE.with_tiling(Tiling::Cpu), PORTABLE.with_tiling(Tiling::Gpu)] {
+        for engine in
+            [full_engine().with_tiling(Tiling::Cpu), portable_engine().with_tiling(Tiling::Gpu)]
+        {
             assert_right(&engine, &Attention::new().causal(true), &arrays);
         }
     }

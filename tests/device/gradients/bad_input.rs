@@ -4,7 +4,7 @@ use wgpu_attention::{
     Attention, Element, Gradients, Input, Layout, Layouts, OutputGradients, Outputs, Tensor,
 };
 
-use crate::support::{ENGINE, assert_refused, self_attention};
+use crate::support::{assert_refused, full_engine, self_attention};
 
 const SHAPE: [usize; 4] = [1, 2, 10, 8];
 
@@ -20,7 +20,7 @@ fn tensors_that_do_not_fit_the_call() {
     let of = |input, layout: Layout| Gradients::new().with(input, layout);
     let refused = |outputs: &_, given: &_, gradients: Gradients<Layout>, message| {
         assert_refused(
-            ENGINE.plan_backward(&Attention::new(), &inputs, outputs, given, &gradients),
+            full_engine().plan_backward(&Attention::new(), &inputs, outputs, given, &gradients),
             message,
         );
     };
@@ -59,14 +59,14 @@ fn tensors_that_do_not_fit_the_call() {
 
 #[test]
 fn recordings_that_differ_from_their_plan() {
-    let allocate = |layout| ENGINE.allocate(layout).unwrap();
-    let inputs = ENGINE.upload_all(&self_attention(&SHAPE)).unwrap();
+    let allocate = |layout| full_engine().allocate(layout).unwrap();
+    let inputs = full_engine().upload_all(&self_attention(&SHAPE)).unwrap();
     let saved = Outputs::new(allocate(floats(SHAPE))).with_statistics(allocate(floats([2, 10, 2])));
     let (given, gradient) =
         (OutputGradients::new(allocate(floats(SHAPE))), allocate(floats(SHAPE)));
     let of = |input, tensor: &Tensor| Gradients::new().with(input, tensor);
     let attention = Attention::new().dropout(0.1);
-    let plan = ENGINE
+    let plan = full_engine()
         .plan_backward(&attention, &inputs, &saved, &given, &of(Input::V, &gradient))
         .unwrap();
     assert_refused(
@@ -87,9 +87,12 @@ fn recordings_that_differ_from_their_plan() {
 #[test]
 fn dropout_with_no_seed_or_a_rate_out_of_range() {
     let arrays = self_attention(&SHAPE);
-    assert_refused(ENGINE.attend_blocking(&Attention::new().dropout(0.5), &arrays), "dropout_seed");
+    assert_refused(
+        full_engine().attend_blocking(&Attention::new().dropout(0.5), &arrays),
+        "dropout_seed",
+    );
     for rate in [-0.1, 1.0, 10.0, f32::NAN] {
-        let outcome = ENGINE
+        let outcome = full_engine()
             .attend_blocking(&Attention::new().dropout(rate), &arrays.clone().dropout_seed(1));
         assert_refused(outcome, "the dropout rate");
     }

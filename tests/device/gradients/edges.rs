@@ -8,7 +8,7 @@ use wgpu_attention::{
 };
 
 use super::{assert_gradients, both_tilings, output_gradients};
-use crate::support::{ENGINE, assert_close, noise, self_attention, tolerance};
+use crate::support::{assert_close, full_engine, noise, self_attention, tolerance};
 
 #[test]
 fn the_same_call_gives_the_same_bits() {
@@ -106,7 +106,7 @@ fn a_bucket_of_very_many_distances() {
 
 #[test]
 fn each_recording_brings_its_seed_and_its_lengths() {
-    let (engine, attention) = (&*ENGINE, Attention::new().causal(true).dropout(0.3));
+    let (engine, attention) = (&full_engine(), Attention::new().causal(true).dropout(0.3));
     let layout = |rows, columns| Layout::new(Element::F32, [1, 2, rows, columns]);
     let (planned, statistics) = (layout(200, 16), layout(200, 2));
     let layouts = wgpu_attention::Layouts::new(planned, planned, planned);

@@ -9,11 +9,11 @@ use wgpu_attention::{
     Arrays, Attention, Element, Engine, Gradients, HostTensor, OutputGradients, Tiling, reference,
 };
 
-use crate::support::{ENGINE, PORTABLE, assert_close, noise, tolerance};
+use crate::support::{assert_close, full_engine, noise, portable_engine, tolerance};
 
 /// The CPU tiling, and the GPU tiling under WebGPU's default limits.
 pub(crate) fn both_tilings() -> [Engine; 2] {
-    [ENGINE.with_tiling(Tiling::Cpu), PORTABLE.with_tiling(Tiling::Gpu)]
+    [full_engine().with_tiling(Tiling::Cpu), portable_engine().with_tiling(Tiling::Gpu)]
 }
 
 /// Noise in the shapes of a call's output and `lse`.

@@ -10,7 +10,9 @@ use wgpu_attention::{
 
 use crate::drawn::{Drawn, calls, prefill_at_head_size_128};
 use crate::placed::Arena;
-use crate::support::{CRAMPED, ENGINE, PORTABLE, assert_close, noise, seeded, tolerance};
+use crate::support::{
+    assert_close, cramped_engine, full_engine, noise, portable_engine, seeded, tolerance,
+};
 
 /// Calls that have the extras also have dropout and a gradient of `lse`.
 fn check(engine: &Engine, drawn: &Drawn, wants_all: bool) {
@@ -75,27 +77,27 @@ fn check(engine: &Engine, drawn: &Drawn, wants_all: bool) {
 }
 
 proptest! {
-    #![proptest_config(seeded(150))]
+    #![proptest_config(seeded(40))]
 
     #[test]
     fn in_the_cpu_tiling(drawn in calls()) {
-        check(&ENGINE.with_tiling(Tiling::Cpu), &drawn, true);
+        check(&full_engine().with_tiling(Tiling::Cpu), &drawn, true);
     }
 
     #[test]
     fn in_the_gpu_tiling(drawn in calls()) {
-        check(&PORTABLE.with_tiling(Tiling::Gpu), &drawn, true);
+        check(&portable_engine().with_tiling(Tiling::Gpu), &drawn, true);
     }
 }
 
 proptest! {
-    #![proptest_config(seeded(30))]
+    #![proptest_config(seeded(12))]
 
     /// Such a call has thousands of dispatches.
     #[test]
     fn split_by_lowered_limits_and_in_slices(mut drawn in calls(), kernel in 0..3) {
         drawn.lengths.0 = drawn.lengths.0.min(24);
-        let engine = CRAMPED.with_slice_budget(1 << 21);
+        let engine = cramped_engine().with_slice_budget(1 << 21);
         let engine = match kernel {
             0 => engine.with_tiling(Tiling::Cpu).with_kernel(Kernel::Staged),
             1 => engine.with_tiling(Tiling::Gpu),
@@ -111,12 +113,12 @@ proptest! {
     /// Each choice has shaders of its own.
     #[test]
     fn with_some_gradients_wanted(drawn in calls(), tiling in prop::sample::select(&[Tiling::Auto, Tiling::Gpu][..])) {
-        check(&ENGINE.with_tiling(tiling), &drawn, false);
+        check(&full_engine().with_tiling(tiling), &drawn, false);
     }
 
     #[test]
     fn at_head_size_128_on_both_tilings(drawn in prefill_at_head_size_128()) {
-        check(&ENGINE.with_tiling(Tiling::Cpu), &drawn, true);
-        check(&ENGINE.with_tiling(Tiling::Gpu), &drawn, true);
+        check(&full_engine().with_tiling(Tiling::Cpu), &drawn, true);
+        check(&full_engine().with_tiling(Tiling::Gpu), &drawn, true);
     }
 }

@@ -11,10 +11,10 @@ use wgpu_attention::{
 
 use super::host::HostLayer;
 use super::{download, run};
-use crate::support::{ENGINE, assert_refused};
+use crate::support::{assert_refused, full_engine};
 
 fn zeros<const RANK: usize>(shape: [usize; RANK]) -> Tensor {
-    ENGINE.allocate(Layout::new(F32, shape)).unwrap()
+    full_engine().allocate(Layout::new(F32, shape)).unwrap()
 }
 
 fn file(tensors: &[(&str, Dtype, &[usize])], bytes: &[u8]) -> Vec<u8> {
@@ -26,7 +26,7 @@ fn file(tensors: &[(&str, Dtype, &[usize])], bytes: &[u8]) -> Vec<u8> {
 }
 
 fn plan(host: &HostLayer, call: &LayerCall<'_, Tensor>) -> Result<LayerPlan> {
-    ENGINE.plan_layer(&host.layer(), &host.weights(&ENGINE), call)
+    full_engine().plan_layer(&host.layer(), &host.weights(&full_engine()), call)
 }
 
 #[test]
@@ -43,7 +43,7 @@ fn weights_in_a_file_are_named_with_the_shape_expected() {
     let (checkpoint, layer) = (Checkpoint::new(&bytes).unwrap(), Layer::full(8, 2).key_heads(1));
     let load = |layer: &Layer, value| {
         let names = WeightNames::new("q", "k", value, "q").within("a");
-        LayerWeights::load(&ENGINE, layer, &checkpoint, &names)
+        LayerWeights::load(&full_engine(), layer, &checkpoint, &names)
     };
     load(&layer, "k").unwrap();
     assert_refused(load(&layer, "v"), "a.v.weight: expected a tensor of shape [4, 8], found none");
@@ -73,9 +73,9 @@ fn loading_keeps_half_precision_and_narrows_f64() {
         ),
     ];
     for (bytes, element, size) in files {
-        let tensor = ENGINE.load(&Checkpoint::new(&bytes).unwrap(), "w", &[3]).unwrap();
+        let tensor = full_engine().load(&Checkpoint::new(&bytes).unwrap(), "w", &[3]).unwrap();
         assert_eq!((tensor.layout().element(), tensor.buffer().size()), (element, size));
-        assert_eq!(download(&ENGINE, &tensor).as_slice().unwrap(), [1.0, 2.0, -3.0]);
+        assert_eq!(download(&full_engine(), &tensor).as_slice().unwrap(), [1.0, 2.0, -3.0]);
     }
 }
 
@@ -83,7 +83,7 @@ fn loading_keeps_half_precision_and_narrows_f64() {
 fn weights_on_the_device_are_named_with_the_shape_expected() {
     let (tokens, square) = (Layout::new(F32, [1, 3, 8]), || LinearWeights::new(zeros([8, 8])));
     let plan = |layer: &Layer, weights: &LayerWeights| {
-        ENGINE.plan_layer(layer, weights, &LayerCall::new(&tokens, &tokens))
+        full_engine().plan_layer(layer, weights, &LayerCall::new(&tokens, &tokens))
     };
     let with_key = |key| LayerWeights::new(square(), key, square(), square());
     let full = Layer::full(8, 2);
@@ -122,7 +122,7 @@ fn calls_that_do_not_fit_the_layer() {
     let plan = plan(&host, &LayerCall::new(&x, &x)).unwrap();
     let half = x.with_layout(Layout::new(F16, [2, 9, 24]));
     let [early, late] = [0..5, 4..9].map(|rows| x.with_layout(x.layout().narrow(1, rows).unwrap()));
-    let cache = |shape| KvCache::new(&ENGINE, shape).unwrap();
+    let cache = |shape| KvCache::new(&full_engine(), shape).unwrap();
     let (fitting, narrow) =
         (cache(host.layer().cache_shape(2, 9)), cache(CacheShape::new(2, 2, 9, 4)));
     for (call, message) in [
@@ -153,18 +153,18 @@ fn a_refused_step_leaves_the_cache_as_it_was() {
         [(false, "at most 8 keys"), (true, "only keys that the ring still holds")]
     {
         let mut cache =
-            KvCache::new(&ENGINE, host.layer().cache_shape(2, 8).ring(is_ring)).unwrap();
+            KvCache::new(&full_engine(), host.layer().cache_shape(2, 8).ring(is_ring)).unwrap();
         let call = LayerCall::new(&x, &x).appending(&mut cache);
         let plan = plan(&host, &call).unwrap();
-        run(&ENGINE, plan.recording(call));
-        let keys = download(&ENGINE, cache.keys());
-        let mut encoder = ENGINE.device().create_command_encoder(&Default::default());
+        run(&full_engine(), plan.recording(call));
+        let keys = download(&full_engine(), cache.keys());
+        let mut encoder = full_engine().device().create_command_encoder(&Default::default());
         assert_refused(
             plan.encode(&mut encoder, LayerCall::new(&x, &x).appending(&mut cache)),
             message,
         );
-        ENGINE.queue().submit([encoder.finish()]);
-        assert_eq!((cache.lengths(), download(&ENGINE, cache.keys())), (&[5, 5][..], keys));
+        full_engine().queue().submit([encoder.finish()]);
+        assert_eq!((cache.lengths(), download(&full_engine(), cache.keys())), (&[5, 5][..], keys));
     }
 }
 
@@ -172,7 +172,7 @@ fn a_refused_step_leaves_the_cache_as_it_was() {
 fn global_tokens_and_forms_that_a_cache_cannot_serve() {
     let x = zeros([2, 5, 24]);
     let host = HostLayer::new(Attention::new().pattern(Pattern::global([8])));
-    let mut cache = KvCache::new(&ENGINE, host.layer().cache_shape(2, 8)).unwrap();
+    let mut cache = KvCache::new(&full_engine(), host.layer().cache_shape(2, 8)).unwrap();
     let call = LayerCall::new(&x, &x).appending(&mut cache);
     assert_refused(plan(&host, &call), "global token: expected a position below 8");
     let separate = HostLayer { global_form: GlobalForm::Separate, ..host };
@@ -182,7 +182,7 @@ fn global_tokens_and_forms_that_a_cache_cannot_serve() {
 #[test]
 fn caches() {
     let shape = CacheShape::new(2, 2, 8, 8);
-    let new = |shape| KvCache::new(&ENGINE, shape);
+    let new = |shape| KvCache::new(&full_engine(), shape);
     assert_refused(new(CacheShape::new(2, 2, 0, 8)), "capacity: expected at least 1");
     assert_refused(new(shape.element(U8)), "the cache: expected f32, f16 or bf16, found u8");
     assert_refused(new(CacheShape::new(1 << 29, 1 << 29, 1 << 29, 8)), "max_buffer_size");
@@ -202,12 +202,12 @@ fn caches() {
 #[test]
 fn linear_maps() {
     let (weights, x) = (LinearWeights::new(zeros([8, 8])), zeros([9, 8]));
-    let linear = Linear::new(&ENGINE, &weights, &x, &x).unwrap();
+    let linear = Linear::new(&full_engine(), &weights, &x, &x).unwrap();
     assert_refused(linear.recording(&x, &x), "output: expected no overlap with input");
     assert_refused(linear.recording(&zeros([9, 4]), &x), "input: expected [9, 8], found [9, 4]");
     assert_refused(weights.outputs(4..9), "expected a range within 0..8");
     for weight in [zeros([8]), zeros([0, 8])] {
-        let outcome = Linear::new(&ENGINE, &LinearWeights::new(weight), &x, &x);
+        let outcome = Linear::new(&full_engine(), &LinearWeights::new(weight), &x, &x);
         assert_refused(outcome, "weight: expected two axes, neither empty");
     }
 }
@@ -215,7 +215,7 @@ fn linear_maps() {
 #[test]
 fn rotations() {
     let heads = zeros([2, 1, 3, 8]);
-    let new = |rotary: Rotary| Rotation::new(&ENGINE, &rotary, &heads, &heads);
+    let new = |rotary: Rotary| Rotation::new(&full_engine(), &rotary, &heads, &heads);
     for size in [0, 3, 10] {
         assert_refused(
             new(Rotary::interleaved().size(size)),
@@ -237,7 +237,7 @@ fn rotations() {
 fn merges() {
     let part = |rows| Outputs::new(zeros([1, 2, rows, 1])).with_lse(zeros([1, 2, rows]));
     let (first, second) = (part(3), part(3));
-    let merge = Merge::new(&ENGINE, &first, &second, &first).unwrap();
+    let merge = Merge::new(&full_engine(), &first, &second, &first).unwrap();
     let bare = Outputs::new(second.output().clone());
     assert_refused(merge.recording(&first, &bare, &first), "second_lse: expected the part's");
     assert_refused(merge.recording(&first, &part(4), &first), "second: expected [1, 2, 3, 1]");

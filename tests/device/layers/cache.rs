@@ -5,37 +5,41 @@ use wgpu_attention::Element::{self, BF16, F16, F32};
 use wgpu_attention::{CacheShape, Engine, Error, HostTensor, KvCache, Recording, Result};
 
 use super::{download, noise_in, run};
-use crate::support::{CRAMPED, ENGINE};
+use crate::support::{cramped_engine, full_engine};
 
 /// Appends one key for each number to every item of a cache with one head of size 1.
 fn append(cache: &mut KvCache, keys: &[f32], counts: &[usize]) -> Result<Recording> {
     let shape = vec![cache.lengths().len(), 1, keys.len(), 1];
     let k = ArrayD::from_shape_fn(shape, |at| keys[at[2]]);
-    cache.append_last(&ENGINE.upload(&k).unwrap(), &ENGINE.upload(-k).unwrap(), counts)
+    cache.append_last(
+        &full_engine().upload(&k).unwrap(),
+        &full_engine().upload(-k).unwrap(),
+        counts,
+    )
 }
 
 /// The filled slots of each item.
 fn contents(cache: &KvCache) -> Vec<Vec<f32>> {
-    let keys = download(&ENGINE, cache.keys());
-    assert_eq!(download(&ENGINE, cache.values()), -&keys);
+    let keys = download(&full_engine(), cache.keys());
+    assert_eq!(download(&full_engine(), cache.values()), -&keys);
     let items = keys.outer_iter().zip(cache.lengths());
     items.map(|(keys, &length)| keys.iter().take(length as usize).copied().collect()).collect()
 }
 
 fn empty(batch: usize, capacity: usize, is_ring: bool) -> KvCache {
-    KvCache::new(&ENGINE, CacheShape::new(batch, 1, capacity, 1).ring(is_ring)).unwrap()
+    KvCache::new(&full_engine(), CacheShape::new(batch, 1, capacity, 1).ring(is_ring)).unwrap()
 }
 
 #[test]
 fn items_grow_and_shrink_apart() {
     let mut cache = empty(2, 5, false);
-    run(&ENGINE, append(&mut cache, &[1.0, 2.0, 3.0], &[3, 1]));
+    run(&full_engine(), append(&mut cache, &[1.0, 2.0, 3.0], &[3, 1]));
     assert_eq!(contents(&cache), [vec![1.0, 2.0, 3.0], vec![3.0]]);
     cache.truncate(&[2]).unwrap();
-    run(&ENGINE, append(&mut cache, &[4.0], &[1]));
+    run(&full_engine(), append(&mut cache, &[4.0], &[1]));
     assert_eq!(contents(&cache), [vec![1.0, 2.0, 4.0], vec![3.0, 4.0]]);
     cache.truncate(&[0, 9]).unwrap();
-    run(&ENGINE, append(&mut cache, &[5.0], &[1, 0]));
+    run(&full_engine(), append(&mut cache, &[5.0], &[1, 0]));
     assert_eq!(contents(&cache), [vec![5.0], vec![3.0, 4.0]]);
     cache.reset();
     assert_eq!(cache.lengths(), [0, 0]);
@@ -44,7 +48,7 @@ fn items_grow_and_shrink_apart() {
 #[test]
 fn appending_past_the_capacity_changes_nothing() {
     let mut cache = empty(2, 3, false);
-    run(&ENGINE, append(&mut cache, &[1.0, 2.0], &[1, 2]));
+    run(&full_engine(), append(&mut cache, &[1.0, 2.0], &[1, 2]));
     let error = append(&mut cache, &[3.0, 4.0], &[2]).unwrap_err();
     assert!(matches!(error, Error::Limit(_)));
     assert!(error.to_string().ends_with("expected at most 3 keys, found 4 for item 1"), "{error}");
@@ -54,10 +58,10 @@ fn appending_past_the_capacity_changes_nothing() {
 #[test]
 fn a_ring_keeps_the_last_keys() {
     let mut cache = empty(1, 3, true);
-    run(&ENGINE, append(&mut cache, &[0.0, 1.0], &[2]));
-    run(&ENGINE, append(&mut cache, &[2.0, 3.0], &[2]));
+    run(&full_engine(), append(&mut cache, &[0.0, 1.0], &[2]));
+    run(&full_engine(), append(&mut cache, &[2.0, 3.0], &[2]));
     assert_eq!(contents(&cache), [[3.0, 1.0, 2.0]]);
-    run(&ENGINE, append(&mut cache, &[4.0, 5.0, 6.0, 7.0, 8.0, 9.0, 10.0], &[7]));
+    run(&full_engine(), append(&mut cache, &[4.0, 5.0, 6.0, 7.0, 8.0, 9.0, 10.0], &[7]));
     assert_eq!(contents(&cache), [[9.0, 10.0, 8.0]]);
 
     assert!(matches!(cache.truncate(&[10]), Err(Error::Value(_))));
@@ -72,13 +76,13 @@ fn restoring_undoes_appends_that_were_never_submitted() {
         [(9, false, &[1.0, 2.0, 3.0, 4.0][..]), (3, true, &[4.0, 2.0, 3.0])]
     {
         let mut cache = empty(1, capacity, is_ring);
-        run(&ENGINE, append(&mut cache, &[1.0, 2.0, 3.0], &[3]));
+        run(&full_engine(), append(&mut cache, &[1.0, 2.0, 3.0], &[3]));
         let submitted = cache.lengths().to_vec();
-        let mut encoder = ENGINE.device().create_command_encoder(&Default::default());
+        let mut encoder = full_engine().device().create_command_encoder(&Default::default());
         append(&mut cache, &[8.0, 9.0], &[2]).unwrap().encode(&mut encoder).unwrap();
         drop(encoder);
         cache.restore(&submitted).unwrap();
-        run(&ENGINE, append(&mut cache, &[4.0], &[1]));
+        run(&full_engine(), append(&mut cache, &[4.0], &[1]));
         assert_eq!(contents(&cache), [expected]);
     }
 }
@@ -107,12 +111,12 @@ fn check_copies(engine: &Engine, [batch, rows, size]: [usize; 3], from: Element,
 #[test]
 fn half_precision_stays_half_at_odd_sizes() {
     for (from, to) in [(F16, F16), (F32, BF16), (BF16, F32)] {
-        check_copies(&ENGINE, [3, 3, 5], from, to);
+        check_copies(&full_engine(), [3, 3, 5], from, to);
     }
 }
 
 #[test]
 fn appends_are_split_by_lowered_limits() {
-    check_copies(&CRAMPED, [1, 250, 8], F32, F32);
-    check_copies(&CRAMPED, [70, 1, 8], F32, F32);
+    check_copies(&cramped_engine(), [1, 250, 8], F32, F32);
+    check_copies(&cramped_engine(), [70, 1, 8], F32, F32);
 }

@@ -10,7 +10,7 @@ use wgpu_attention::{
 };
 
 use super::{download, noise_in, poisoned, run};
-use crate::support::{ENGINE, assert_close, assert_refused, noise, tolerance};
+use crate::support::{assert_close, assert_refused, full_engine, noise, tolerance};
 
 const TOKENS: usize = 3;
 const HEADS: usize = 6;
@@ -39,13 +39,14 @@ fn input() -> Array2<f32> {
 #[track_caller]
 fn assert_maps_to(weights: &LinearWeights, expected: &ArrayD<f32>) {
     let shape = [TOKENS, expected.len() / TOKENS];
-    let (input, output) = (ENGINE.upload(input()).unwrap(), poisoned(&ENGINE, F32, &shape));
+    let (input, output) =
+        (full_engine().upload(input()).unwrap(), poisoned(&full_engine(), F32, &shape));
     run(
-        &ENGINE,
-        Linear::new(&ENGINE, weights, &input, &output).unwrap().recording(&input, &output),
+        &full_engine(),
+        Linear::new(&full_engine(), weights, &input, &output).unwrap().recording(&input, &output),
     );
     let expected = expected.to_shape(&shape[..]).unwrap();
-    assert_close("the projection", &download(&ENGINE, &output), &expected, tolerance(F32));
+    assert_close("the projection", &download(&full_engine(), &output), &expected, tolerance(F32));
 }
 
 /// Views a packed module's result in a shape, and cuts one axis of that into three lengths.
@@ -89,7 +90,8 @@ fn check(
         let (bytes, layer) =
             (file(&tensors, element), Layer::full(WIDTH, HEADS).key_heads(key_heads));
         let weights =
-            LayerWeights::load(&ENGINE, &layer, &Checkpoint::new(&bytes).unwrap(), &names).unwrap();
+            LayerWeights::load(&full_engine(), &layer, &Checkpoint::new(&bytes).unwrap(), &names)
+                .unwrap();
         let [q, k, v] = split(qkv.2.view(), view, axis, lengths);
         use Projection::{Key, Output, Query, Value};
         for (projection, expected) in [(Query, q), (Key, k), (Value, v), (Output, out.2)] {
@@ -125,7 +127,7 @@ fn a_bias_is_found_in_the_next_shard() {
     let (weight, bias) = (Array2::<f32>::eye(WIDTH).into_dyn(), noise(&[WIDTH], 1));
     let shards = [file(&[("q.weight", &weight)], F32), file(&[("q.bias", &bias)], F32)];
     let checkpoint = Checkpoint::from_shards(&shards).unwrap();
-    let weights = LinearWeights::load(&ENGINE, &checkpoint, "q", [WIDTH; 2]).unwrap();
+    let weights = LinearWeights::load(&full_engine(), &checkpoint, "q", [WIDTH; 2]).unwrap();
     assert_maps_to(&weights, &(input() + &bias));
 
     let repeated = Checkpoint::from_shards([&shards[1], &shards[0], &shards[1]]);

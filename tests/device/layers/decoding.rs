@@ -12,7 +12,9 @@ use wgpu_attention::{
 use super::schemes::{SCHEMES, position};
 use super::{download, noise_in, poisoned, run};
 use crate::drawn::Scheme;
-use crate::support::{CRAMPED, ENGINE, PORTABLE, assert_close, noise, seeded, tolerance};
+use crate::support::{
+    assert_close, cramped_engine, full_engine, noise, portable_engine, seeded, tolerance,
+};
 
 const HEADS: usize = 4;
 const KEY_HEADS: usize = 2;
@@ -157,17 +159,17 @@ proptest! {
 
     #[test]
     fn steps_equal_one_call(stream in within_the_capacity()) {
-        check(&ENGINE, &stream);
+        check(&full_engine(), &stream);
     }
 
     #[test]
     fn a_stream_round_a_ring_equals_one_windowed_call(stream in round_a_ring()) {
-        check(&ENGINE, &stream);
+        check(&full_engine(), &stream);
     }
 
     #[test]
     fn both_in_the_gpu_tiling(stream in prop_oneof![within_the_capacity(), round_a_ring()]) {
-        check(&PORTABLE.with_tiling(Tiling::Gpu), &stream);
+        check(&portable_engine().with_tiling(Tiling::Gpu), &stream);
     }
 }
 
@@ -186,7 +188,9 @@ fn head_size_128_in_both_tilings() {
         seed: 1,
     };
     let ring = Stream { pattern: Pattern::window(70, 0), capacity: 80, ..flat.clone() };
-    for engine in [ENGINE.with_tiling(Tiling::Cpu), PORTABLE.with_tiling(Tiling::Gpu)] {
+    for engine in
+        [full_engine().with_tiling(Tiling::Cpu), portable_engine().with_tiling(Tiling::Gpu)]
+    {
         check(&engine, &flat);
         check(&engine, &ring);
     }
@@ -207,6 +211,6 @@ fn a_cache_larger_than_a_binding() {
             earlier: 0,
             seed: 1,
         };
-        check(&CRAMPED, &stream);
+        check(&cramped_engine(), &stream);
     }
 }

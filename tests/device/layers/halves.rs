@@ -9,7 +9,7 @@ use wgpu_attention::{
 };
 
 use super::{download, run, upload_as};
-use crate::support::{ENGINE, PORTABLE, noise};
+use crate::support::{full_engine, noise, portable_engine};
 
 /// Rows of whole quads are stored otherwise than the rest.
 const SIZES: [usize; 2] = [8, 5];
@@ -35,10 +35,12 @@ fn assert_nans_agree(engine: &Engine, shape: &[usize], write: impl Fn(&Tensor) -
 
 #[test]
 fn nan_passes_through_attention() {
-    let (cpu, gpu) = (ENGINE.with_tiling(Tiling::Cpu), PORTABLE.with_tiling(Tiling::Gpu));
-    let staged = ENGINE.with_kernel(Kernel::Staged);
+    let (cpu, gpu) =
+        (full_engine().with_tiling(Tiling::Cpu), portable_engine().with_tiling(Tiling::Gpu));
+    let staged = full_engine().with_kernel(Kernel::Staged);
     // One task writes the output of 20 keys, and merging parts that of 3,000.
-    let calls = [(&cpu, 20, 8), (&gpu, 20, 8), (&gpu, 1, 8), (&staged, 2, 8), (&*ENGINE, 2, 5)];
+    let calls =
+        [(&cpu, 20, 8), (&gpu, 20, 8), (&gpu, 1, 8), (&staged, 2, 8), (&full_engine(), 2, 5)];
     for (engine, rows, size) in calls {
         for keys in [20, 3000] {
             let (q, k) = (noise(&[rows, size], 1), noise(&[keys, size], 2));
@@ -56,11 +58,11 @@ fn nan_passes_through_attention() {
 #[test]
 fn nan_passes_through_a_linear_map() {
     for (rows, size) in [(3, 5), (40, 8)] {
-        let weights = LinearWeights::new(ENGINE.upload(noise(&[size, size], 1)).unwrap());
-        let input = ENGINE.upload(with_nans(&[rows, size])).unwrap();
-        assert_nans_agree(&ENGINE, &[rows, size], |output| {
-            let linear = Linear::new(&ENGINE, &weights, &input, output).unwrap();
-            run(&ENGINE, linear.recording(&input, output));
+        let weights = LinearWeights::new(full_engine().upload(noise(&[size, size], 1)).unwrap());
+        let input = full_engine().upload(with_nans(&[rows, size])).unwrap();
+        assert_nans_agree(&full_engine(), &[rows, size], |output| {
+            let linear = Linear::new(&full_engine(), &weights, &input, output).unwrap();
+            run(&full_engine(), linear.recording(&input, output));
             output.clone()
         });
     }
@@ -70,13 +72,13 @@ fn nan_passes_through_a_linear_map() {
 fn nan_passes_through_a_merge() {
     for size in SIZES {
         let [first, second] = [with_nans(&[3, size]), noise(&[3, size], 1)].map(|output| {
-            Outputs::new(ENGINE.upload(output).unwrap())
-                .with_lse(ENGINE.upload(array![0.5_f32, 1.0, 2.0]).unwrap())
+            Outputs::new(full_engine().upload(output).unwrap())
+                .with_lse(full_engine().upload(array![0.5_f32, 1.0, 2.0]).unwrap())
         });
-        assert_nans_agree(&ENGINE, &[3, size], |output| {
+        assert_nans_agree(&full_engine(), &[3, size], |output| {
             let merged = Outputs::new(output.clone());
-            let merge = Merge::new(&ENGINE, &first, &second, &merged).unwrap();
-            run(&ENGINE, merge.recording(&first, &second, &merged));
+            let merge = Merge::new(&full_engine(), &first, &second, &merged).unwrap();
+            run(&full_engine(), merge.recording(&first, &second, &merged));
             output.clone()
         });
     }
@@ -85,8 +87,9 @@ fn nan_passes_through_a_merge() {
 /// The keys of a cache of this type, once it has been given these rows.
 fn appended(rows: &ArrayD<f32>, element: Element) -> Tensor {
     let shape = CacheShape::new(1, 1, rows.shape()[0], rows.shape()[1]).element(element);
-    let (mut cache, rows) = (KvCache::new(&ENGINE, shape).unwrap(), ENGINE.upload(rows).unwrap());
-    run(&ENGINE, cache.append(&rows, &rows));
+    let (mut cache, rows) =
+        (KvCache::new(&full_engine(), shape).unwrap(), full_engine().upload(rows).unwrap());
+    run(&full_engine(), cache.append(&rows, &rows));
     cache.keys().clone()
 }
 
@@ -94,7 +97,7 @@ fn appended(rows: &ArrayD<f32>, element: Element) -> Tensor {
 fn nan_passes_into_a_cache() {
     for size in SIZES {
         let rows = with_nans(&[3, size]);
-        assert_nans_agree(&ENGINE, &[1], |like| appended(&rows, like.layout().element()));
+        assert_nans_agree(&full_engine(), &[1], |like| appended(&rows, like.layout().element()));
     }
 }
 
@@ -112,7 +115,9 @@ fn rounding_is_that_of_the_half_crate_but_saturates() {
     for (element, round, largest) in types {
         for size in [8, 3] {
             let rows = numbers.to_shape(vec![numbers.len() / size, size]).unwrap().into_owned();
-            for (&wide, found) in numbers.iter().zip(download(&ENGINE, &appended(&rows, element))) {
+            for (&wide, found) in
+                numbers.iter().zip(download(&full_engine(), &appended(&rows, element)))
+            {
                 let expected =
                     if wide.is_finite() { round(wide).clamp(-largest, largest) } else { wide };
                 let is_same =

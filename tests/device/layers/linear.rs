@@ -9,7 +9,9 @@ use wgpu_attention::{Engine, Layout, Linear, LinearWeights, Tensor, Tiling};
 
 use super::{download, host, noise_in, poisoned, run};
 use crate::placed::Arena;
-use crate::support::{CRAMPED, ENGINE, PORTABLE, assert_close, noise, seeded, tolerance};
+use crate::support::{
+    assert_close, cramped_engine, full_engine, noise, portable_engine, seeded, tolerance,
+};
 
 #[derive(Clone, Copy, Debug)]
 struct Variant {
@@ -90,22 +92,22 @@ proptest! {
 
     #[test]
     fn in_the_cpu_tiling(drawn in maps(90, 1..100, 33..150)) {
-        check(&ENGINE.with_tiling(Tiling::Cpu), &drawn);
+        check(&full_engine().with_tiling(Tiling::Cpu), &drawn);
     }
 
     #[test]
     fn in_the_cpu_tiling_without_subgroups(drawn in maps(90, 1..100, 1..40)) {
-        check(&PORTABLE.with_tiling(Tiling::Cpu), &drawn);
+        check(&portable_engine().with_tiling(Tiling::Cpu), &drawn);
     }
 
     #[test]
     fn in_the_gpu_tiling(drawn in maps(90, 1..400, 1..100)) {
-        check(&PORTABLE.with_tiling(Tiling::Gpu), &drawn);
+        check(&portable_engine().with_tiling(Tiling::Gpu), &drawn);
     }
 
     #[test]
     fn split_by_lowered_limits_and_in_slices(drawn in maps(40, 1..100, 1..100)) {
-        check(&CRAMPED.with_tiling(Tiling::Gpu).with_slice_budget(1 << 18), &drawn);
+        check(&cramped_engine().with_tiling(Tiling::Gpu).with_slice_budget(1 << 18), &drawn);
     }
 }
 
@@ -115,7 +117,7 @@ fn rows_longer_than_a_binding_are_split() {
         for variant in [VARIANTS[0], Variant { in_quads: true, ..VARIANTS[2] }] {
             let drawn =
                 Drawn { variant, rows: (2, 3), inputs, outputs, shares_buffer: false, seed: 1 };
-            check(&CRAMPED, &drawn);
+            check(&cramped_engine(), &drawn);
         }
     }
 }
@@ -124,7 +126,7 @@ fn rows_longer_than_a_binding_are_split() {
 fn sums_longer_than_a_drivers_loop_limit_are_whole() {
     let inputs = 300_000;
     let (input, weight) = (ArrayD::<f32>::ones(vec![20, inputs]), Array2::<f32>::ones((4, inputs)));
-    let engine = PORTABLE.with_tiling(Tiling::Cpu);
+    let engine = portable_engine().with_tiling(Tiling::Cpu);
     let (input, output) = (engine.upload(input).unwrap(), poisoned(&engine, F32, &[20, 4]));
     let weights = LinearWeights::new(engine.upload(weight).unwrap());
     run(
@@ -139,7 +141,7 @@ fn a_transposed_weight_and_a_part_of_its_outputs_need_no_copy() {
     let (input, stored) = (noise(&[5, 70], 1), noise(&[70, 90], 2));
     let part = stored.slice(s![.., 7..60]);
     let expected = host::linear(input.view(), part.t(), None).into_dyn();
-    for engine in [&*ENGINE, &*CRAMPED] {
+    for engine in [&full_engine(), &cramped_engine()] {
         let stored = engine.upload(&stored).unwrap();
         let transposed = stored.with_layout(stored.layout().swap_axes(0, 1).unwrap());
         let weights = LinearWeights::new(transposed).outputs(7..60).unwrap();

@@ -11,7 +11,9 @@ use wgpu_attention::{
 
 use super::schemes::{SCHEMES, position};
 use super::{download, poisoned, run};
-use crate::support::{CRAMPED, ENGINE, PORTABLE, assert_close, noise, seeded, tolerance};
+use crate::support::{
+    assert_close, cramped_engine, full_engine, noise, portable_engine, seeded, tolerance,
+};
 
 fn result(engine: &Engine, element: Element, shape: &[usize]) -> Outputs<Tensor> {
     Outputs::new(poisoned(engine, element, shape)).with_lse(poisoned(engine, F32, &shape[..3]))
@@ -46,7 +48,7 @@ proptest! {
 
         let mask = Coverage::of(&whole, &all.layouts().unwrap()).unwrap().mask(0, 0).unwrap();
         let cut = cut.index(keys + 1);
-        for engine in [&*ENGINE, &PORTABLE.with_tiling(Tiling::Gpu)] {
+        for engine in [&full_engine(), &portable_engine().with_tiling(Tiling::Gpu)] {
             let [first, second] = [(0..cut, has_sinks), (cut..keys, false)].map(|(keys, has_sinks)| {
                 let mut attention = whole.clone().query_offset(offset - keys.start as i64);
                 if goes_by_position {
@@ -68,7 +70,7 @@ proptest! {
 
 #[test]
 fn empty_and_far_smaller_parts_leave_no_trace() {
-    let engine = &*ENGINE;
+    let engine = &full_engine();
     let part = |output: [f32; 4], lse: [f32; 4]| {
         let output = Array4::from_shape_vec((1, 1, 4, 1), output.to_vec()).unwrap();
         Outputs::new(engine.upload(output).unwrap())
@@ -86,7 +88,7 @@ fn empty_and_far_smaller_parts_leave_no_trace() {
 
 #[test]
 fn into_half_precision_at_an_odd_size_under_lowered_limits() {
-    let (engine, shape) = (&*CRAMPED, [2, 3, 401, 7]);
+    let (engine, shape) = (&cramped_engine(), [2, 3, 401, 7]);
     let parts = [1, 2].map(|seed| (noise(&shape, seed), noise(&shape[..3], seed + 2)));
     let weighted = |(output, lse): &(ArrayD<f32>, ArrayD<f32>)| {
         let weight = lse.mapv(|lse| f64::from(lse).exp()).insert_axis(Axis(3));

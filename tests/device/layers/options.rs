@@ -6,7 +6,7 @@ use wgpu_attention::{Attention, KvCache, Layer, LayerCall, Pattern, Position};
 
 use super::host::{HostLayer, HostRotary};
 use super::{download, poisoned, run};
-use crate::support::{ENGINE, assert_close, assert_refused, noise, tolerance};
+use crate::support::{assert_close, assert_refused, full_engine, noise, tolerance};
 
 /// With the sizes of [`HostLayer::new`].
 fn layer() -> Layer {
@@ -27,30 +27,34 @@ fn each_setter_keeps_the_other_options() {
     let layer = layer().causal(true).pattern(window).position(Position::alibi());
     let layer = layer.scale(0.9).softcap(2.0).query_offset(1).segment_ids(ids);
 
-    let x = ENGINE.upload(tokens(9)).unwrap();
-    let plan = ENGINE.plan_layer(&layer, &host.weights(&ENGINE), &LayerCall::new(&x, &x)).unwrap();
-    run(&ENGINE, plan.recording(LayerCall::new(&x, &x)));
+    let x = full_engine().upload(tokens(9)).unwrap();
+    let plan = full_engine()
+        .plan_layer(&layer, &host.weights(&full_engine()), &LayerCall::new(&x, &x))
+        .unwrap();
+    run(&full_engine(), plan.recording(LayerCall::new(&x, &x)));
     let expected = host.apply(&tokens(9), &tokens(9), &[]).into_dyn();
-    assert_close("output", &download(&ENGINE, &x), &expected, tolerance(F32));
+    assert_close("output", &download(&full_engine(), &x), &expected, tolerance(F32));
 }
 
 #[test]
 fn a_query_offset_must_put_appended_queries_on_their_keys() {
     let (host, layer) =
         (HostLayer::new(Attention::new().causal(true)), layer().causal(true).query_offset(0));
-    let mut cache = KvCache::new(&ENGINE, layer.cache_shape(2, 16)).unwrap();
-    let (x, y) = (ENGINE.upload(tokens(5)).unwrap(), poisoned(&ENGINE, F32, &[2, 5, 24]));
+    let mut cache = KvCache::new(&full_engine(), layer.cache_shape(2, 16)).unwrap();
+    let (x, y) =
+        (full_engine().upload(tokens(5)).unwrap(), poisoned(&full_engine(), F32, &[2, 5, 24]));
     let call = || LayerCall::new(&x, &y);
-    let plan =
-        ENGINE.plan_layer(&layer, &host.weights(&ENGINE), &call().appending(&mut cache)).unwrap();
+    let plan = full_engine()
+        .plan_layer(&layer, &host.weights(&full_engine()), &call().appending(&mut cache))
+        .unwrap();
 
     let padded = plan.recording(call().appending_last(&mut cache, &[5, 3]));
     assert_refused(padded, "query_offset: expected none, or -2, where item 1");
     assert_eq!(cache.lengths(), [0, 0]);
     // On an empty cache, 0 is where a whole prompt stands.
-    run(&ENGINE, plan.recording(call().appending_last(&mut cache, &[5, 0])));
+    run(&full_engine(), plan.recording(call().appending_last(&mut cache, &[5, 0])));
     let expected = host.apply(&tokens(5), &tokens(5), &[]);
-    let found = download(&ENGINE, &y);
+    let found = download(&full_engine(), &y);
     assert_close(
         "output",
         &found.slice(s![0, .., ..]),
@@ -58,14 +62,14 @@ fn a_query_offset_must_put_appended_queries_on_their_keys() {
         tolerance(F32),
     );
 
-    let keys = download(&ENGINE, cache.keys());
+    let keys = download(&full_engine(), cache.keys());
     assert_refused(
         plan.recording(call().appending(&mut cache)),
         "query_offset: expected none, or 5",
     );
-    assert_eq!((cache.lengths(), download(&ENGINE, cache.keys())), (&[5, 0][..], keys));
+    assert_eq!((cache.lengths(), download(&full_engine(), cache.keys())), (&[5, 0][..], keys));
     // The queries of cross-attention have no keys of their own.
-    run(&ENGINE, plan.recording(call().memory(&x).appending(&mut cache)));
+    run(&full_engine(), plan.recording(call().memory(&x).appending(&mut cache)));
     assert_eq!(cache.lengths(), [10, 5]);
 }
 
@@ -76,13 +80,13 @@ fn a_padded_batch_equals_its_items_alone() {
     let (host, lengths) = (HostLayer { rotary, ..HostLayer::new(attention) }, [4, 9]);
     let mut padded = tokens(9);
     padded.slice_mut(s![0, lengths[0].., ..]).fill(f32::NAN);
-    let x = ENGINE.upload(&padded).unwrap();
-    let (layer, weights) = (host.layer(), host.weights(&ENGINE));
-    let plan = ENGINE.plan_layer(&layer, &weights, &LayerCall::new(&x, &x)).unwrap();
+    let x = full_engine().upload(&padded).unwrap();
+    let (layer, weights) = (host.layer(), host.weights(&full_engine()));
+    let plan = full_engine().plan_layer(&layer, &weights, &LayerCall::new(&x, &x)).unwrap();
     let call = || LayerCall::new(&x, &x).padded_lengths(lengths);
-    run(&ENGINE, plan.recording(call()));
+    run(&full_engine(), plan.recording(call()));
 
-    let found = download(&ENGINE, &x);
+    let found = download(&full_engine(), &x);
     for (item, length) in lengths.into_iter().enumerate() {
         let own = s![item..=item, ..length, ..];
         let alone = padded.slice(own).to_owned();
@@ -92,11 +96,14 @@ fn a_padded_batch_equals_its_items_alone() {
     let biases = host.apply(&Array3::zeros((1, 5, 24)), &Array3::zeros((1, 0, 24)), &[]);
     assert_close("padding", &found.slice(s![..1, 4.., ..]), &biases, tolerance(F32));
 
-    let mut cache = KvCache::new(&ENGINE, layer.cache_shape(2, 9)).unwrap();
+    let mut cache = KvCache::new(&full_engine(), layer.cache_shape(2, 9)).unwrap();
     let message = "padded_lengths: expected self-attention with no cache";
     assert_refused(plan.recording(call().memory(&x)), message);
     assert_refused(plan.recording(call().reading(&cache)), message);
     assert_refused(plan.recording(call().appending(&mut cache)), message);
-    assert_refused(ENGINE.plan_layer(&layer, &weights, &call().appending(&mut cache)), message);
+    assert_refused(
+        full_engine().plan_layer(&layer, &weights, &call().appending(&mut cache)),
+        message,
+    );
     assert_eq!(cache.lengths(), [0, 0]);
 }

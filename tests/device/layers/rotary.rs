@@ -8,7 +8,7 @@ use wgpu_attention::{Rotary, Rotation, Tensor};
 use super::host::HostRotary;
 use super::{download, noise_in, run};
 use crate::placed::Arena;
-use crate::support::{CRAMPED, assert_close, seeded, tolerance};
+use crate::support::{assert_close, cramped_engine, seeded, tolerance};
 
 /// Some rows cross the points where 32-bit integers end.
 fn positions() -> impl Strategy<Value = i64> {
@@ -28,7 +28,7 @@ proptest! {
         [is_interleaved, is_given, is_in_place, is_shared] in any::<[bool; 4]>(),
         seed: u64,
     ) {
-        let engine = &*CRAMPED;
+        let engine = &cramped_engine();
         let size = (2 * pairs + unturned).next_multiple_of(if in_quads { 4 } else { 1 });
         let host = HostRotary { is_interleaved, size: 2 * pairs, base };
         let rotary = if is_given { host.pairing().frequencies(host.frequencies()) } else { host.rotary() };
@@ -52,7 +52,7 @@ proptest! {
 
 #[test]
 fn by_default_the_whole_head_turns_with_a_base_of_ten_thousand() {
-    let engine = &*CRAMPED;
+    let engine = &cramped_engine();
     let heads = engine.upload(array![1_f32, 1.0, 0.0, 0.0]).unwrap();
     let rotation = Rotation::new(engine, &Rotary::split_half(), &heads, &heads).unwrap();
     run(engine, rotation.recording(&heads, &heads, &[100]));

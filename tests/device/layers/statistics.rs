@@ -9,7 +9,9 @@ use wgpu_attention::{
 };
 
 use super::{download, poisoned, run};
-use crate::support::{CRAMPED, ENGINE, PORTABLE, assert_close, assert_refused, noise, tolerance};
+use crate::support::{
+    assert_close, assert_refused, cramped_engine, full_engine, noise, portable_engine, tolerance,
+};
 
 const ROWS: usize = 12;
 const KEYS: usize = 300;
@@ -80,8 +82,10 @@ fn check_merging(engine: &Engine, position: Position, sinks: Option<[f32; 2]>) {
 
 #[test]
 fn unequal_parts_merge_into_the_whole_under_a_huge_bias() {
-    let staged = ENGINE.with_kernel(Kernel::Staged);
-    for engine in [&*ENGINE, &PORTABLE.with_tiling(Tiling::Gpu), &staged, &*CRAMPED] {
+    let staged = full_engine().with_kernel(Kernel::Staged);
+    for engine in
+        [&full_engine(), &portable_engine().with_tiling(Tiling::Gpu), &staged, &cramped_engine()]
+    {
         check_merging(engine, Position::none(), None);
     }
 }
@@ -89,20 +93,20 @@ fn unequal_parts_merge_into_the_whole_under_a_huge_bias() {
 #[test]
 fn with_sinks_in_one_part() {
     for sinks in [[1.5, f32::NEG_INFINITY], [-1e9, 30.0]] {
-        check_merging(&ENGINE, Position::none(), Some(sinks));
+        check_merging(&full_engine(), Position::none(), Some(sinks));
     }
 }
 
 #[test]
 fn with_slopes_that_the_bias_would_absorb() {
-    check_merging(&ENGINE, Position::alibi_with_slopes([0.3, 0.01]), None);
+    check_merging(&full_engine(), Position::alibi_with_slopes([0.3, 0.01]), None);
 }
 
 #[test]
 fn statistics_that_do_not_fit_are_refused() {
-    let [first, second] = [result(&ENGINE), result(&ENGINE)];
+    let [first, second] = [result(&full_engine()), result(&full_engine())];
     let by_lse = Outputs::new(second.output().clone()).with_lse(second.lse().unwrap().clone());
-    let new = |first, second, merged| Merge::new(&ENGINE, first, second, merged);
+    let new = |first, second, merged| Merge::new(&full_engine(), first, second, merged);
     assert_refused(new(&first, &by_lse, &by_lse), "second_statistics: expected the part's");
     assert_refused(new(&by_lse, &by_lse, &first), "first_statistics: expected the part's");
     let planned_by_lse = new(&by_lse, &by_lse, &by_lse).unwrap();
@@ -110,14 +114,17 @@ fn statistics_that_do_not_fit_are_refused() {
     let merge = new(&first, &second, &first).unwrap();
     assert_refused(merge.recording(&by_lse, &by_lse, &by_lse), "first_statistics: expected");
 
-    let inputs = ENGINE.upload_all(&arrays(0..KEYS)).unwrap();
+    let inputs = full_engine().upload_all(&arrays(0..KEYS)).unwrap();
     for (element, columns, message) in [
         (F16, 2, "statistics: expected f32, found f16"),
         (F32, 1, "statistics: expected [2, 2, 12, 2], found [2, 2, 12, 1]"),
     ] {
-        let wrong =
-            by_lse.clone().with_statistics(poisoned(&ENGINE, element, &[2, 2, ROWS, columns]));
-        assert_refused(ENGINE.plan(&Attention::new(), &inputs, &wrong), message);
+        let wrong = by_lse.clone().with_statistics(poisoned(
+            &full_engine(),
+            element,
+            &[2, 2, ROWS, columns],
+        ));
+        assert_refused(full_engine().plan(&Attention::new(), &inputs, &wrong), message);
         assert_refused(merge.recording(&first, &second, &wrong), message);
     }
 }

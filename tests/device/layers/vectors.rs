@@ -12,7 +12,7 @@ use wgpu_attention::{
 };
 
 use super::{download, poisoned, run};
-use crate::support::{CRAMPED, ENGINE, PORTABLE, assert_close, tolerance};
+use crate::support::{assert_close, cramped_engine, full_engine, portable_engine, tolerance};
 
 const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/vectors/layers");
 const NAMES: [&str; 6] =
@@ -118,20 +118,20 @@ fn every_file_is_listed() {
 
 #[test]
 fn in_the_cpu_tiling() {
-    check_all(&ENGINE.with_tiling(Tiling::Cpu), false);
+    check_all(&full_engine().with_tiling(Tiling::Cpu), false);
 }
 
 #[test]
 fn in_the_gpu_tiling() {
-    check_all(&PORTABLE.with_tiling(Tiling::Gpu), false);
+    check_all(&portable_engine().with_tiling(Tiling::Gpu), false);
 }
 
 #[test]
 fn staged_with_weights() {
-    check_all(&ENGINE.with_kernel(Kernel::Staged), true);
+    check_all(&full_engine().with_kernel(Kernel::Staged), true);
 }
 
 #[test]
 fn split_by_lowered_limits_and_in_slices() {
-    check_all(&CRAMPED.with_slice_budget(1 << 16), false);
+    check_all(&cramped_engine().with_slice_budget(1 << 16), false);
 }

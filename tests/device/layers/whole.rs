@@ -10,7 +10,7 @@ use wgpu_attention::{
 use super::host::{HostLayer, HostRotary};
 use super::schemes::{SCHEMES, Tables, position};
 use super::{download, noise_in, poisoned, run, upload_as};
-use crate::support::{CRAMPED, ENGINE, assert_close, tolerance};
+use crate::support::{assert_close, cramped_engine, full_engine, tolerance};
 
 const ROTARY: HostRotary = HostRotary { is_interleaved: false, size: 8, base: 100.0 };
 
@@ -73,7 +73,7 @@ fn presets_have_their_patterns() {
     let with =
         |pattern| HostLayer { heads: (3, 3), ..HostLayer::new(Attention::new().pattern(pattern)) };
     let bigbird = with(Pattern::window(2, 2) | Pattern::global([0, 1]) | Pattern::random(4, 9));
-    check_at_once(&ENGINE, &bigbird, &Layer::bigbird(24, 3, 4, 2, 4, 9), F32, 40);
+    check_at_once(&full_engine(), &bigbird, &Layer::bigbird(24, 3, 4, 2, 4, 9), F32, 40);
 
     let pattern = Pattern::window(3, 3) | Pattern::global([0, 17]);
     let longformer = HostLayer {
@@ -82,7 +82,7 @@ fn presets_have_their_patterns() {
         ..with(pattern)
     };
     let preset = Layer::longformer(24, 3, 6, [0, 17]).causal(true).position(Position::alibi());
-    check_at_once(&ENGINE, &longformer, &preset, F32, 40);
+    check_at_once(&full_engine(), &longformer, &preset, F32, 40);
 }
 
 #[test]
@@ -92,7 +92,7 @@ fn both_global_forms_with_rotation_under_lowered_limits() {
         let pattern = Pattern::window(3, 3) | Pattern::global(global_tokens.clone());
         let plain = HostLayer::new(Attention::new().pattern(pattern));
         let host = HostLayer { global_form, global_tokens, rotary: Some(ROTARY), ..plain };
-        check_at_once(&CRAMPED.with_slice_budget(1 << 17), &host, &host.layer(), F32, 70);
+        check_at_once(&cramped_engine().with_slice_budget(1 << 17), &host, &host.layer(), F32, 70);
     }
 }
 
@@ -105,7 +105,7 @@ fn nan_that_another_layer_left_in_scratch_memory_is_never_read() {
     };
     let array = tokens(F32, [2, 20, 24]);
     for kernel in [Kernel::Fused, Kernel::Staged] {
-        let engine = &ENGINE.with_kernel(kernel);
+        let engine = &full_engine().with_kernel(kernel);
         let record = |host: &HostLayer, tensor: &Tensor| {
             let call = LayerCall::new(tensor, tensor);
             engine.plan_layer(&host.layer(), &host.weights(engine), &call).unwrap().recording(call)
@@ -129,11 +129,11 @@ fn half_precision_at_odd_sizes() {
     };
     for (element, activations) in [(F16, F32), (BF16, F16)] {
         let host = HostLayer { element, ..odd.clone() };
-        check_at_once(&ENGINE, &host, &host.layer(), activations, 19);
+        check_at_once(&full_engine(), &host, &host.layer(), activations, 19);
     }
     let host = HostLayer { element: F16, ..odd };
-    let cache = KvCache::new(&ENGINE, host.layer().cache_shape(2, 31).element(F16)).unwrap();
-    check_decoding(&ENGINE, &host, &vec![], cache);
+    let cache = KvCache::new(&full_engine(), host.layer().cache_shape(2, 31).element(F16)).unwrap();
+    check_decoding(&full_engine(), &host, &vec![], cache);
 }
 
 #[test]
@@ -144,7 +144,12 @@ fn decoding_equals_one_call_under_each_scheme_with_rotation() {
         let host = HostLayer { rotary: Some(ROTARY), ..HostLayer::new(attention) };
         for (capacity, is_ring) in [(30, false), (7, true)] {
             let shape = host.layer().cache_shape(2, capacity).ring(is_ring);
-            check_decoding(&ENGINE, &host, &tables, KvCache::new(&ENGINE, shape).unwrap());
+            check_decoding(
+                &full_engine(),
+                &host,
+                &tables,
+                KvCache::new(&full_engine(), shape).unwrap(),
+            );
         }
     }
 }
@@ -155,13 +160,14 @@ fn decoding_replaces_global_tokens_at_their_true_positions() {
     let pattern = Pattern::window(2, 0) | Pattern::global(global_tokens.clone());
     let plain = HostLayer::new(causal().pattern(pattern));
     let host = HostLayer { global_form: GlobalForm::Replacing, global_tokens, ..plain };
-    let cache = KvCache::new(&ENGINE, host.layer().cache_shape(2, 64)).unwrap();
-    check_decoding(&ENGINE, &host, &vec![], cache);
+    let cache = KvCache::new(&full_engine(), host.layer().cache_shape(2, 64)).unwrap();
+    check_decoding(&full_engine(), &host, &vec![], cache);
 }
 
 #[test]
 fn prompts_of_different_lengths_are_rotated_to_their_own_positions() {
-    let (engine, host) = (&*ENGINE, HostLayer { rotary: Some(ROTARY), ..HostLayer::new(causal()) });
+    let (engine, host) =
+        (&full_engine(), HostLayer { rotary: Some(ROTARY), ..HostLayer::new(causal()) });
     let (array, counts) = (tokens(F32, [2, 10, 24]), [9, 4]);
     let mut cache = KvCache::new(engine, host.layer().cache_shape(2, 16)).unwrap();
     let all = engine.upload(&array).unwrap();
@@ -182,7 +188,7 @@ fn prompts_of_different_lengths_are_rotated_to_their_own_positions() {
 #[test]
 fn a_memory_is_projected_once_and_read_many_times() {
     let (engine, host) =
-        (&*ENGINE, HostLayer { widths: (24, 12), ..HostLayer::new(Attention::new()) });
+        (&full_engine(), HostLayer { widths: (24, 12), ..HostLayer::new(Attention::new()) });
     let memory = tokens(F32, [2, 21, 12]);
     let mut cache = KvCache::new(engine, host.layer().cache_shape(2, 25)).unwrap();
     let like = Layout::new(F32, [2, 9, 24]);
@@ -200,7 +206,7 @@ fn a_memory_is_projected_once_and_read_many_times() {
 
 #[test]
 fn an_empty_memory_leaves_the_output_bias() {
-    let (engine, host) = (&*ENGINE, HostLayer::new(Attention::new()));
+    let (engine, host) = (&full_engine(), HostLayer::new(Attention::new()));
     let (input, memory) = (tokens(F32, [2, 9, 24]), tokens(F32, [2, 0, 24]));
     let tensor = engine.upload(&input).unwrap();
     let call = LayerCall::new(&tensor, &tensor).memory(&engine.upload(&memory).unwrap());
@@ -213,7 +219,8 @@ fn an_empty_memory_leaves_the_output_bias() {
 
 #[test]
 fn the_steps_one_by_one_make_the_layer() {
-    let (engine, host) = (&*ENGINE, HostLayer { rotary: Some(ROTARY), ..HostLayer::new(causal()) });
+    let (engine, host) =
+        (&full_engine(), HostLayer { rotary: Some(ROTARY), ..HostLayer::new(causal()) });
     let array = tokens(F32, [2, 9, 24]);
     let (input, output) = (engine.upload(&array).unwrap(), poisoned(engine, F32, array.shape()));
     let mut cache = KvCache::new(engine, host.layer().cache_shape(2, 16)).unwrap();
@@ -244,7 +251,7 @@ fn the_steps_one_by_one_make_the_layer() {
 
 #[test]
 fn a_layer_in_slices_is_not_disturbed_by_layers_between_them() {
-    let (engine, host) = (&ENGINE.with_slice_budget(1 << 14), HostLayer::new(causal()));
+    let (engine, host) = (&full_engine().with_slice_budget(1 << 14), HostLayer::new(causal()));
     let array = tokens(F32, [2, 20, 24]);
     let [own, other] = [array.clone(), -&array].map(|array| engine.upload(array).unwrap());
     let call = LayerCall::new(&own, &own);
@@ -264,7 +271,7 @@ fn a_layer_in_slices_is_not_disturbed_by_layers_between_them() {
 #[test]
 fn an_endless_stream_compiles_nothing_and_keeps_memory_flat() {
     // Other tests add to the shared engine's counts.
-    let engine = &Engine::new(ENGINE.device(), ENGINE.queue());
+    let engine = &Engine::new(full_engine().device(), full_engine().queue());
     let attention = causal().pattern(Pattern::window(10, 0));
     let host = HostLayer { rotary: Some(ROTARY), ..HostLayer::new(attention) };
     let mut cache = KvCache::new(engine, host.layer().cache_shape(2, 16).ring(true)).unwrap();

@@ -13,7 +13,7 @@ use super::problem::{Expected, Problem, assert_hold, tokens};
 use crate::layers::host::{HostLayer, HostRotary, KEY, OUTPUT, QUERY, VALUE};
 use crate::layers::schemes::{SCHEMES, position};
 use crate::layers::{download, poisoned, run, upload_as};
-use crate::support::{CRAMPED, ENGINE, noise};
+use crate::support::{cramped_engine, full_engine, noise};
 
 const ROTARY: HostRotary = HostRotary { is_interleaved: false, size: 8, base: 100.0 };
 
@@ -35,21 +35,21 @@ fn cross(queries: usize, keys: usize) -> Problem {
 #[test]
 fn cross_attention_at_any_lengths() {
     for (queries, keys) in [(9, 21), (21, 9), (1, 5), (9, 0), (0, 9)] {
-        cross(queries, keys).assert_right(&ENGINE);
+        cross(queries, keys).assert_right(&full_engine());
     }
 }
 
 #[test]
 fn both_global_forms_under_lowered_limits() {
     for global_form in [GlobalForm::Separate, GlobalForm::Replacing] {
-        Problem::new(longformer(global_form), 2, 70).assert_right(&CRAMPED);
+        Problem::new(longformer(global_form), 2, 70).assert_right(&cramped_engine());
     }
 }
 
 #[test]
 fn more_rows_than_one_sum_takes() {
     let host = rotating(Attention::new().pattern(Pattern::window(3, 3)));
-    Problem::new(host, 3, 401).assert_right(&ENGINE.with_tiling(Tiling::Cpu));
+    Problem::new(host, 3, 401).assert_right(&full_engine().with_tiling(Tiling::Cpu));
 }
 
 #[test]
@@ -63,9 +63,9 @@ fn with_half_precision_heads_in_the_matrix_tiling() {
 fn bigbird_with_dropout_gives_the_same_bits_twice() {
     let attention = Attention::new().pattern(Pattern::bigbird(4, 2, 3, 9)).dropout(0.25);
     let problem = Problem::new(HostLayer::new(attention), 2, 40);
-    let first = problem.assert_right(&ENGINE);
-    assert_ne!(first, Problem { dropout_seed: 8, ..problem.clone() }.assert_right(&ENGINE));
-    assert_eq!(first, problem.assert_right(&ENGINE));
+    let first = problem.assert_right(&full_engine());
+    assert_ne!(first, Problem { dropout_seed: 8, ..problem.clone() }.assert_right(&full_engine()));
+    assert_eq!(first, problem.assert_right(&full_engine()));
 }
 
 #[test]
@@ -75,7 +75,7 @@ fn each_scheme_with_a_bias_and_sinks() {
         extras.push((Input::Bias, noise(&[4, 1, 15], 4).into()));
         extras.push((Input::Sinks, noise(&[4], 5).into()));
         let host = HostLayer::new(Attention::new().position(position));
-        Problem { extras, ..Problem::new(host, 2, 15) }.assert_right(&ENGINE);
+        Problem { extras, ..Problem::new(host, 2, 15) }.assert_right(&full_engine());
     }
 }
 
@@ -90,7 +90,7 @@ fn half_precision_and_partial_rotations_at_odd_sizes() {
             element,
             ..HostLayer::new(Attention::new().causal(true))
         };
-        Problem::new(host, 2, 19).assert_right(&ENGINE);
+        Problem::new(host, 2, 19).assert_right(&full_engine());
     }
 }
 
@@ -113,7 +113,7 @@ fn padding_may_hold_nan() {
     let mask = Array2::from_shape_fn((4, 70), |(item, row)| row < lengths[item]);
     let masks = [Input::KeyMask, Input::QueryMask].map(|input| (input, mask.clone().into()));
     for (engine, global_form) in
-        [(&ENGINE, GlobalForm::Separate), (&CRAMPED, GlobalForm::Replacing)]
+        [(&full_engine(), GlobalForm::Separate), (&cramped_engine(), GlobalForm::Replacing)]
     {
         let plain = Problem::new(longformer(global_form), 4, 70);
         check_padding(engine, &Problem { extras: masks.to_vec(), ..plain.clone() }, &lengths);
@@ -121,7 +121,11 @@ fn padding_may_hold_nan() {
     }
     let lengths: Vec<_> = (0..37).map(|item| item % 5).collect();
     let many = Problem::new(rotating(Attention::new()), 37, 4);
-    check_padding(&ENGINE, &Problem { padded_lengths: Some(lengths.clone()), ..many }, &lengths);
+    check_padding(
+        &full_engine(),
+        &Problem { padded_lengths: Some(lengths.clone()), ..many },
+        &lengths,
+    );
 }
 
 #[test]
@@ -131,10 +135,13 @@ fn an_overflow_in_a_real_row_shows() {
     problem.padded_lengths = Some(vec![5]);
     problem.grad_output[[0, 4, 0]] = f32::INFINITY;
     let (call, (gradients, tensors)) =
-        (problem.call(&ENGINE), problem.gradients(&ENGINE, &expected));
-    run(&ENGINE, plan(&ENGINE, &problem.host, &call, &gradients).recording(call, &gradients));
+        (problem.call(&full_engine()), problem.gradients(&full_engine(), &expected));
+    run(
+        &full_engine(),
+        plan(&full_engine(), &problem.host, &call, &gradients).recording(call, &gradients),
+    );
     for (of, tensor) in expected.keys().zip(&tensors) {
-        assert!(download(&ENGINE, tensor).iter().any(|value| !value.is_finite()), "{of:?}");
+        assert!(download(&full_engine(), tensor).iter().any(|value| !value.is_finite()), "{of:?}");
     }
 }
 
@@ -151,7 +158,7 @@ fn each_gradient_alone() {
     for (problem, wanted) in choices {
         let all = problem.expected();
         for of in wanted {
-            problem.assert_gives(&ENGINE, &[(*of, all[of].clone())].into());
+            problem.assert_gives(&full_engine(), &[(*of, all[of].clone())].into());
         }
     }
 }
@@ -161,7 +168,7 @@ fn fewer_gradients_take_fewer_shaders_and_less_memory() {
     let problem = Problem::new(HostLayer::new(Attention::new()), 2, 20);
     let all = problem.expected();
     // Other tests add to the shared engine's counts.
-    let engine = &Engine::new(ENGINE.device(), ENGINE.queue());
+    let engine = &Engine::new(full_engine().device(), full_engine().queue());
     let costs = [Bias(Output), Weight(Output), Weight(Value), GradientOf::Input].map(|of| {
         engine.release_scratch();
         let (gradients, _) = problem.gradients(engine, &[(of, all[&of].clone())].into());
@@ -175,7 +182,7 @@ fn fewer_gradients_take_fewer_shaders_and_less_memory() {
 
 #[test]
 fn one_plan_serves_other_lengths_and_adds_or_replaces() {
-    let engine = &Engine::new(ENGINE.device(), ENGINE.queue());
+    let engine = &Engine::new(full_engine().device(), full_engine().queue());
     let host = HostLayer { element: F16, ..HostLayer::new(Attention::new()) };
     let with_sinks = |batch, length| Problem {
         extras: vec![(Input::Sinks, noise(&[4], 5).into())],
@@ -201,7 +208,7 @@ fn one_plan_serves_other_lengths_and_adds_or_replaces() {
 
 #[test]
 fn a_residual_in_place_with_packed_weights_and_strided_tokens() {
-    let (engine, problem) = (&*ENGINE, Problem::new(rotating(Attention::new()), 2, 9));
+    let (engine, problem) = (&full_engine(), Problem::new(rotating(Attention::new()), 2, 9));
     let (host, all) = (&problem.host, problem.expected());
     let parts = [QUERY, KEY, VALUE].map(|role| host.parameters(role));
     let weight = concatenate(Axis(0), &parts.each_ref().map(|(weight, _)| weight.view())).unwrap();

@@ -12,7 +12,7 @@ use wgpu_attention::{
 use super::PROJECTIONS;
 use crate::layers::vectors::Vector;
 use crate::layers::{download, poisoned, run};
-use crate::support::{CRAMPED, ENGINE, PORTABLE, assert_close, tolerance};
+use crate::support::{assert_close, cramped_engine, full_engine, portable_engine, tolerance};
 
 const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/vectors/layer_gradients");
 const NAMES: [&str; 3] = ["full", "llama", "longformer_leading"];
@@ -67,15 +67,15 @@ fn every_file_is_listed() {
 
 #[test]
 fn in_the_cpu_tiling() {
-    check_all(&ENGINE.with_tiling(Tiling::Cpu));
+    check_all(&full_engine().with_tiling(Tiling::Cpu));
 }
 
 #[test]
 fn in_the_gpu_tiling() {
-    check_all(&PORTABLE.with_tiling(Tiling::Gpu));
+    check_all(&portable_engine().with_tiling(Tiling::Gpu));
 }
 
 #[test]
 fn split_by_lowered_limits_and_in_slices() {
-    check_all(&CRAMPED.with_slice_budget(1 << 18));
+    check_all(&cramped_engine().with_slice_budget(1 << 18));
 }

@@ -6,17 +6,18 @@ use wgpu_attention::{
     Arrays, Attention, CacheShape, Input, KvCache, Outputs, PagedCache, Paging, reference,
 };
 
-use super::TILINGS;
+use super::tilings;
 use crate::layers::{download, poisoned, run};
-use crate::support::{CRAMPED, ENGINE, assert_close, noise};
+use crate::support::{assert_close, cramped_engine, full_engine, noise};
 
 #[test]
 fn they_take_at_most_57_hundredths_of_the_bytes_of_f16() {
     for size in [16, 40, 64, 80, 128] {
         let bytes = |element| {
             let shape = CacheShape::new(2, 2, 64, size).element(element);
-            let paged = PagedCache::new(&ENGINE, shape, Paging::new(8, 16).layers(2)).unwrap();
-            [KvCache::new(&ENGINE, shape).unwrap().bytes(), paged.bytes()]
+            let paged =
+                PagedCache::new(&full_engine(), shape, Paging::new(8, 16).layers(2)).unwrap();
+            [KvCache::new(&full_engine(), shape).unwrap().bytes(), paged.bytes()]
         };
         for (small, half) in bytes(I8).into_iter().zip(bytes(F16)) {
             assert!(100 * small <= 57 * half, "{small} and {half} at {size}");
@@ -31,7 +32,7 @@ fn each_number_is_within_half_a_step_of_its_own_32_columns() {
         keys.slice_mut(s![.., .., row, 32..64]).mapv_inplace(|value| value * size);
     }
     keys[[1, 1, 5, 3]] = f32::INFINITY;
-    for engine in [&*ENGINE, &*CRAMPED] {
+    for engine in [&full_engine(), &cramped_engine()] {
         let mut cache = KvCache::new(engine, CacheShape::new(2, 2, 40, 70).element(I8)).unwrap();
         let given = engine.upload(&keys).unwrap();
         run(engine, cache.append(&given, &given));
@@ -70,7 +71,7 @@ fn the_output_is_within_a_hundredth_of_its_size() {
     let expected =
         reference::attend(&Attention::new(), &Arrays::new(&q, &k, &v)).unwrap().output.into_dyn();
     let size = |array: &ArrayD<f64>| array.pow2().sum().sqrt();
-    for (engine, (keys, values)) in TILINGS.iter().zip([(I8, I8), (F16, I8)]) {
+    for (engine, (keys, values)) in tilings().iter().zip([(I8, I8), (F16, I8)]) {
         let mut cache =
             KvCache::new(engine, CacheShape::new(1, 2, 1024, 64).elements(keys, values)).unwrap();
         let [q, k, v] = [&q, &k, &v].map(|array| engine.upload(array).unwrap());

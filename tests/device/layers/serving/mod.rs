@@ -9,8 +9,6 @@ mod saved;
 mod scaling;
 mod steps;
 
-use std::sync::LazyLock;
-
 use ndarray::{Array3, ArrayD, Axis, Ix3, concatenate};
 use wgpu_attention::Element::F32;
 use wgpu_attention::{
@@ -18,10 +16,11 @@ use wgpu_attention::{
 };
 
 use super::{download, poisoned, run};
-use crate::support::{ENGINE, PORTABLE, noise};
+use crate::support::{full_engine, noise, portable_engine};
 
-static TILINGS: LazyLock<[Engine; 2]> =
-    LazyLock::new(|| [ENGINE.with_tiling(Tiling::Cpu), PORTABLE.with_tiling(Tiling::Gpu)]);
+fn tilings() -> [Engine; 2] {
+    [full_engine().with_tiling(Tiling::Cpu), portable_engine().with_tiling(Tiling::Gpu)]
+}
 
 const HEADS: usize = 4;
 const KEY_HEADS: usize = 2;

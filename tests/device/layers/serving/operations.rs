@@ -11,7 +11,7 @@ use wgpu_attention::{
     Sequence, reference,
 };
 
-use super::{HEADS, Heads, KEY_HEADS, TILINGS, attend, end_to_end, exact_heads, plan_for};
+use super::{HEADS, Heads, KEY_HEADS, attend, end_to_end, exact_heads, plan_for, tilings};
 use crate::layers::run;
 use crate::support::{assert_close, seeded, tolerance};
 
@@ -22,7 +22,7 @@ const MOST_SEQUENCES: usize = 5;
 type Tokens = Vec<u64>;
 
 struct Trial {
-    engine: &'static Engine,
+    engine: Engine,
     attention: Attention,
     plan: Plan,
     sizes: [usize; 2],
@@ -64,7 +64,7 @@ impl Trial {
             let heads =
                 [&end_to_end(&queries), &self.heads(&new, layer, 0), &self.heads(&new, layer, 1)];
             let (output, mut start) =
-                (attend(self.engine, &self.plan, &mut self.cache, layer, heads), 0);
+                (attend(&self.engine, &self.plan, &mut self.cache, layer, heads), 0);
             for (q, &(sequence, count)) in queries.iter().zip(&counts) {
                 let tokens = &model[&sequence];
                 if count > 0 && tokens.iter().all(|token| token % 50 != 0) {
@@ -123,13 +123,13 @@ impl Trial {
                 let first = tokens.len().saturating_sub(self.random.usize(..9));
                 let path: Vec<_> =
                     (0..tokens.len() - first).filter(|_| self.random.bool()).collect();
-                run(self.engine, Ok(self.cache.keep_path(one, first, &path)?));
+                run(&self.engine, Ok(self.cache.keep_path(one, first, &path)?));
                 let kept = (0..first).chain(path.iter().map(|draft| first + draft));
                 self.model.insert(one, kept.map(|index| tokens[index]).collect());
             }
             7 => {
                 let (loaded, recording) = self.cache.load(&self.cache.save_blocking(one)?)?;
-                run(self.engine, Ok(recording));
+                run(&self.engine, Ok(recording));
                 self.model.insert(loaded, tokens);
             }
             _ => self.step(&some)?,
@@ -161,15 +161,15 @@ proptest! {
         (tiling, slots) in (0..2_usize, 20..120_usize),
         seed: u64,
     ) {
-        let (engine, pages) = (&TILINGS[tiling], slots / page_size);
+        let (engine, pages) = (tilings()[tiling].clone(), slots / page_size);
         let shape = CacheShape::new(MOST_SEQUENCES, KEY_HEADS, 60, sizes[0]).value_size(sizes[1]);
         let (mut paging, mut attention) = (Paging::new(pages, page_size).layers(LAYERS), Attention::new().causal(true));
         if let Some((left, first)) = window {
             paging = paging.window(left, first);
             attention = attention.pattern(Pattern::window(left, 0) | Pattern::keys(0..first));
         }
-        let cache = PagedCache::new(engine, shape.elements(elements[0], elements[1]), paging).unwrap();
-        let plan = plan_for(engine, &attention, &cache, sizes);
+        let cache = PagedCache::new(&engine, shape.elements(elements[0], elements[1]), paging).unwrap();
+        let plan = plan_for(&engine, &attention, &cache, sizes);
         let mut trial = Trial { engine, attention, plan, sizes, cache, model: BTreeMap::new(), random: Rng::with_seed(seed) };
         for _ in 0..50 {
             let free = trial.cache.free_pages();
@@ -190,18 +190,18 @@ proptest! {
 }
 
 fn cache(paging: Paging) -> PagedCache {
-    PagedCache::new(&TILINGS[0], CacheShape::new(4, KEY_HEADS, 1000, 8), paging).unwrap()
+    PagedCache::new(&tilings()[0], CacheShape::new(4, KEY_HEADS, 1000, 8), paging).unwrap()
 }
 
 #[test]
 fn a_fork_shares_pages_until_it_writes() {
     let mut cache = cache(Paging::new(10, 4));
     let prompt = cache.add().unwrap();
-    super::fill(&TILINGS[0], &mut cache, (prompt, 10), 1, [8, 8]);
+    super::fill(&tilings()[0], &mut cache, (prompt, 10), 1, [8, 8]);
     let fork = cache.fork(prompt).unwrap();
     assert_eq!(cache.free_pages(), 7);
     for (writer, free) in [(fork, 6), (prompt, 6), (fork, 6), (fork, 5)] {
-        super::fill(&TILINGS[0], &mut cache, (writer, 1), 1, [8, 8]);
+        super::fill(&tilings()[0], &mut cache, (writer, 1), 1, [8, 8]);
         assert_eq!(cache.free_pages(), free);
     }
 }
@@ -210,6 +210,6 @@ fn a_fork_shares_pages_until_it_writes() {
 fn a_window_runs_for_long_in_a_few_pages() {
     let mut cache = cache(Paging::new(4, 4).window(6, 2));
     let stream = cache.add().unwrap();
-    (0..100).for_each(|_| super::fill(&TILINGS[0], &mut cache, (stream, 1), 1, [8, 8]));
+    (0..100).for_each(|_| super::fill(&tilings()[0], &mut cache, (stream, 1), 1, [8, 8]));
     assert_eq!(cache.length(stream), Ok(100));
 }

@@ -5,7 +5,7 @@ use wgpu_attention::{CacheShape, Checkpoint, Error, PagedCache, Paging};
 
 use super::{KEY_HEADS, fill};
 use crate::layers::run;
-use crate::support::{CRAMPED, ENGINE, assert_refused};
+use crate::support::{assert_refused, cramped_engine, full_engine};
 
 /// What version 1 wrote for [`saved`]. Every later release must load it.
 const VERSION_1: &[u8] = include_bytes!("../../../vectors/saved_cache_1.safetensors");
@@ -17,10 +17,10 @@ fn shape() -> CacheShape {
 /// Of 14 tokens, a window has freed those from 4 to 8.
 fn saved() -> Vec<u8> {
     let mut cache =
-        PagedCache::new(&ENGINE, shape(), Paging::new(5, 4).layers(2).window(3, 1)).unwrap();
+        PagedCache::new(&full_engine(), shape(), Paging::new(5, 4).layers(2).window(3, 1)).unwrap();
     let sequence = cache.add().unwrap();
     for count in [12, 2] {
-        fill(&ENGINE, &mut cache, (sequence, count), 2, [6, 3]);
+        fill(&full_engine(), &mut cache, (sequence, count), 2, [6, 3]);
     }
     cache.save_blocking(sequence).unwrap()
 }
@@ -37,9 +37,9 @@ fn version_1_is_written_and_loads_into_pages_of_any_size() {
     assert_eq!(shapes, ["checksum [1]", "positions [3]", "records [2, 10, 2, 20]", "sizes [6]"]);
     for page_size in [1, 3, 4, 16] {
         let mut cache =
-            PagedCache::new(&ENGINE, shape(), Paging::new(10, page_size).layers(2)).unwrap();
+            PagedCache::new(&full_engine(), shape(), Paging::new(10, page_size).layers(2)).unwrap();
         let (sequence, recording) = cache.load(VERSION_1).unwrap();
-        run(&ENGINE, Ok(recording));
+        run(&full_engine(), Ok(recording));
         assert_eq!(cache.length(sequence), Ok(14));
         assert_eq!(cache.save_blocking(sequence).unwrap(), VERSION_1);
     }
@@ -49,7 +49,7 @@ fn version_1_is_written_and_loads_into_pages_of_any_size() {
 fn empty_sequences_and_those_past_a_binding_come_back() {
     for length in [0, 90] {
         let shape = CacheShape::new(1, KEY_HEADS, 100, 7);
-        let [bytes, cramped] = [&*ENGINE, &*CRAMPED].map(|engine| {
+        let [bytes, cramped] = [&full_engine(), &cramped_engine()].map(|engine| {
             let mut cache = PagedCache::new(engine, shape, Paging::new(24, 4)).unwrap();
             let sequence = cache.add().unwrap();
             fill(engine, &mut cache, (sequence, length), 1, [7, 7]);
@@ -66,7 +66,7 @@ fn empty_sequences_and_those_past_a_binding_come_back() {
 
 #[test]
 fn a_damaged_file_changes_nothing() {
-    let mut cache = PagedCache::new(&ENGINE, shape(), Paging::new(9, 4).layers(2)).unwrap();
+    let mut cache = PagedCache::new(&full_engine(), shape(), Paging::new(9, 4).layers(2)).unwrap();
     for end in 0..VERSION_1.len() {
         assert!(matches!(cache.load(&VERSION_1[..end]), Err(Error::Format(_))), "cut at {end}");
         let mut flipped = VERSION_1.to_vec();
@@ -97,6 +97,9 @@ fn a_file_for_another_cache_is_refused_by_what_differs() {
             "the cache's capacity",
         ),
     ] {
-        assert_refused(PagedCache::new(&ENGINE, shape, paging).unwrap().load(VERSION_1), message);
+        assert_refused(
+            PagedCache::new(&full_engine(), shape, paging).unwrap().load(VERSION_1),
+            message,
+        );
     }
 }

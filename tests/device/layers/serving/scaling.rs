@@ -6,20 +6,24 @@ use ndarray::{Array1, s};
 use wgpu_attention::{Result, Rotary, Rotation};
 
 use crate::layers::{download, run};
-use crate::support::{ENGINE, assert_close, assert_refused};
+use crate::support::{assert_close, assert_refused, full_engine};
 
 const PAIRS: usize = 64;
 const POSITION: i64 = 100_000;
 
 /// Each pair starts as (1, 0), and so ends as the cosine and the sine of its angle.
 fn turned(rotary: &Rotary) -> Result<Array1<f32>> {
-    let heads =
-        ENGINE.upload(Array1::from_shape_fn(2 * PAIRS, |column| f32::from(column < PAIRS)))?;
+    let heads = full_engine()
+        .upload(Array1::from_shape_fn(2 * PAIRS, |column| f32::from(column < PAIRS)))?;
     run(
-        &ENGINE,
-        Rotation::new(&ENGINE, rotary, &heads, &heads)?.recording(&heads, &heads, &[POSITION]),
+        &full_engine(),
+        Rotation::new(&full_engine(), rotary, &heads, &heads)?.recording(
+            &heads,
+            &heads,
+            &[POSITION],
+        ),
     );
-    Ok(download(&ENGINE, &heads).into_dimensionality().unwrap())
+    Ok(download(&full_engine(), &heads).into_dimensionality().unwrap())
 }
 
 fn check(rotary: &Rotary, base: f64, gain: f64, scaled: impl Fn(usize, f64) -> f64) {
