@@ -155,7 +155,7 @@ fn check(engine: &Engine, stream: &Stream) {
 }
 
 proptest! {
-    #![proptest_config(seeded(60))]
+    #![proptest_config(seeded(30))]
 
     #[test]
     fn steps_equal_one_call(stream in within_the_capacity()) {

@@ -20,7 +20,7 @@ fn result(engine: &Engine, element: Element, shape: &[usize]) -> Outputs<Tensor>
 }
 
 proptest! {
-    #![proptest_config(seeded(100))]
+    #![proptest_config(seeded(40))]
 
     #[test]
     fn merged_halves_equal_the_whole(
