@@ -98,13 +98,13 @@ fn settings_out_of_range() {
 
 #[test]
 fn unusable_views_record_nothing() {
-    let inputs = full_engine().upload_all(&self_attention(&SHAPE)).unwrap();
-    let output = full_engine().upload(zeros(&SHAPE) + 7.0).unwrap();
-    let plan =
-        full_engine().plan(&Attention::new(), &inputs, &Outputs::new(output.clone())).unwrap();
+    let engine = &full_engine();
+    let inputs = engine.upload_all(&self_attention(&SHAPE)).unwrap();
+    let output = engine.upload(zeros(&SHAPE) + 7.0).unwrap();
+    let plan = engine.plan(&Attention::new(), &inputs, &Outputs::new(output.clone())).unwrap();
     let q = inputs.get(Input::Q).unwrap();
-    let roomy = full_engine().allocate(Layout::new(Element::F32, [1000])).unwrap();
-    let uniform = full_engine().device().create_buffer(&wgpu::BufferDescriptor {
+    let roomy = engine.allocate(Layout::new(Element::F32, [1000])).unwrap();
+    let uniform = engine.device().create_buffer(&wgpu::BufferDescriptor {
         label: None,
         size: 4096,
         usage: wgpu::BufferUsages::UNIFORM,
@@ -146,7 +146,7 @@ fn unusable_views_record_nothing() {
             "u32",
         ),
     ];
-    let mut encoder = full_engine().device().create_command_encoder(&Default::default());
+    let mut encoder = engine.device().create_command_encoder(&Default::default());
     for ((inputs, output), kind, argument, word) in cases {
         assert_refused(
             plan.encode(&mut encoder, &inputs, &Outputs::new(output)),
@@ -155,10 +155,10 @@ fn unusable_views_record_nothing() {
             word,
         );
     }
-    full_engine().queue().submit([encoder.finish()]);
-    assert_eq!(block_on(full_engine().download(&output)).unwrap(), zeros(&SHAPE) + 7.0);
+    engine.queue().submit([encoder.finish()]);
+    assert_eq!(block_on(engine.download(&output)).unwrap(), zeros(&SHAPE) + 7.0);
     assert_refused(
-        block_on(full_engine().download(&Tensor::new(&uniform, LAYOUT()))),
+        block_on(engine.download(&Tensor::new(&uniform, LAYOUT()))),
         "Buffer",
         "tensor",
         "COPY_SRC",

@@ -6,9 +6,10 @@ use wgpu_attention::{
     Attention, Custom, Element, Error, Input, Layout, OutputGradients, Outputs, Pattern, reference,
 };
 
-use crate::gradients::{assert_gradients, both_tilings, output_gradients};
+use crate::gradients::{assert_gradients, output_gradients};
 use crate::support::{
-    assert_close, assert_refused, assert_right, full_engine, noise, self_attention, tolerance,
+    assert_close, assert_refused, assert_right, both_tilings, full_engine, noise, self_attention,
+    tolerance,
 };
 
 #[test]

@@ -4,7 +4,9 @@ use ndarray::{Array2, ArrayD, array};
 use pollster::block_on;
 use wgpu_attention::{Arrays, Attention, Engine, Input, Kernel, Pattern, Position, Tiling};
 
-use crate::support::{assert_right, full_engine, noise, portable_engine, self_attention};
+use crate::support::{
+    assert_right, both_tilings, full_engine, noise, portable_engine, self_attention,
+};
 
 fn kernels() -> [Engine; 3] {
     [
@@ -39,9 +41,7 @@ fn no_keys_give_zeros_and_no_queries_an_empty_result() {
 #[test]
 fn head_sizes_off_the_usual_ones() {
     for sizes in [[1, 1], [80, 36]] {
-        for engine in
-            [full_engine().with_tiling(Tiling::Cpu), portable_engine().with_tiling(Tiling::Gpu)]
-        {
+        for engine in both_tilings() {
             assert_right(&engine, &Attention::new().causal(true), &cross([1, 1], 70, 75, sizes));
         }
     }
@@ -68,9 +68,7 @@ fn unclipped_position_vectors_fill_several_tiles() {
     let calls = [(Position::shaw(left, right), shaw), (Position::transformer_xl(left, right), xl)];
     for (position, arrays) in calls {
         let attention = Attention::new().position(position).query_offset(53);
-        for engine in
-            [full_engine().with_tiling(Tiling::Cpu), portable_engine().with_tiling(Tiling::Gpu)]
-        {
+        for engine in both_tilings() {
             assert_right(&engine, &attention, &arrays);
         }
     }

@@ -7,12 +7,10 @@ use pollster::block_on;
 use wgpu_attention::position::T5Buckets;
 use wgpu_attention::{
     Arrays, Attention, Element, Engine, Error, Input, Inspection, Mismatch, Pattern, Position,
-    Tiling, reference,
+    reference,
 };
 
-use crate::support::{
-    assert_close, cramped_engine, full_engine, noise, portable_engine, tolerance,
-};
+use crate::support::{assert_close, both_tilings, cramped_engine, full_engine, noise, tolerance};
 
 const HEADS: usize = 4;
 const QUERIES: usize = 45;
@@ -62,9 +60,7 @@ fn assert_scores(
     let attention = Attention::new().position(position).pattern(pattern).softcap(3.0);
     let weights = reference_weights(&attention, arrays);
     let tolerance = tolerance(Element::F32);
-    for engine in
-        [full_engine().with_tiling(Tiling::Cpu), portable_engine().with_tiling(Tiling::Gpu)]
-    {
+    for engine in both_tilings() {
         let seen = inspect(&engine, &attention, arrays);
         assert_close("content", &seen.content, &expected.mapv(|both| both.0), tolerance);
         assert_close("position", &seen.position, &expected.mapv(|both| both.1), tolerance);

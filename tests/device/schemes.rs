@@ -2,8 +2,10 @@
 
 use wgpu_attention::{Arrays, Attention, Input, Pattern, Position};
 
-use crate::gradients::{assert_gradients, both_tilings, output_gradients};
-use crate::support::{assert_refused, assert_right, full_engine, noise, self_attention};
+use crate::gradients::{assert_gradients, output_gradients};
+use crate::support::{
+    assert_refused, assert_right, both_tilings, full_engine, noise, self_attention,
+};
 
 fn assert_both_passes(attention: &Attention, arrays: &Arrays<'_>) {
     for engine in both_tilings() {

@@ -5,7 +5,9 @@ use std::fmt::Debug;
 use ndarray::{ArrayD, ArrayRef, Dimension};
 use pollster::block_on;
 use proptest::test_runner::{Config, RngSeed};
-use wgpu_attention::{Arrays, Attended, Attention, Element, Engine, Result, reference, wgpu};
+use wgpu_attention::{
+    Arrays, Attended, Attention, Element, Engine, Result, Tiling, reference, wgpu,
+};
 
 // Each test runs on a thread of its own, and so gets devices of its own. Lavapipe compiles one
 // shader at a time for a device, and a shared device would hold every test's shaders in memory.
@@ -32,6 +34,11 @@ pub(crate) fn portable_engine() -> Engine {
 /// This test's device on which small inputs pass the limits on bindings and grids.
 pub(crate) fn cramped_engine() -> Engine {
     CRAMPED.with(Engine::clone)
+}
+
+/// The CPU tiling, and the GPU tiling under WebGPU's default limits.
+pub(crate) fn both_tilings() -> [Engine; 2] {
+    [full_engine().with_tiling(Tiling::Cpu), portable_engine().with_tiling(Tiling::Gpu)]
 }
 
 /// The adapter that wgpu's variables choose, on an instance of its own.

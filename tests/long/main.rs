@@ -6,7 +6,9 @@ mod support;
 
 use ndarray::{Axis, Ix4, s};
 use pollster::block_on;
-use support::{assert_close, assert_right, full_engine, noise, portable_engine, self_attention};
+use support::{
+    assert_close, assert_right, both_tilings, full_engine, noise, portable_engine, self_attention,
+};
 use wgpu_attention::{
     Arrays, Attention, Element, Layout, Outputs, Pattern, Position, Tensors, Tiling, reference,
 };
@@ -101,9 +103,7 @@ fn the_largest_head_sizes() {
     for [head, value] in [[260, 132], [1024, 4], [4, 1024]] {
         let arrays =
             Arrays::new(noise(&[70, head], 1), noise(&[75, head], 2), noise(&[75, value], 3));
-        for engine in
-            [full_engine().with_tiling(Tiling::Cpu), portable_engine().with_tiling(Tiling::Gpu)]
-        {
+        for engine in both_tilings() {
             assert_right(&engine, &Attention::new().causal(true), &arrays);
         }
     }

@@ -59,14 +59,15 @@ fn tensors_that_do_not_fit_the_call() {
 
 #[test]
 fn recordings_that_differ_from_their_plan() {
-    let allocate = |layout| full_engine().allocate(layout).unwrap();
-    let inputs = full_engine().upload_all(&self_attention(&SHAPE)).unwrap();
+    let engine = &full_engine();
+    let allocate = |layout| engine.allocate(layout).unwrap();
+    let inputs = engine.upload_all(&self_attention(&SHAPE)).unwrap();
     let saved = Outputs::new(allocate(floats(SHAPE))).with_statistics(allocate(floats([2, 10, 2])));
     let (given, gradient) =
         (OutputGradients::new(allocate(floats(SHAPE))), allocate(floats(SHAPE)));
     let of = |input, tensor: &Tensor| Gradients::new().with(input, tensor);
     let attention = Attention::new().dropout(0.1);
-    let plan = full_engine()
+    let plan = engine
         .plan_backward(&attention, &inputs, &saved, &given, &of(Input::V, &gradient))
         .unwrap();
     assert_refused(

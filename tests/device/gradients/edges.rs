@@ -7,8 +7,8 @@ use wgpu_attention::{
     Position, Tensor, reference,
 };
 
-use super::{assert_gradients, both_tilings, output_gradients};
-use crate::support::{assert_close, full_engine, noise, self_attention, tolerance};
+use super::{assert_gradients, output_gradients};
+use crate::support::{assert_close, both_tilings, full_engine, noise, self_attention, tolerance};
 
 #[test]
 fn the_same_call_gives_the_same_bits() {

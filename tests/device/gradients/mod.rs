@@ -6,15 +6,10 @@ mod properties;
 
 use ndarray::ArrayD;
 use wgpu_attention::{
-    Arrays, Attention, Element, Engine, Gradients, HostTensor, OutputGradients, Tiling, reference,
+    Arrays, Attention, Element, Engine, Gradients, HostTensor, OutputGradients, reference,
 };
 
-use crate::support::{assert_close, full_engine, noise, portable_engine, tolerance};
-
-/// The CPU tiling, and the GPU tiling under WebGPU's default limits.
-pub(crate) fn both_tilings() -> [Engine; 2] {
-    [full_engine().with_tiling(Tiling::Cpu), portable_engine().with_tiling(Tiling::Gpu)]
-}
+use crate::support::{assert_close, noise, tolerance};
 
 /// Noise in the shapes of a call's output and `lse`.
 pub(crate) fn output_gradients(

@@ -147,24 +147,24 @@ fn calls_that_do_not_fit_the_layer() {
 
 #[test]
 fn a_refused_step_leaves_the_cache_as_it_was() {
+    let engine = &full_engine();
     let x = zeros([2, 5, 24]);
     let host = HostLayer::new(Attention::new().causal(true).pattern(Pattern::window(4, 0)));
     for (is_ring, message) in
         [(false, "at most 8 keys"), (true, "only keys that the ring still holds")]
     {
-        let mut cache =
-            KvCache::new(&full_engine(), host.layer().cache_shape(2, 8).ring(is_ring)).unwrap();
+        let mut cache = KvCache::new(engine, host.layer().cache_shape(2, 8).ring(is_ring)).unwrap();
         let call = LayerCall::new(&x, &x).appending(&mut cache);
         let plan = plan(&host, &call).unwrap();
-        run(&full_engine(), plan.recording(call));
-        let keys = download(&full_engine(), cache.keys());
-        let mut encoder = full_engine().device().create_command_encoder(&Default::default());
+        run(engine, plan.recording(call));
+        let keys = download(engine, cache.keys());
+        let mut encoder = engine.device().create_command_encoder(&Default::default());
         assert_refused(
             plan.encode(&mut encoder, LayerCall::new(&x, &x).appending(&mut cache)),
             message,
         );
-        full_engine().queue().submit([encoder.finish()]);
-        assert_eq!((cache.lengths(), download(&full_engine(), cache.keys())), (&[5, 5][..], keys));
+        engine.queue().submit([encoder.finish()]);
+        assert_eq!((cache.lengths(), download(engine, cache.keys())), (&[5, 5][..], keys));
     }
 }
 

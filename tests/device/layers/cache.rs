@@ -32,14 +32,15 @@ fn empty(batch: usize, capacity: usize, is_ring: bool) -> KvCache {
 
 #[test]
 fn items_grow_and_shrink_apart() {
+    let engine = &full_engine();
     let mut cache = empty(2, 5, false);
-    run(&full_engine(), append(&mut cache, &[1.0, 2.0, 3.0], &[3, 1]));
+    run(engine, append(&mut cache, &[1.0, 2.0, 3.0], &[3, 1]));
     assert_eq!(contents(&cache), [vec![1.0, 2.0, 3.0], vec![3.0]]);
     cache.truncate(&[2]).unwrap();
-    run(&full_engine(), append(&mut cache, &[4.0], &[1]));
+    run(engine, append(&mut cache, &[4.0], &[1]));
     assert_eq!(contents(&cache), [vec![1.0, 2.0, 4.0], vec![3.0, 4.0]]);
     cache.truncate(&[0, 9]).unwrap();
-    run(&full_engine(), append(&mut cache, &[5.0], &[1, 0]));
+    run(engine, append(&mut cache, &[5.0], &[1, 0]));
     assert_eq!(contents(&cache), [vec![5.0], vec![3.0, 4.0]]);
     cache.reset();
     assert_eq!(cache.lengths(), [0, 0]);
@@ -57,11 +58,12 @@ fn appending_past_the_capacity_changes_nothing() {
 
 #[test]
 fn a_ring_keeps_the_last_keys() {
+    let engine = &full_engine();
     let mut cache = empty(1, 3, true);
-    run(&full_engine(), append(&mut cache, &[0.0, 1.0], &[2]));
-    run(&full_engine(), append(&mut cache, &[2.0, 3.0], &[2]));
+    run(engine, append(&mut cache, &[0.0, 1.0], &[2]));
+    run(engine, append(&mut cache, &[2.0, 3.0], &[2]));
     assert_eq!(contents(&cache), [[3.0, 1.0, 2.0]]);
-    run(&full_engine(), append(&mut cache, &[4.0, 5.0, 6.0, 7.0, 8.0, 9.0, 10.0], &[7]));
+    run(engine, append(&mut cache, &[4.0, 5.0, 6.0, 7.0, 8.0, 9.0, 10.0], &[7]));
     assert_eq!(contents(&cache), [[9.0, 10.0, 8.0]]);
 
     assert!(matches!(cache.truncate(&[10]), Err(Error::Value(_))));
@@ -72,17 +74,18 @@ fn a_ring_keeps_the_last_keys() {
 
 #[test]
 fn restoring_undoes_appends_that_were_never_submitted() {
+    let engine = &full_engine();
     for (capacity, is_ring, expected) in
         [(9, false, &[1.0, 2.0, 3.0, 4.0][..]), (3, true, &[4.0, 2.0, 3.0])]
     {
         let mut cache = empty(1, capacity, is_ring);
-        run(&full_engine(), append(&mut cache, &[1.0, 2.0, 3.0], &[3]));
+        run(engine, append(&mut cache, &[1.0, 2.0, 3.0], &[3]));
         let submitted = cache.lengths().to_vec();
-        let mut encoder = full_engine().device().create_command_encoder(&Default::default());
+        let mut encoder = engine.device().create_command_encoder(&Default::default());
         append(&mut cache, &[8.0, 9.0], &[2]).unwrap().encode(&mut encoder).unwrap();
         drop(encoder);
         cache.restore(&submitted).unwrap();
-        run(&full_engine(), append(&mut cache, &[4.0], &[1]));
+        run(engine, append(&mut cache, &[4.0], &[1]));
         assert_eq!(contents(&cache), [expected]);
     }
 }

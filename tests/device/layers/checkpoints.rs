@@ -38,15 +38,12 @@ fn input() -> Array2<f32> {
 /// Checks what a map makes of the input. `expected` has the tokens first, and any axes after.
 #[track_caller]
 fn assert_maps_to(weights: &LinearWeights, expected: &ArrayD<f32>) {
+    let engine = &full_engine();
     let shape = [TOKENS, expected.len() / TOKENS];
-    let (input, output) =
-        (full_engine().upload(input()).unwrap(), poisoned(&full_engine(), F32, &shape));
-    run(
-        &full_engine(),
-        Linear::new(&full_engine(), weights, &input, &output).unwrap().recording(&input, &output),
-    );
+    let (input, output) = (engine.upload(input()).unwrap(), poisoned(engine, F32, &shape));
+    run(engine, Linear::new(engine, weights, &input, &output).unwrap().recording(&input, &output));
     let expected = expected.to_shape(&shape[..]).unwrap();
-    assert_close("the projection", &download(&full_engine(), &output), &expected, tolerance(F32));
+    assert_close("the projection", &download(engine, &output), &expected, tolerance(F32));
 }
 
 /// Views a packed module's result in a shape, and cuts one axis of that into three lengths.

@@ -13,7 +13,8 @@ use super::schemes::{SCHEMES, position};
 use super::{download, noise_in, poisoned, run};
 use crate::drawn::Scheme;
 use crate::support::{
-    assert_close, cramped_engine, full_engine, noise, portable_engine, seeded, tolerance,
+    assert_close, both_tilings, cramped_engine, full_engine, noise, portable_engine, seeded,
+    tolerance,
 };
 
 const HEADS: usize = 4;
@@ -188,9 +189,7 @@ fn head_size_128_in_both_tilings() {
         seed: 1,
     };
     let ring = Stream { pattern: Pattern::window(70, 0), capacity: 80, ..flat.clone() };
-    for engine in
-        [full_engine().with_tiling(Tiling::Cpu), portable_engine().with_tiling(Tiling::Gpu)]
-    {
+    for engine in both_tilings() {
         check(&engine, &flat);
         check(&engine, &ring);
     }

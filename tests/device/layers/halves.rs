@@ -5,11 +5,11 @@ use wgpu_attention::Element::{self, BF16, F16, F32};
 use wgpu_attention::half::{bf16, f16};
 use wgpu_attention::{
     Arrays, Attention, CacheShape, Engine, Kernel, KvCache, Linear, LinearWeights, Merge, Outputs,
-    Tensor, Tiling,
+    Tensor,
 };
 
 use super::{download, run, upload_as};
-use crate::support::{full_engine, noise, portable_engine};
+use crate::support::{both_tilings, full_engine, noise};
 
 /// Rows of whole quads are stored otherwise than the rest.
 const SIZES: [usize; 2] = [8, 5];
@@ -35,8 +35,7 @@ fn assert_nans_agree(engine: &Engine, shape: &[usize], write: impl Fn(&Tensor) -
 
 #[test]
 fn nan_passes_through_attention() {
-    let (cpu, gpu) =
-        (full_engine().with_tiling(Tiling::Cpu), portable_engine().with_tiling(Tiling::Gpu));
+    let [cpu, gpu] = both_tilings();
     let staged = full_engine().with_kernel(Kernel::Staged);
     // One task writes the output of 20 keys, and merging parts that of 3,000.
     let calls =
@@ -57,12 +56,13 @@ fn nan_passes_through_attention() {
 
 #[test]
 fn nan_passes_through_a_linear_map() {
+    let engine = &full_engine();
     for (rows, size) in [(3, 5), (40, 8)] {
-        let weights = LinearWeights::new(full_engine().upload(noise(&[size, size], 1)).unwrap());
-        let input = full_engine().upload(with_nans(&[rows, size])).unwrap();
-        assert_nans_agree(&full_engine(), &[rows, size], |output| {
-            let linear = Linear::new(&full_engine(), &weights, &input, output).unwrap();
-            run(&full_engine(), linear.recording(&input, output));
+        let weights = LinearWeights::new(engine.upload(noise(&[size, size], 1)).unwrap());
+        let input = engine.upload(with_nans(&[rows, size])).unwrap();
+        assert_nans_agree(engine, &[rows, size], |output| {
+            let linear = Linear::new(engine, &weights, &input, output).unwrap();
+            run(engine, linear.recording(&input, output));
             output.clone()
         });
     }
@@ -70,15 +70,16 @@ fn nan_passes_through_a_linear_map() {
 
 #[test]
 fn nan_passes_through_a_merge() {
+    let engine = &full_engine();
     for size in SIZES {
         let [first, second] = [with_nans(&[3, size]), noise(&[3, size], 1)].map(|output| {
-            Outputs::new(full_engine().upload(output).unwrap())
-                .with_lse(full_engine().upload(array![0.5_f32, 1.0, 2.0]).unwrap())
+            Outputs::new(engine.upload(output).unwrap())
+                .with_lse(engine.upload(array![0.5_f32, 1.0, 2.0]).unwrap())
         });
-        assert_nans_agree(&full_engine(), &[3, size], |output| {
+        assert_nans_agree(engine, &[3, size], |output| {
             let merged = Outputs::new(output.clone());
-            let merge = Merge::new(&full_engine(), &first, &second, &merged).unwrap();
-            run(&full_engine(), merge.recording(&first, &second, &merged));
+            let merge = Merge::new(engine, &first, &second, &merged).unwrap();
+            run(engine, merge.recording(&first, &second, &merged));
             output.clone()
         });
     }
@@ -86,10 +87,10 @@ fn nan_passes_through_a_merge() {
 
 /// The keys of a cache of this type, once it has been given these rows.
 fn appended(rows: &ArrayD<f32>, element: Element) -> Tensor {
+    let engine = &full_engine();
     let shape = CacheShape::new(1, 1, rows.shape()[0], rows.shape()[1]).element(element);
-    let (mut cache, rows) =
-        (KvCache::new(&full_engine(), shape).unwrap(), full_engine().upload(rows).unwrap());
-    run(&full_engine(), cache.append(&rows, &rows));
+    let (mut cache, rows) = (KvCache::new(engine, shape).unwrap(), engine.upload(rows).unwrap());
+    run(engine, cache.append(&rows, &rows));
     cache.keys().clone()
 }
 

@@ -19,6 +19,7 @@ fn tokens(length: usize) -> Array3<f32> {
 
 #[test]
 fn each_setter_keeps_the_other_options() {
+    let engine = &full_engine();
     let (ids, window) = (array![[0, 0, 0, 0, 1, 1, 1, 1, 1]], Pattern::window(3, 3));
     let attention =
         Attention::new().causal(true).pattern(window.clone()).position(Position::alibi());
@@ -27,34 +28,31 @@ fn each_setter_keeps_the_other_options() {
     let layer = layer().causal(true).pattern(window).position(Position::alibi());
     let layer = layer.scale(0.9).softcap(2.0).query_offset(1).segment_ids(ids);
 
-    let x = full_engine().upload(tokens(9)).unwrap();
-    let plan = full_engine()
-        .plan_layer(&layer, &host.weights(&full_engine()), &LayerCall::new(&x, &x))
-        .unwrap();
-    run(&full_engine(), plan.recording(LayerCall::new(&x, &x)));
+    let x = engine.upload(tokens(9)).unwrap();
+    let plan = engine.plan_layer(&layer, &host.weights(engine), &LayerCall::new(&x, &x)).unwrap();
+    run(engine, plan.recording(LayerCall::new(&x, &x)));
     let expected = host.apply(&tokens(9), &tokens(9), &[]).into_dyn();
-    assert_close("output", &download(&full_engine(), &x), &expected, tolerance(F32));
+    assert_close("output", &download(engine, &x), &expected, tolerance(F32));
 }
 
 #[test]
 fn a_query_offset_must_put_appended_queries_on_their_keys() {
+    let engine = &full_engine();
     let (host, layer) =
         (HostLayer::new(Attention::new().causal(true)), layer().causal(true).query_offset(0));
-    let mut cache = KvCache::new(&full_engine(), layer.cache_shape(2, 16)).unwrap();
-    let (x, y) =
-        (full_engine().upload(tokens(5)).unwrap(), poisoned(&full_engine(), F32, &[2, 5, 24]));
+    let mut cache = KvCache::new(engine, layer.cache_shape(2, 16)).unwrap();
+    let (x, y) = (engine.upload(tokens(5)).unwrap(), poisoned(engine, F32, &[2, 5, 24]));
     let call = || LayerCall::new(&x, &y);
-    let plan = full_engine()
-        .plan_layer(&layer, &host.weights(&full_engine()), &call().appending(&mut cache))
-        .unwrap();
+    let plan =
+        engine.plan_layer(&layer, &host.weights(engine), &call().appending(&mut cache)).unwrap();
 
     let padded = plan.recording(call().appending_last(&mut cache, &[5, 3]));
     assert_refused(padded, "query_offset: expected none, or -2, where item 1");
     assert_eq!(cache.lengths(), [0, 0]);
     // On an empty cache, 0 is where a whole prompt stands.
-    run(&full_engine(), plan.recording(call().appending_last(&mut cache, &[5, 0])));
+    run(engine, plan.recording(call().appending_last(&mut cache, &[5, 0])));
     let expected = host.apply(&tokens(5), &tokens(5), &[]);
-    let found = download(&full_engine(), &y);
+    let found = download(engine, &y);
     assert_close(
         "output",
         &found.slice(s![0, .., ..]),
@@ -62,31 +60,32 @@ fn a_query_offset_must_put_appended_queries_on_their_keys() {
         tolerance(F32),
     );
 
-    let keys = download(&full_engine(), cache.keys());
+    let keys = download(engine, cache.keys());
     assert_refused(
         plan.recording(call().appending(&mut cache)),
         "query_offset: expected none, or 5",
     );
-    assert_eq!((cache.lengths(), download(&full_engine(), cache.keys())), (&[5, 0][..], keys));
+    assert_eq!((cache.lengths(), download(engine, cache.keys())), (&[5, 0][..], keys));
     // The queries of cross-attention have no keys of their own.
-    run(&full_engine(), plan.recording(call().memory(&x).appending(&mut cache)));
+    run(engine, plan.recording(call().memory(&x).appending(&mut cache)));
     assert_eq!(cache.lengths(), [10, 5]);
 }
 
 #[test]
 fn a_padded_batch_equals_its_items_alone() {
+    let engine = &full_engine();
     let attention = Attention::new().pattern(Pattern::window(2, 3)).position(Position::alibi());
     let rotary = Some(HostRotary { is_interleaved: false, size: 8, base: 100.0 });
     let (host, lengths) = (HostLayer { rotary, ..HostLayer::new(attention) }, [4, 9]);
     let mut padded = tokens(9);
     padded.slice_mut(s![0, lengths[0].., ..]).fill(f32::NAN);
-    let x = full_engine().upload(&padded).unwrap();
-    let (layer, weights) = (host.layer(), host.weights(&full_engine()));
-    let plan = full_engine().plan_layer(&layer, &weights, &LayerCall::new(&x, &x)).unwrap();
+    let x = engine.upload(&padded).unwrap();
+    let (layer, weights) = (host.layer(), host.weights(engine));
+    let plan = engine.plan_layer(&layer, &weights, &LayerCall::new(&x, &x)).unwrap();
     let call = || LayerCall::new(&x, &x).padded_lengths(lengths);
-    run(&full_engine(), plan.recording(call()));
+    run(engine, plan.recording(call()));
 
-    let found = download(&full_engine(), &x);
+    let found = download(engine, &x);
     for (item, length) in lengths.into_iter().enumerate() {
         let own = s![item..=item, ..length, ..];
         let alone = padded.slice(own).to_owned();
@@ -96,14 +95,11 @@ fn a_padded_batch_equals_its_items_alone() {
     let biases = host.apply(&Array3::zeros((1, 5, 24)), &Array3::zeros((1, 0, 24)), &[]);
     assert_close("padding", &found.slice(s![..1, 4.., ..]), &biases, tolerance(F32));
 
-    let mut cache = KvCache::new(&full_engine(), layer.cache_shape(2, 9)).unwrap();
+    let mut cache = KvCache::new(engine, layer.cache_shape(2, 9)).unwrap();
     let message = "padded_lengths: expected self-attention with no cache";
     assert_refused(plan.recording(call().memory(&x)), message);
     assert_refused(plan.recording(call().reading(&cache)), message);
     assert_refused(plan.recording(call().appending(&mut cache)), message);
-    assert_refused(
-        full_engine().plan_layer(&layer, &weights, &call().appending(&mut cache)),
-        message,
-    );
+    assert_refused(engine.plan_layer(&layer, &weights, &call().appending(&mut cache)), message);
     assert_eq!(cache.lengths(), [0, 0]);
 }

@@ -104,9 +104,10 @@ fn with_slopes_that_the_bias_would_absorb() {
 
 #[test]
 fn statistics_that_do_not_fit_are_refused() {
-    let [first, second] = [result(&full_engine()), result(&full_engine())];
+    let engine = &full_engine();
+    let [first, second] = [result(engine), result(engine)];
     let by_lse = Outputs::new(second.output().clone()).with_lse(second.lse().unwrap().clone());
-    let new = |first, second, merged| Merge::new(&full_engine(), first, second, merged);
+    let new = |first, second, merged| Merge::new(engine, first, second, merged);
     assert_refused(new(&first, &by_lse, &by_lse), "second_statistics: expected the part's");
     assert_refused(new(&by_lse, &by_lse, &first), "first_statistics: expected the part's");
     let planned_by_lse = new(&by_lse, &by_lse, &by_lse).unwrap();
@@ -114,17 +115,14 @@ fn statistics_that_do_not_fit_are_refused() {
     let merge = new(&first, &second, &first).unwrap();
     assert_refused(merge.recording(&by_lse, &by_lse, &by_lse), "first_statistics: expected");
 
-    let inputs = full_engine().upload_all(&arrays(0..KEYS)).unwrap();
+    let inputs = engine.upload_all(&arrays(0..KEYS)).unwrap();
     for (element, columns, message) in [
         (F16, 2, "statistics: expected f32, found f16"),
         (F32, 1, "statistics: expected [2, 2, 12, 2], found [2, 2, 12, 1]"),
     ] {
-        let wrong = by_lse.clone().with_statistics(poisoned(
-            &full_engine(),
-            element,
-            &[2, 2, ROWS, columns],
-        ));
-        assert_refused(full_engine().plan(&Attention::new(), &inputs, &wrong), message);
+        let wrong =
+            by_lse.clone().with_statistics(poisoned(engine, element, &[2, 2, ROWS, columns]));
+        assert_refused(engine.plan(&Attention::new(), &inputs, &wrong), message);
         assert_refused(merge.recording(&first, &second, &wrong), message);
     }
 }

@@ -119,6 +119,7 @@ fn nan_that_another_layer_left_in_scratch_memory_is_never_read() {
 
 #[test]
 fn half_precision_at_odd_sizes() {
+    let engine = &full_engine();
     let rotary = Some(HostRotary { is_interleaved: true, size: 4, base: 1e4 });
     let odd = HostLayer {
         widths: (13, 13),
@@ -129,11 +130,11 @@ fn half_precision_at_odd_sizes() {
     };
     for (element, activations) in [(F16, F32), (BF16, F16)] {
         let host = HostLayer { element, ..odd.clone() };
-        check_at_once(&full_engine(), &host, &host.layer(), activations, 19);
+        check_at_once(engine, &host, &host.layer(), activations, 19);
     }
     let host = HostLayer { element: F16, ..odd };
-    let cache = KvCache::new(&full_engine(), host.layer().cache_shape(2, 31).element(F16)).unwrap();
-    check_decoding(&full_engine(), &host, &vec![], cache);
+    let cache = KvCache::new(engine, host.layer().cache_shape(2, 31).element(F16)).unwrap();
+    check_decoding(engine, &host, &vec![], cache);
 }
 
 #[test]
@@ -270,8 +271,7 @@ fn a_layer_in_slices_is_not_disturbed_by_layers_between_them() {
 
 #[test]
 fn an_endless_stream_compiles_nothing_and_keeps_memory_flat() {
-    // Other tests add to the shared engine's counts.
-    let engine = &Engine::new(full_engine().device(), full_engine().queue());
+    let engine = &full_engine();
     let attention = causal().pattern(Pattern::window(10, 0));
     let host = HostLayer { rotary: Some(ROTARY), ..HostLayer::new(attention) };
     let mut cache = KvCache::new(engine, host.layer().cache_shape(2, 16).ring(true)).unwrap();

@@ -23,11 +23,12 @@ fn layer() -> (Layer, LayerWeights) {
 
 #[test]
 fn planning_names_what_is_absent_or_misshapen() {
+    let engine = &full_engine();
     let ((layer, weights), tokens) = (layer(), Layout::new(F32, [2, 9, 24]));
     let call = || LayerCall::new(&tokens, &tokens).with(Input::KeyMask, &Layout::new(F32, [2, 9]));
     let plan = |call, given, of, gradient: Layout| {
         let gradients = LayerGradients::new(&given).with(of, &gradient);
-        full_engine().plan_layer_backward(&layer, &weights, &call, &gradients)
+        engine.plan_layer_backward(&layer, &weights, &call, &gradients)
     };
     let turned = Layout::new(F32, [24, 16]);
     let mistakes = [
@@ -46,14 +47,10 @@ fn planning_names_what_is_absent_or_misshapen() {
     }
     let of_input = |call, given| plan(call, given, GradientOf::Input, tokens);
     assert_refused(of_input(call(), turned), "grad_output: expected [2, 9, 24]");
-    let cache = KvCache::new(&full_engine(), layer.cache_shape(2, 9)).unwrap();
+    let cache = KvCache::new(engine, layer.cache_shape(2, 9)).unwrap();
     let reading = LayerCall::new(&tokens, &tokens).reading(&cache);
-    let cached = full_engine().plan_layer_backward(
-        &layer,
-        &weights,
-        &reading,
-        &LayerGradients::new(&tokens),
-    );
+    let cached =
+        engine.plan_layer_backward(&layer, &weights, &reading, &LayerGradients::new(&tokens));
     assert!(matches!(&cached, Err(Error::Presence(mismatch)) if mismatch.argument == "the cache"));
 
     let huge = Layout::new(F32, [1 << 20, 1 << 20, 24]);
@@ -63,16 +60,17 @@ fn planning_names_what_is_absent_or_misshapen() {
 
 #[test]
 fn a_recording_must_fit_its_plan_and_overlap_nothing() {
+    let engine = &full_engine();
     let (layer, weights) = layer();
     let [x, y, given, grad_x] = [(); 4].map(|()| zeros([2, 9, 24]));
     let call = || LayerCall::new(&x, &y).dropout_seed(1);
     let only_input = LayerGradients::new(&given).with(GradientOf::Input, &grad_x);
     let planned = only_input.clone().with(Weight(Query), &zeros([32, 24]));
     let layer = layer.dropout(0.5);
-    let plan = full_engine().plan_layer_backward(&layer, &weights, &call(), &planned).unwrap();
+    let plan = engine.plan_layer_backward(&layer, &weights, &call(), &planned).unwrap();
     drop(plan.recording(call(), &planned).unwrap());
 
-    let half = full_engine().allocate(Layout::new(F16, [2, 9, 24])).unwrap();
+    let half = engine.allocate(Layout::new(F16, [2, 9, 24])).unwrap();
     let with = |of, tensor: &Tensor| planned.clone().with(of, tensor);
     let within_grad_x = grad_x.with_layout(Layout::new(F32, [2, 9, 24]).with_offset(4));
     let shared = zeros([32, 24]);
@@ -101,7 +99,7 @@ fn a_recording_must_fit_its_plan_and_overlap_nothing() {
     for (gradients, message) in mistakes {
         assert_refused(plan.recording(call(), &gradients), message);
     }
-    let mut cache = KvCache::new(&full_engine(), layer.cache_shape(2, 9)).unwrap();
+    let mut cache = KvCache::new(engine, layer.cache_shape(2, 9)).unwrap();
     let mistakes = [
         (LayerCall::new(&x, &y), "dropout_seed: expected a seed"),
         (LayerCall::new(&x, &x).dropout_seed(1), "output: expected no overlap with input"),

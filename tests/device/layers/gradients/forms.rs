@@ -61,11 +61,12 @@ fn with_half_precision_heads_in_the_matrix_tiling() {
 
 #[test]
 fn bigbird_with_dropout_gives_the_same_bits_twice() {
+    let engine = &full_engine();
     let attention = Attention::new().pattern(Pattern::bigbird(4, 2, 3, 9)).dropout(0.25);
     let problem = Problem::new(HostLayer::new(attention), 2, 40);
-    let first = problem.assert_right(&full_engine());
-    assert_ne!(first, Problem { dropout_seed: 8, ..problem.clone() }.assert_right(&full_engine()));
-    assert_eq!(first, problem.assert_right(&full_engine()));
+    let first = problem.assert_right(engine);
+    assert_ne!(first, Problem { dropout_seed: 8, ..problem.clone() }.assert_right(engine));
+    assert_eq!(first, problem.assert_right(engine));
 }
 
 #[test]
@@ -130,18 +131,15 @@ fn padding_may_hold_nan() {
 
 #[test]
 fn an_overflow_in_a_real_row_shows() {
+    let engine = &full_engine();
     let mut problem = Problem::new(rotating(Attention::new()), 1, 9);
     let expected = problem.expected();
     problem.padded_lengths = Some(vec![5]);
     problem.grad_output[[0, 4, 0]] = f32::INFINITY;
-    let (call, (gradients, tensors)) =
-        (problem.call(&full_engine()), problem.gradients(&full_engine(), &expected));
-    run(
-        &full_engine(),
-        plan(&full_engine(), &problem.host, &call, &gradients).recording(call, &gradients),
-    );
+    let (call, (gradients, tensors)) = (problem.call(engine), problem.gradients(engine, &expected));
+    run(engine, plan(engine, &problem.host, &call, &gradients).recording(call, &gradients));
     for (of, tensor) in expected.keys().zip(&tensors) {
-        assert!(download(&full_engine(), tensor).iter().any(|value| !value.is_finite()), "{of:?}");
+        assert!(download(engine, tensor).iter().any(|value| !value.is_finite()), "{of:?}");
     }
 }
 
@@ -167,8 +165,7 @@ fn each_gradient_alone() {
 fn fewer_gradients_take_fewer_shaders_and_less_memory() {
     let problem = Problem::new(HostLayer::new(Attention::new()), 2, 20);
     let all = problem.expected();
-    // Other tests add to the shared engine's counts.
-    let engine = &Engine::new(full_engine().device(), full_engine().queue());
+    let engine = &full_engine();
     let costs = [Bias(Output), Weight(Output), Weight(Value), GradientOf::Input].map(|of| {
         engine.release_scratch();
         let (gradients, _) = problem.gradients(engine, &[(of, all[&of].clone())].into());
@@ -182,7 +179,7 @@ fn fewer_gradients_take_fewer_shaders_and_less_memory() {
 
 #[test]
 fn one_plan_serves_other_lengths_and_adds_or_replaces() {
-    let engine = &Engine::new(full_engine().device(), full_engine().queue());
+    let engine = &full_engine();
     let host = HostLayer { element: F16, ..HostLayer::new(Attention::new()) };
     let with_sinks = |batch, length| Problem {
         extras: vec![(Input::Sinks, noise(&[4], 5).into())],

@@ -6,10 +6,10 @@ use wgpu_attention::{
 };
 
 use super::layers::{llama, planned};
-use super::{HEADS, KEY_HEADS, fill, plan_for, tilings};
+use super::{HEADS, KEY_HEADS, fill, plan_for};
 use crate::layers::host::HostLayer;
 use crate::layers::poisoned;
-use crate::support::{assert_refused, cramped_engine};
+use crate::support::{assert_refused, both_tilings, cramped_engine};
 
 fn shape() -> CacheShape {
     CacheShape::new(3, KEY_HEADS, 20, 8)
@@ -32,9 +32,9 @@ fn a_pool_must_make_sense_and_fit_a_binding() {
 
 #[test]
 fn a_full_pool_changes_nothing() {
-    let mut cache = PagedCache::new(&tilings()[0], shape(), Paging::new(3, 4)).unwrap();
+    let mut cache = PagedCache::new(&both_tilings()[0], shape(), Paging::new(3, 4)).unwrap();
     let [first, second] = [cache.add().unwrap(), cache.add().unwrap()];
-    fill(&tilings()[0], &mut cache, (first, 5), 1, [8, 8]);
+    fill(&both_tilings()[0], &mut cache, (first, 5), 1, [8, 8]);
     for counts in [[4, 1], [0, 5], [usize::MAX, 0]] {
         let outcome = cache.begin(&[(first, counts[0]), (second, counts[1])]);
         assert!(matches!(outcome, Err(Error::Limit(_))), "{outcome:?}");
@@ -49,11 +49,11 @@ fn a_full_pool_changes_nothing() {
 
 #[test]
 fn sequences_and_paths_are_checked() {
-    let new = || PagedCache::new(&tilings()[0], shape(), Paging::new(9, 4)).unwrap();
+    let new = || PagedCache::new(&both_tilings()[0], shape(), Paging::new(9, 4)).unwrap();
     let (mut cache, foreign) = (new(), new().add().unwrap());
     let [own, removed] = [cache.add().unwrap(), cache.add().unwrap()];
     cache.remove(removed).unwrap();
-    fill(&tilings()[0], &mut cache, (own, 6), 1, [8, 8]);
+    fill(&both_tilings()[0], &mut cache, (own, 6), 1, [8, 8]);
     for other in [removed, foreign] {
         assert_refused(cache.begin(&[(own, 1), (other, 1)]), "removed or foreign");
         assert_refused(cache.remove(other), "removed or foreign");
@@ -72,7 +72,7 @@ fn sequences_and_paths_are_checked() {
 
 #[test]
 fn each_layer_appends_a_batch_once_before_anything_else_changes() {
-    let engine = &tilings()[0];
+    let engine = &both_tilings()[0];
     let mut cache = PagedCache::new(engine, shape(), Paging::new(9, 4).layers(2)).unwrap();
     let (sequence, k) = (cache.add().unwrap(), poisoned(engine, F32, &[KEY_HEADS, 3, 8]));
     assert_refused(cache.append(0, &k, &k), "expected one, from begin");
@@ -94,7 +94,7 @@ fn each_layer_appends_a_batch_once_before_anything_else_changes() {
 
 #[test]
 fn freed_keys_cannot_be_seen_or_come_back() {
-    let engine = &tilings()[0];
+    let engine = &both_tilings()[0];
     let mut cache = PagedCache::new(engine, shape(), Paging::new(9, 4).window(2, 0)).unwrap();
     let sequence = cache.add().unwrap();
     for count in [10, 1] {
@@ -111,7 +111,7 @@ fn freed_keys_cannot_be_seen_or_come_back() {
 
 #[test]
 fn a_layer_refuses_what_does_not_suit_its_batch() {
-    let (engine, host) = (&tilings()[0], llama());
+    let (engine, host) = (&both_tilings()[0], llama());
     let (mut cache, plan) = planned(engine, &host, 1);
     let sequence = cache.add().unwrap();
     cache.begin(&[(sequence, 2)]).unwrap();
@@ -140,7 +140,7 @@ fn a_layer_refuses_what_does_not_suit_its_batch() {
 
 #[test]
 fn a_norm_needs_both_its_setting_and_its_weights() {
-    let (engine, plain, x) = (&tilings()[0], llama(), Layout::new(F32, [2, 24]));
+    let (engine, plain, x) = (&both_tilings()[0], llama(), Layout::new(F32, [2, 24]));
     let normed = HostLayer { norm_epsilon: Some(1e-6), ..llama() };
     let plan = |layer, weights| engine.plan_layer(&layer, &weights, &LayerCall::new(&x, &x));
     assert_refused(plan(normed.layer(), plain.weights(engine)), "LayerWeights::with_norms");

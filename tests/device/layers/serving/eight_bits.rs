@@ -6,9 +6,8 @@ use wgpu_attention::{
     Arrays, Attention, CacheShape, Input, KvCache, Outputs, PagedCache, Paging, reference,
 };
 
-use super::tilings;
 use crate::layers::{download, poisoned, run};
-use crate::support::{assert_close, cramped_engine, full_engine, noise};
+use crate::support::{assert_close, both_tilings, cramped_engine, full_engine, noise};
 
 #[test]
 fn they_take_at_most_57_hundredths_of_the_bytes_of_f16() {
@@ -71,7 +70,7 @@ fn the_output_is_within_a_hundredth_of_its_size() {
     let expected =
         reference::attend(&Attention::new(), &Arrays::new(&q, &k, &v)).unwrap().output.into_dyn();
     let size = |array: &ArrayD<f64>| array.pow2().sum().sqrt();
-    for (engine, (keys, values)) in tilings().iter().zip([(I8, I8), (F16, I8)]) {
+    for (engine, (keys, values)) in both_tilings().iter().zip([(I8, I8), (F16, I8)]) {
         let mut cache =
             KvCache::new(engine, CacheShape::new(1, 2, 1024, 64).elements(keys, values)).unwrap();
         let [q, k, v] = [&q, &k, &v].map(|array| engine.upload(array).unwrap());

@@ -7,10 +7,9 @@ use wgpu_attention::{
     Position,
 };
 
-use super::tilings;
 use crate::layers::host::{HostLayer, HostRotary};
 use crate::layers::{download, poisoned, run};
-use crate::support::{assert_close, cramped_engine, noise, tolerance};
+use crate::support::{assert_close, both_tilings, cramped_engine, noise, tolerance};
 
 pub(super) const ROTARY: HostRotary = HostRotary { is_interleaved: false, size: 8, base: 100.0 };
 
@@ -90,7 +89,7 @@ fn check_steps(engine: &Engine, host: &HostLayer, steps: &[&[usize]]) {
 fn prompts_and_single_tokens_share_a_batch() {
     let steps: [&[_]; 6] =
         [&[13, 2, 0], &[1, 1, 9], &[1, 1, 1], &[0, 1, 0], &[0, 0, 0], &[3, 1, 1]];
-    for (engine, element) in tilings().iter().zip([F16, BF16]) {
+    for (engine, element) in both_tilings().iter().zip([F16, BF16]) {
         check_steps(engine, &llama(), &steps);
         check_steps(engine, &unusual(element), &steps);
     }
@@ -99,14 +98,14 @@ fn prompts_and_single_tokens_share_a_batch() {
 
 #[test]
 fn many_sequences_take_a_step_together() {
-    for engine in &tilings() {
+    for engine in &both_tilings() {
         check_steps(engine, &llama(), &[&[2; 37], &[1; 37], &[1; 37]]);
     }
 }
 
 #[test]
 fn the_norm_serves_no_cache_and_a_flat_one() {
-    let (engine, host) = (&tilings()[0], unusual(F16));
+    let (engine, host) = (&both_tilings()[0], unusual(F16));
     let (layer, weights) = (host.layer(), host.weights(engine));
     let text: Array3<f32> = noise(&[2, 9, 22], 1).into_dimensionality().unwrap();
     let expected = host.apply(&text, &text, &[]);
@@ -130,7 +129,7 @@ fn the_accepted_path_of_a_draft_tree_goes_on_as_if_it_had_been_decoded() {
     const PROMPT: usize = 5;
     // Each draft's ancestors and itself.
     let paths: [&[usize]; 5] = [&[0], &[1], &[0, 2], &[1, 3], &[1, 3, 4]];
-    let (engine, host) = (&tilings()[0], llama());
+    let (engine, host) = (&both_tilings()[0], llama());
     let (prompt, drafts, next) =
         (tokens(&host, PROMPT, 1), tokens(&host, 5, 2), tokens(&host, 1, 3));
     let text = |path| concatenate![Axis(0), prompt, drafts.select(Axis(0), path)];

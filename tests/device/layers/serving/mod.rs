@@ -11,16 +11,10 @@ mod steps;
 
 use ndarray::{Array3, ArrayD, Axis, Ix3, concatenate};
 use wgpu_attention::Element::F32;
-use wgpu_attention::{
-    Attention, Engine, Layout, Outputs, PagedCache, Plan, Recording, Sequence, Tiling,
-};
+use wgpu_attention::{Attention, Engine, Layout, Outputs, PagedCache, Plan, Recording, Sequence};
 
 use super::{download, poisoned, run};
-use crate::support::{full_engine, noise, portable_engine};
-
-fn tilings() -> [Engine; 2] {
-    [full_engine().with_tiling(Tiling::Cpu), portable_engine().with_tiling(Tiling::Gpu)]
-}
+use crate::support::noise;
 
 const HEADS: usize = 4;
 const KEY_HEADS: usize = 2;

@@ -11,9 +11,9 @@ use wgpu_attention::{
     Sequence, reference,
 };
 
-use super::{HEADS, Heads, KEY_HEADS, attend, end_to_end, exact_heads, plan_for, tilings};
+use super::{HEADS, Heads, KEY_HEADS, attend, end_to_end, exact_heads, plan_for};
 use crate::layers::run;
-use crate::support::{assert_close, seeded, tolerance};
+use crate::support::{assert_close, both_tilings, seeded, tolerance};
 
 const LAYERS: usize = 2;
 const MOST_SEQUENCES: usize = 5;
@@ -161,7 +161,7 @@ proptest! {
         (tiling, slots) in (0..2_usize, 20..120_usize),
         seed: u64,
     ) {
-        let (engine, pages) = (tilings()[tiling].clone(), slots / page_size);
+        let (engine, pages) = (both_tilings()[tiling].clone(), slots / page_size);
         let shape = CacheShape::new(MOST_SEQUENCES, KEY_HEADS, 60, sizes[0]).value_size(sizes[1]);
         let (mut paging, mut attention) = (Paging::new(pages, page_size).layers(LAYERS), Attention::new().causal(true));
         if let Some((left, first)) = window {
@@ -190,18 +190,18 @@ proptest! {
 }
 
 fn cache(paging: Paging) -> PagedCache {
-    PagedCache::new(&tilings()[0], CacheShape::new(4, KEY_HEADS, 1000, 8), paging).unwrap()
+    PagedCache::new(&both_tilings()[0], CacheShape::new(4, KEY_HEADS, 1000, 8), paging).unwrap()
 }
 
 #[test]
 fn a_fork_shares_pages_until_it_writes() {
     let mut cache = cache(Paging::new(10, 4));
     let prompt = cache.add().unwrap();
-    super::fill(&tilings()[0], &mut cache, (prompt, 10), 1, [8, 8]);
+    super::fill(&both_tilings()[0], &mut cache, (prompt, 10), 1, [8, 8]);
     let fork = cache.fork(prompt).unwrap();
     assert_eq!(cache.free_pages(), 7);
     for (writer, free) in [(fork, 6), (prompt, 6), (fork, 6), (fork, 5)] {
-        super::fill(&tilings()[0], &mut cache, (writer, 1), 1, [8, 8]);
+        super::fill(&both_tilings()[0], &mut cache, (writer, 1), 1, [8, 8]);
         assert_eq!(cache.free_pages(), free);
     }
 }
@@ -210,6 +210,6 @@ fn a_fork_shares_pages_until_it_writes() {
 fn a_window_runs_for_long_in_a_few_pages() {
     let mut cache = cache(Paging::new(4, 4).window(6, 2));
     let stream = cache.add().unwrap();
-    (0..100).for_each(|_| super::fill(&tilings()[0], &mut cache, (stream, 1), 1, [8, 8]));
+    (0..100).for_each(|_| super::fill(&both_tilings()[0], &mut cache, (stream, 1), 1, [8, 8]));
     assert_eq!(cache.length(stream), Ok(100));
 }

@@ -6,11 +6,11 @@ use proptest::prelude::*;
 use wgpu_attention::Element::{self, F16, F32, I8, U32};
 use wgpu_attention::{Arrays, Attention, HostTensor, Input, Layout, Outputs, Pattern, reference};
 
-use super::{HEADS, Heads, KEY_HEADS, end_to_end, exact_heads, tilings};
+use super::{HEADS, Heads, KEY_HEADS, end_to_end, exact_heads};
 use crate::drawn::Scheme;
 use crate::layers::schemes::position;
 use crate::layers::{download, poisoned, run};
-use crate::support::{assert_close, assert_refused, noise, seeded, tolerance};
+use crate::support::{assert_close, assert_refused, both_tilings, noise, seeded, tolerance};
 
 /// Sequences in shuffled pages. Every slot that none of them owns holds NaN.
 struct Paged {
@@ -93,7 +93,7 @@ proptest! {
         (tiling, is_on_device) in (0..2_usize, any::<bool>()),
         seed: u64,
     ) {
-        let engine = &tilings()[tiling];
+        let engine = &both_tilings()[tiling];
         let counts: Vec<_> = counts.into_iter().map(|(rows, earlier)| (rows, rows + earlier)).collect();
         let (position, tables) = position(scheme, HEADS, sizes);
         let attention = Attention::new().position(position).pattern(pattern).causal(causal);
@@ -132,7 +132,7 @@ fn a_page_past_the_pool_on_the_device_stands_for_the_last_one() {
     let [q, k, v] = [([4, 1, 8], 1), ([2, 3, 8], 2), ([2, 3, 8], 3)]
         .map(|(shape, seed)| exact_heads(shape, seed));
     let expected = reference::attend(&Attention::new(), &Arrays::new(&q, &k, &v)).unwrap().output;
-    for engine in &tilings() {
+    for engine in &both_tilings() {
         // The pool is pages 1 and 2 of the buffer.
         let [k, v] = [&k, &v].map(|heads| {
             let mut pages = Array4::from_elem((5, KEY_HEADS, 16, 8), f32::NAN);
@@ -165,7 +165,7 @@ fn nan_stays_in_its_packed_document() {
         heads.slice_mut(s![.., .., 37..74, ..]).fill(f32::NAN);
         heads
     });
-    for engine in &tilings() {
+    for engine in &both_tilings() {
         let found = engine.attend_blocking(&attention, &Arrays::new(&q, &k, &v)).unwrap().output;
         for rows in [0..37, 74..90] {
             let own = s![.., .., rows, ..];
@@ -179,7 +179,7 @@ fn nan_stays_in_its_packed_document() {
 fn wrong_tables_and_starts_are_refused_by_name() {
     let Paged { arrays, table } = Paged::new(&sequences(&[(2, 5), (1, 9)], (8, 8), 1), 4, F32, 1);
     let refused = |arrays: Arrays, message| {
-        assert_refused(tilings()[0].attend_blocking(&Attention::new(), &arrays), message);
+        assert_refused(both_tilings()[0].attend_blocking(&Attention::new(), &arrays), message);
         assert_refused(reference::attend(&Attention::new(), &arrays), message);
     };
     for page in [8, -1] {

@@ -13,17 +13,14 @@ const POSITION: i64 = 100_000;
 
 /// Each pair starts as (1, 0), and so ends as the cosine and the sine of its angle.
 fn turned(rotary: &Rotary) -> Result<Array1<f32>> {
-    let heads = full_engine()
-        .upload(Array1::from_shape_fn(2 * PAIRS, |column| f32::from(column < PAIRS)))?;
+    let engine = &full_engine();
+    let heads =
+        engine.upload(Array1::from_shape_fn(2 * PAIRS, |column| f32::from(column < PAIRS)))?;
     run(
-        &full_engine(),
-        Rotation::new(&full_engine(), rotary, &heads, &heads)?.recording(
-            &heads,
-            &heads,
-            &[POSITION],
-        ),
+        engine,
+        Rotation::new(engine, rotary, &heads, &heads)?.recording(&heads, &heads, &[POSITION]),
     );
-    Ok(download(&full_engine(), &heads).into_dimensionality().unwrap())
+    Ok(download(engine, &heads).into_dimensionality().unwrap())
 }
 
 fn check(rotary: &Rotary, base: f64, gain: f64, scaled: impl Fn(usize, f64) -> f64) {

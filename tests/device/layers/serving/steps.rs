@@ -5,15 +5,15 @@ use wgpu_attention::Element::{F32, U32};
 use wgpu_attention::{Engine, KvCache, LayerCall, Layout, Recording, Tensor, wgpu};
 
 use super::layers::{expected, llama, planned, tokens};
-use super::tilings;
 use crate::layers::download;
-use crate::support::{assert_close, assert_refused, full_engine, tolerance};
+use crate::support::{assert_close, assert_refused, both_tilings, full_engine, tolerance};
 
 #[test]
 fn steps_that_are_encoded_before_one_submit_are_all_right() {
     let host = llama();
     let (text, token) = (tokens(&host, 6, 1), Layout::new(F32, [1, 24]));
-    for (engine, is_paged) in tilings().iter().flat_map(|engine| [(engine, true), (engine, false)])
+    for (engine, is_paged) in
+        both_tilings().iter().flat_map(|engine| [(engine, true), (engine, false)])
     {
         let (mut pages, paged_plan) = planned(engine, &host, 1);
         let sequence = pages.add().unwrap();
@@ -84,7 +84,7 @@ fn the_applications_dispatches_keep_their_place_whole_and_in_slices() {
     let host = llama();
     let text = tokens(&host, 3, 1);
     let expected = expected(&host, &(expected(&host, &(&text * 2.0)) * 2.0)).insert_axis(Axis(0));
-    for engine in [tilings()[0].clone(), tilings()[0].with_slice_budget(1)] {
+    for engine in [both_tilings()[0].clone(), both_tilings()[0].with_slice_budget(1)] {
         let ((mut cache, plan), x) = (planned(&engine, &host, 1), engine.upload(&text).unwrap());
         let sequence = cache.add().unwrap();
         cache.begin(&[(sequence, 3)]).unwrap();
@@ -105,11 +105,12 @@ fn the_applications_dispatches_keep_their_place_whole_and_in_slices() {
 
 #[test]
 fn token_ids_come_back_exact() {
+    let engine = &full_engine();
     let ids = [0, (1 << 24) + 1, u32::MAX];
-    let tensor = full_engine().upload_ids(&ids).unwrap();
+    let tensor = engine.upload_ids(&ids).unwrap();
     assert_eq!(tensor.layout(), &Layout::new(U32, [3]));
-    assert_eq!(full_engine().download_ids_blocking(&tensor).unwrap(), ids);
-    let floats = full_engine().allocate(Layout::new(F32, [3])).unwrap();
-    assert_refused(full_engine().download_ids_blocking(&floats), "expected u32, found f32");
-    assert_eq!(full_engine().download_blocking(&floats).unwrap().as_slice(), Some(&[0.0; 3][..]));
+    assert_eq!(engine.download_ids_blocking(&tensor).unwrap(), ids);
+    let floats = engine.allocate(Layout::new(F32, [3])).unwrap();
+    assert_refused(engine.download_ids_blocking(&floats), "expected u32, found f32");
+    assert_eq!(engine.download_blocking(&floats).unwrap().as_slice(), Some(&[0.0; 3][..]));
 }
