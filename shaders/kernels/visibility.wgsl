@@ -43,7 +43,12 @@ fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index
     let fingerprint = vec2u(tables[params.fingerprint] | 1u, tables[params.fingerprint + 1u]);
     if line == 0u {
         let remembered = schedule_quad(params.remembered + index);
+{% if "loop_watch" in binding %}
+        // An answer may have come from a loop that was cut.
+        let is_same = false;
+{% else %}
         let is_same = all(remembered.zw == fingerprint);
+{% endif %}
         is_known = u32(is_same);
         atomicStore(&found[0], select(0u, remembered.x, is_same));
         atomicStore(&found[1], select(0u, remembered.y, is_same));

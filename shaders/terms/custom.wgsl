@@ -1,5 +1,9 @@
 // The caller's own functions. They follow the shader as `given_score`, `given_derivative` and
 // `given_visible`, and reach their tensors only through `custom_read_<n>`.
+{% if "loop_watch" in binding %}
+
+{% include "runtime/loop_watch.wgsl" %}
+{% endif %}
 {% for n in range(8) %}
 
 {{ param("user_" ~ n ~ ": u32") }}

@@ -11,7 +11,7 @@ pub(crate) use recorder::{Job, PREPARED, Pipelines, Recorder, TABLES};
 
 use crate::error::{Error, Result};
 use crate::schedule::{Axes, Axis};
-use crate::spec::{GRAD_OUTPUT, Input, Items, Shape};
+use crate::spec::{GRAD_LSE, GRAD_OUTPUT, Input, Items, Shape};
 use crate::tensor::{Element, Extent, Layout, check_shape};
 
 pub(crate) const OUTPUT: &str = "output";
@@ -77,6 +77,15 @@ impl Call {
 
     pub(crate) fn is_backward(&self) -> bool {
         self.operand(GRAD_OUTPUT).is_some()
+    }
+
+    /// Whether the call writes an operand.
+    pub(crate) fn is_result(&self, &Operand { name, .. }: &Operand) -> bool {
+        if self.is_backward() {
+            name.starts_with("grad_") && ![GRAD_OUTPUT, GRAD_LSE].contains(&name)
+        } else {
+            [OUTPUT, LSE, STATISTICS, WEIGHTS].contains(&name)
+        }
     }
 
     /// Whether the gradient of an input is asked for, or that of its form for global rows.

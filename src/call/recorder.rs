@@ -4,7 +4,10 @@ use std::ops::Range;
 
 use super::{Call, OUTPUT, Operand, global_name};
 use crate::error::Result;
-use crate::runtime::{Commands, Grid, Param, Params, Pipeline, Resource, Runtime, Scratch, View};
+use crate::runtime::{
+    Commands, Grid, LOOP_WATCH, LoopWatch, Param, Params, Pipeline, Resource, Runtime, Scratch,
+    View,
+};
 use crate::schedule::Band;
 use crate::spec::Input;
 use crate::tensor::{Layout, Window};
@@ -33,6 +36,7 @@ pub(crate) struct Recorder<'a> {
     pub(crate) schedule: Resource<'a>,
     /// Those that all the band's dispatches share.
     pub(crate) params: &'a Params,
+    pub(crate) loop_watch: Option<&'a LoopWatch>,
     pub(crate) commands: &'a mut Commands,
 }
 
@@ -199,6 +203,7 @@ impl<'a> Recorder<'a> {
                 Resource::Tensor { name, view: view.clone(), origin }
             }
             ("schedule", _) => self.schedule.clone(),
+            (LOOP_WATCH, _) if let Some(watch) = self.loop_watch => watch.resource(),
             ("state", _) => Resource::Scratch(Scratch::WORK, self.room(band.needs.state)),
             (TABLES, _) => Resource::Scratch(TABLES_SCRATCH, self.room(band.needs.tables.max(16))),
             (PREPARED, _) => Resource::Scratch(Scratch(PREPARED), 0..band.needs.prepared),

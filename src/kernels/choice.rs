@@ -24,7 +24,7 @@ pub(crate) struct Workload {
     pub(crate) has_global_rows: bool,
     pub(crate) is_half: bool,
     pub(crate) has_hooks: bool,
-    pub(crate) has_loops: bool,
+    pub(crate) has_watched_loops: bool,
 }
 
 /// A configuration to use in place of a family's default, wherever it serves.
@@ -71,7 +71,7 @@ impl Family {
                 few_rows,
                 is_half: true,
                 has_hooks: false,
-                has_loops: false,
+                has_watched_loops: false,
                 sums: None,
             };
             (self.tiles)(hardware, &request).iter().map(|tile| tile.name).collect()
@@ -116,10 +116,17 @@ pub(crate) fn choose(hardware: &Hardware, workload: &Workload) -> Result<Vec<Met
     };
     let has_many_rows = !is_small && most_queries.saturating_mul(group) > FEW_ROWS;
     let wanted = has_many_rows.then_some(None).into_iter().chain(few_rows.map(Some));
-    let Workload { is_half, has_hooks, has_loops, .. } = *workload;
+    let Workload { is_half, has_hooks, has_watched_loops, .. } = *workload;
     let method = |few_rows: Option<usize>| {
-        let request =
-            Request { head_size, value_size, few_rows, is_half, has_hooks, has_loops, sums: None };
+        let request = Request {
+            head_size,
+            value_size,
+            few_rows,
+            is_half,
+            has_hooks,
+            has_watched_loops,
+            sums: None,
+        };
         let tile = first_tile(hardware, &request)?;
         Ok(Method {
             tile: Some(tile),
@@ -146,7 +153,7 @@ pub(super) fn choose_backward(
             few_rows,
             is_half: false,
             has_hooks: !terms.is_empty(),
-            has_loops: terms.has_loops(),
+            has_watched_loops: terms.has_watched_loops(&hardware.runtime),
             sums: Some(sums),
         },
     )

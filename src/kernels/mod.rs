@@ -36,6 +36,9 @@ const FEW_ROWS: usize = 8;
 const LEAST_KEYS_A_TASK: usize = 256;
 /// Bounds the run time of one workgroup, which no slicing can cut.
 const MOST_KEYS_A_TASK: usize = 16_384;
+/// Of one thread, if the hooks have loops that the driver may cut. The backward pass calls two hooks,
+/// so each gets about 400 turns of the budget.
+const MOST_WATCHED_PAIRS: usize = 64;
 
 /// A fused kernel.
 struct Family {
@@ -57,8 +60,8 @@ struct Request {
     is_half: bool,
     /// Whether terms add to the kernel, which takes registers.
     has_hooks: bool,
-    /// Whether their hooks have loops.
-    has_loops: bool,
+    /// Whether their hooks have loops that the driver may cut.
+    has_watched_loops: bool,
     /// What is summed, if the tile is for the backward pass.
     sums: Option<Sums>,
 }
@@ -100,8 +103,10 @@ impl Request {
     fn shape(&self, rows: usize, step_keys: usize, iterations: usize) -> TileShape {
         // Passing hidden keys can take an iteration for each.
         let most_steps = (LOOP_BUDGET / (iterations + step_keys)).min(MOST_KEYS_A_TASK / step_keys);
-        // A thread scores up to 32 pairs a step, so this leaves each 50 to 100 iterations of its own.
-        let most_steps = most_steps.min(if self.has_loops { 16 } else { MOST_ADDITIONS });
+        let most_pairs = if self.has_watched_loops { MOST_WATCHED_PAIRS } else { usize::MAX };
+        // A thread scores up to 32 pairs a step.
+        let most_steps =
+            most_steps.min(most_pairs / (rows * step_keys).min(32)).min(MOST_ADDITIONS);
         let turns = if self.sums.is_some() { 2 } else { 1 };
         let list_steps = LOOP_BUDGET / (turns * ((self.head_size + self.value_size) / 4 + 5));
         TileShape {
@@ -113,7 +118,7 @@ impl Request {
             least_steps: LEAST_KEYS_A_TASK.div_ceil(step_keys),
             most_steps,
             longest_list: 0,
-            list_piece: list_steps.min(if self.has_loops { 64 } else { MOST_ADDITIONS }),
+            list_piece: list_steps.min(most_pairs).min(MOST_ADDITIONS),
         }
     }
 }

@@ -62,12 +62,13 @@ fn tiles(hardware: &Hardware, request: &Request) -> Vec<Tile> {
             request.few_rows.unwrap_or(FEW_ROWS).min(fitting(MOST_QUADS, held_quads, FEW_ROWS));
         let thread_rows = thread_rows.next_power_of_two();
         let (rows, workgroup_tasks) = (row_threads * thread_rows, LANES / row_threads);
+        // Adding them in the tile saves a dispatch of slow loads, but takes long to compile.
+        let takes_lists = row_threads > 1 && quads <= 32 && !request.has_watched_loops;
         let shape = TileShape {
             workgroup_tasks,
             wanted_tasks: 16 * workgroup_tasks,
             least_steps: 8 * rows.max(4) / step_keys,
-            // Adding them in the tile saves a dispatch of slow loads, but takes long to compile.
-            longest_list: if row_threads > 1 && quads <= 32 { 64 } else { 0 },
+            longest_list: if takes_lists { 64 } else { 0 },
             ..request.shape(rows, step_keys, 3 + 2 * thread_rows)
         };
         let shader = Shader::new(template)

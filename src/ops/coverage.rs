@@ -10,7 +10,8 @@ use crate::tensor::check_stored;
 
 /// The pairs that a pattern and `causal` allow at given lengths. It needs no device.
 ///
-/// Padding masks, lengths, segments and `bias` may hide some of these pairs in a call.
+/// Padding masks, lengths, segments, `bias` and [`Custom`](crate::Custom) functions may hide some of
+/// these pairs in a call.
 ///
 /// ```
 /// use wgpu_attention::{Attention, Coverage, Pattern};

@@ -6,7 +6,9 @@ use std::sync::Arc;
 use super::pipeline::Field;
 use super::scratch::Sizes;
 use super::view::Memory;
-use super::{Buffer, Limits, Opaque, PLAIN_THREADS, Params, Pipeline, Runtime, Scratch, View};
+use super::{
+    Buffer, Limits, LoopWatch, Opaque, PLAIN_THREADS, Params, Pipeline, Runtime, Scratch, View,
+};
 use crate::error::{Error, Result};
 
 /// Dispatches in order. All of them run in one compute pass.
@@ -18,6 +20,7 @@ pub(crate) struct Commands {
     /// Whether much the same commands follow for each token. Their passes then create no buffer and
     /// no bind group.
     pub(crate) is_step: bool,
+    pub(super) loop_watches: Vec<LoopWatch>,
     limits: Limits,
 }
 
@@ -99,6 +102,7 @@ impl Commands {
             dispatches: Vec::new(),
             scratch: Sizes::new(),
             is_step: false,
+            loop_watches: Vec::new(),
             limits: runtime.limits(),
         }
     }
@@ -119,6 +123,7 @@ impl Commands {
     pub(crate) fn append(&mut self, mut next: Self) {
         self.dispatches.append(&mut next.dispatches);
         self.is_step |= next.is_step;
+        self.loop_watches.append(&mut next.loop_watches);
         next.scratch.into_iter().for_each(|(scratch, bytes)| self.need(scratch, bytes));
     }
 

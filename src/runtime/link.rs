@@ -10,6 +10,10 @@ use std::collections::{HashMap, HashSet};
 /// Starts a line that declares a parameter.
 pub(super) const PARAM_MARK: &str = "@param ";
 
+/// If a shader has this function, `main` ends by calling it.
+const ENDING: &str = "after_main";
+const ENDING_CALL: &str = "    after_main();";
+
 pub(super) struct Linked {
     pub(super) source: String,
     /// The fields of `Params`, in order.
@@ -36,7 +40,12 @@ enum Kind<'a> {
 
 /// `kept` names functions that stay, as if `main` called them.
 pub(super) fn link(rendered: &str, kept: &[String]) -> Linked {
-    let items = items(rendered);
+    let mut items = items(rendered);
+    if items.iter().any(|item| item.kind == Kind::Function(ENDING))
+        && let Some(main) = items.iter_mut().find(|item| item.kind == Kind::Function("main"))
+    {
+        main.code.insert(main.code.len() - 1, ENDING_CALL);
+    }
     let used = used_names(&items, kept);
     let (mut source, mut fields) = (String::new(), Vec::new());
     for Item { kind, comment, code } in &items {

@@ -10,6 +10,7 @@ mod commands;
 pub(crate) mod counting;
 mod device;
 mod link;
+mod loop_watch;
 mod multiply;
 mod params;
 mod pass;
@@ -35,13 +36,14 @@ pub(crate) use commands::{Commands, Grid, Resource};
 pub(crate) use device::{
     Allocation, ComputePass, Contents, Device, Launch, Mistake, Opaque, Pending, Submission, Usage,
 };
+pub(crate) use loop_watch::{LOOP_WATCH, LoopWatch};
 pub(crate) use multiply::product_shader;
 pub(crate) use params::{Param, Params};
 pub(crate) use pipeline::Pipeline;
 pub(crate) use scratch::Scratch;
 pub(crate) use shader::{Appendix, PLAIN_THREADS, Shader, Storage};
 pub(crate) use slices::Slicer;
-pub(crate) use split::{Block, Mapping, ROW_AXES, fitting_lengths, pieces};
+pub(crate) use split::{ALL_AXES, Block, Mapping, ROW_AXES, fitting_lengths, pieces};
 pub(crate) use submit::DEFAULT_SLICE_BUDGET;
 pub(crate) use sum::Summation;
 pub(crate) use view::{Named, View, check_buffers, check_in_place};

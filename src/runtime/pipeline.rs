@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::link::{Linked, link};
-use super::{Runtime, Shader, lock};
+use super::{LOOP_WATCH, Runtime, Shader, lock};
 use crate::error::{Error, Result};
 
 pub(super) type Cache = HashMap<Shader, Pipeline>;
@@ -34,7 +34,8 @@ impl Runtime {
     pub(crate) fn pipeline(&self, shader: Shader) -> Result<Pipeline> {
         // Any submission needs the filler, and only planning may compile.
         self.filler()?;
-        self.compiled(shader)
+        let is_watched = shader.appendix.has_loops && self.may_cut_loops();
+        self.compiled(if is_watched { shader.buffer(LOOP_WATCH, true) } else { shader })
     }
 
     /// The shader that sets every word of a binding.

@@ -44,6 +44,7 @@ pub(crate) struct Appendix {
     pub(crate) text: String,
     /// The shader's functions that it calls.
     pub(crate) calls: Vec<String>,
+    pub(crate) has_loops: bool,
 }
 
 /// The value of a template's variable.

@@ -7,6 +7,8 @@ use crate::tensor::Layout;
 /// For each padded axis of a tensor, the axis of the work that it runs over, if it can be cut.
 pub(crate) type Mapping = [Option<usize>; 4];
 
+/// For a tensor whose axes are the first four of the work.
+pub(crate) const ALL_AXES: Mapping = [Some(0), Some(1), Some(2), Some(3)];
 /// For a tensor whose three outer axes are the first three of the work, and whose rows stay whole.
 pub(crate) const ROW_AXES: Mapping = [Some(0), Some(1), Some(2), None];
 

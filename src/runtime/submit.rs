@@ -79,6 +79,14 @@ impl Runtime {
     }
 
     async fn run(&self, commands: &Commands, is_timed: bool) -> Result<Duration> {
+        let time = self.run_slices(commands, is_timed).await?;
+        for watch in &commands.loop_watches {
+            watch.check(self).await?;
+        }
+        Ok(time)
+    }
+
+    async fn run_slices(&self, commands: &Commands, is_timed: bool) -> Result<Duration> {
         let report = |share| self.progress.iter().for_each(|report| report(share));
         if commands.work() <= self.timed_budget() {
             let time = self

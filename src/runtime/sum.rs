@@ -1,13 +1,12 @@
 //! Sums tensors over some of their axes, with the same bits each time.
 
 use super::{
-    Block, Commands, Grid, Mapping, Named, Params, Pipeline, Resource, Runtime, Scratch, Shader,
+    ALL_AXES, Block, Commands, Grid, Named, Params, Pipeline, Resource, Runtime, Scratch, Shader,
     Storage, View, fitting_lengths,
 };
 use crate::error::Result;
 use crate::tensor::{Element, Layout};
 
-const ALL_AXES: Mapping = [Some(0), Some(1), Some(2), Some(3)];
 /// The most numbers that a thread sums. Longer sums take several rounds.
 const GROUP: usize = 64;
 /// Rounds take turns with these.

@@ -3,7 +3,7 @@
 use super::{Dependence, FINGERPRINT, Gradient, Hook, KINDS, Kind, RowSums, Tables, Term};
 use crate::call::{Binder, Call, Recorder, TABLES};
 use crate::error::Result;
-use crate::runtime::{Params, Runtime, Shader, Storage, Summation};
+use crate::runtime::{LoopWatch, Params, Runtime, Shader, Storage, Summation};
 use crate::schedule::{Band, Words};
 use crate::spec::{Attention, Input, Layouts};
 use crate::tensor::{Element, Layout};
@@ -58,9 +58,14 @@ impl Terms {
         hook(self.0.iter().filter(|member| member.is_position_scheme), shader, binder, hooks)
     }
 
-    /// Checks what takes a device, and compiles what copies the terms' inputs.
+    /// Checks what takes a device, and compiles the shaders that are not the kernels' or the passes'.
     pub(crate) fn prepare(&self, runtime: &Runtime, call: &Call) -> Result<()> {
         self.all().try_for_each(|term| term.check_on(runtime, call))?;
+        if self.has_watched_loops(runtime) {
+            for result in call.operands.iter().filter(|operand| call.is_result(operand)) {
+                LoopWatch::spoiler(runtime, result.layout.element())?;
+            }
+        }
         self.copied(call).try_for_each(|(_, layout)| copier(runtime, layout).map(drop))
     }
 
@@ -68,8 +73,9 @@ impl Terms {
         self.all().find_map(Term::visibility)
     }
 
-    pub(crate) fn has_loops(&self) -> bool {
-        self.all().any(Term::has_loops)
+    /// Whether the hooks have loops that the driver may cut.
+    pub(crate) fn has_watched_loops(&self, runtime: &Runtime) -> bool {
+        runtime.may_cut_loops() && self.all().any(Term::has_loops)
     }
 
     pub(crate) fn passes(&self, binder: &Binder<'_>) -> Vec<(&'static str, Shader)> {

@@ -92,30 +92,6 @@ fn visibility_follows_its_tensor_even_between_slices() {
 }
 
 #[test]
-fn a_function_with_a_loop_on_many_keys() {
-    let custom = Custom::new()
-        .score(
-            "var sum = score;\nfor (var n = 0; n < 20 + j % 7; n++) { sum += 0.1; }\nreturn sum;",
-        )
-        .score_twin(|score, _, _, _, j| score + 0.1 * (20 + j % 7) as f64);
-    let arrays = wgpu_attention::Arrays::new(
-        noise(&[16, 64, 16], 1),
-        noise(&[2100, 16], 2),
-        noise(&[2100, 16], 3),
-    );
-    let attention = Attention::new().custom(custom);
-    let expected = reference::attend(&attention, &arrays).unwrap().output;
-    for engine in both_tilings() {
-        assert_close(
-            "output",
-            &engine.attend_blocking(&attention, &arrays).unwrap().output,
-            &expected,
-            tolerance(Element::F32),
-        );
-    }
-}
-
-#[test]
 fn text_that_looks_like_a_template_or_a_kernel_stays_the_function() {
     let body = "// {{ param(\"x\") }} {% endif %} }\r\n/* { /* fn main() */ */\nlet params = vec2f(score);\n\
                 let look_up = params.x;\nif j > i {{\nreturn -1e30;\n}\n}\nreturn look_up; // }";

@@ -4,6 +4,7 @@ mod application;
 mod bad_input;
 mod batches;
 mod custom;
+mod custom_loops;
 mod dominant_key;
 mod drawn;
 mod extremes;

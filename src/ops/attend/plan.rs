@@ -119,7 +119,7 @@ impl Plan {
             has_global_rows: attention.pattern.has_global_part(),
             is_half,
             has_hooks: !terms.is_empty(),
-            has_loops: terms.has_loops(),
+            has_watched_loops: terms.has_watched_loops(runtime),
         };
         let forms = if call.is_backward() {
             vec![Form::backward(&context.hardware()?, attention, call, &terms)?]

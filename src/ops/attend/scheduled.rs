@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::call::{Call, Operand, Recorder};
 use crate::error::Result;
 use crate::kernels::{Form, lay_out_skipping};
-use crate::runtime::{Buffer, Commands, Params, Resource, Runtime, Usage, View};
+use crate::runtime::{Buffer, Commands, LoopWatch, Params, Resource, Runtime, Usage, View};
 use crate::schedule::{
     Axis, Backward, Band, Needs, Problem, Visibility, Words, schedule, schedule_with,
 };
@@ -129,6 +129,9 @@ impl Scheduled {
     ) -> Result<Commands> {
         let of_recording = self.terms.record_params(layouts);
         let mut commands = Commands::new(runtime);
+        let is_watched = self.terms.has_watched_loops(runtime);
+        let loop_watch =
+            is_watched.then(|| LoopWatch::start(runtime, &mut commands)).transpose()?;
         for (index, ScheduledBand { band, tables, params, schedule }) in
             self.bands.iter().enumerate()
         {
@@ -151,9 +154,17 @@ impl Scheduled {
                 is_first: index == 0,
                 schedule,
                 params,
+                loop_watch: loop_watch.as_ref(),
                 commands,
             };
             form.record(&mut recorder, &self.terms, tables)?;
+        }
+        if let Some(watch) = loop_watch {
+            for (result, view) in
+                call.operands.iter().zip(views).filter(|(own, _)| call.is_result(own))
+            {
+                watch.spoil(runtime, &mut commands, (result.name, view))?;
+            }
         }
         Ok(commands)
     }

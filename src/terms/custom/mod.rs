@@ -205,8 +205,8 @@ impl Term for CustomTerm {
             .map(Reader::source)
             .chain(self.functions().iter().map(Function::source))
             .collect();
-        with_tables(shader)
-            .append(Appendix { text, calls: readers().map(Reader::callee).collect() })
+        let calls = readers().map(Reader::callee).collect();
+        with_tables(shader).append(Appendix { text, calls, has_loops: self.has_loops() })
     }
 
     fn lay_out(&self, call: &Call, _: &Band, tables: &mut Tables, _: &mut Words) -> Result<()> {

@@ -50,23 +50,20 @@ pub(crate) fn backward(engine: &Engine) -> Result<()> {
         let (arrays, given) = (case.arrays(), case.output_gradients().unwrap());
         engine.gradients_blocking(case.attention(), arrays, given, &arrays.differentiable())?;
     }
-    // What no vector has: dropout, and a visibility function beside random keys and a table.
-    let custom = Custom::new()
-        .tensor("reach", Input::User0)
-        .visible("return f32(i - j) < user_reach(head);");
-    let attention = Attention::new().custom(custom).dropout(0.1).position(Position::t5_two_way(20));
+    // What no vector has: dropout, visibility functions beside random keys and a table, and a loop.
     let x = Array3::<f32>::zeros((2, 70, 16));
     let arrays = Arrays::new(&x, &x, &x)
         .with(Input::User0, Array1::<f32>::zeros(2))
         .with(Input::T5Table, Array1::<f32>::zeros(8))
         .dropout_seed(1);
+    let attention = Attention::new().dropout(0.1).position(Position::t5_two_way(20));
     let attention = attention.pattern(Pattern::bigbird(8, 1, 3, 1));
-    engine.gradients_blocking(
-        &attention,
-        &arrays,
-        &OutputGradients::new(&x),
-        &arrays.differentiable(),
-    )?;
+    for start in ["let n = i;", "var n = j; while n < i { n += 2; }"] {
+        let visible = format!("{start} return f32(n - j) < user_reach(head);");
+        let custom = Custom::new().tensor("reach", Input::User0).visible(&visible);
+        let (given, wanted) = (OutputGradients::new(&x), arrays.differentiable());
+        engine.gradients_blocking(&attention.clone().custom(custom), &arrays, &given, &wanted)?;
+    }
 
     let floats = |shape| Layout::new(Element::F32, shape);
     let (tokens, weights) = (floats([20, 8]), LinearWeights::new(engine.allocate(floats([8, 8]))?));
