@@ -14,12 +14,13 @@ use bevy::render::renderer::{FlushCommands, RenderGraph, RenderGraphSystems};
 use bevy::render::storage::ShaderBuffer;
 use bevy::window::ExitCondition;
 use wgpu_attention::ndarray::Array4;
-use wgpu_attention::{Arrays, Attention, Element, Layout, Pattern, Position, reference};
+use wgpu_attention::{Arrays, Attention, Element, Layout, Pattern, Position, Tiling, reference};
 
 use plugin::{AttentionPlugin, Call, Finished, View};
 
 /// Batch items, heads, tokens and head size.
 const SHAPE: [usize; 4] = [1, 4, 1024, 32];
+const TILING: Tiling = if cfg!(feature = "gpu-tiling") { Tiling::Gpu } else { Tiling::Auto };
 const TOLERANCE: f64 = 5e-5;
 const FRAME_TIME: Duration = Duration::from_millis(16);
 const PATIENCE: Duration = Duration::from_secs(600);
@@ -36,7 +37,7 @@ fn main() -> AppExit {
         WindowPlugin { primary_window: None, exit_condition: ExitCondition::DontExit, ..default() };
     let mut app = App::new();
     app.add_plugins((DefaultPlugins.set(no_window), ScheduleRunnerPlugin::run_loop(FRAME_TIME)))
-        .add_plugins(AttentionPlugin)
+        .add_plugins(AttentionPlugin { tiling: TILING })
         .add_systems(Startup, start)
         .add_systems(Update, (read_back, give_up));
     // In a game, Bevy's core pipeline submits each frame. This build has no cameras, and leaves it out.

@@ -10,7 +10,7 @@ use bevy::render::{MainWorld, Render, RenderApp, RenderStartup, RenderSystems};
 use bevy::tasks::futures::check_ready;
 use bevy::tasks::{AsyncComputeTaskPool, Task};
 use wgpu_attention::wgpu30::{Engine, Slices, Tensor};
-use wgpu_attention::{Attention, Inputs, Layout, Outputs, Result};
+use wgpu_attention::{Attention, Inputs, Layout, Outputs, Result, Tiling};
 
 /// The most multiply-adds in one frame. It is small, so that a short call shows many slices.
 const FRAME_BUDGET: u64 = 1 << 22;
@@ -33,12 +33,16 @@ pub struct Call {
 #[derive(Message)]
 pub struct Finished(pub Result<u32>);
 
-pub struct AttentionPlugin;
+#[derive(Resource, Clone, Default)]
+pub struct AttentionPlugin {
+    pub tiling: Tiling,
+}
 
 impl Plugin for AttentionPlugin {
     fn build(&self, app: &mut App) {
         app.add_message::<Finished>()
             .sub_app_mut(RenderApp)
+            .insert_resource(self.clone())
             .init_resource::<Stage>()
             .add_systems(RenderStartup, make_engine)
             .add_systems(ExtractSchedule, meet_main_world)
@@ -64,8 +68,15 @@ enum Stage {
     Ended(Result<u32>),
 }
 
-fn make_engine(mut commands: Commands, device: Res<RenderDevice>, queue: Res<RenderQueue>) {
-    let engine = Engine::new(device.wgpu_device(), &queue).with_slice_budget(FRAME_BUDGET);
+fn make_engine(
+    mut commands: Commands,
+    device: Res<RenderDevice>,
+    queue: Res<RenderQueue>,
+    plugin: Res<AttentionPlugin>,
+) {
+    let engine = Engine::new(device.wgpu_device(), &queue)
+        .with_tiling(plugin.tiling)
+        .with_slice_budget(FRAME_BUDGET);
     commands.insert_resource(RenderEngine(engine));
 }
 

@@ -8,7 +8,9 @@ use std::sync::{Mutex, PoisonError};
 use burn::tensor::Device;
 use burn::tensor::wgpu::{WgpuInitError, WgpuOptions, WgpuSetup};
 use wgpu_attention::wgpu30::Engine;
-use wgpu_attention::{Error, Mismatch, Result};
+use wgpu_attention::{Error, Mismatch, Result, Tiling};
+
+const TILING: Tiling = if cfg!(feature = "gpu-tiling") { Tiling::Gpu } else { Tiling::Auto };
 
 static ENGINES: Mutex<Vec<(Device, Engine)>> = Mutex::new(Vec::new());
 
@@ -27,7 +29,7 @@ pub fn adopt(setup: WgpuSetup) -> Result<Device, WgpuInitError> {
 }
 
 fn paired(device: Device, setup: &WgpuSetup) -> Device {
-    let engine = Engine::new(&setup.device, &setup.queue);
+    let engine = Engine::new(&setup.device, &setup.queue).with_tiling(TILING);
     ENGINES.lock().unwrap_or_else(PoisonError::into_inner).push((device.clone(), engine));
     device
 }

@@ -6,4 +6,6 @@ mod ordering;
 mod refusals;
 mod support;
 mod terms;
+#[cfg(feature = "gpu-tiling")]
+mod tiling;
 mod views;
