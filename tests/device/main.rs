@@ -3,17 +3,25 @@
 mod application;
 mod bad_input;
 mod batches;
+#[cfg(feature = "cli")]
+mod command;
 mod custom;
 mod custom_loops;
+mod devices;
 mod dominant_key;
 mod drawn;
 mod extremes;
+#[cfg(feature = "case")]
+#[path = "../files/mod.rs"]
+mod files;
 mod gradients;
 mod grids;
 mod inspection;
 mod layers;
+mod long;
 #[cfg(feature = "case")]
 mod matrix;
+mod patterns;
 mod pipeline_cache;
 mod placed;
 mod properties;
@@ -21,3 +29,6 @@ mod schemes;
 mod shuffles;
 mod skipping;
 mod support;
+mod timing;
+#[cfg(feature = "case")]
+mod vectors;

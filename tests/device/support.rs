@@ -1,64 +1,14 @@
-//! Devices, seeded arrays and comparisons for all tests.
+//! Seeded arrays and comparisons for all tests.
 
 use std::fmt::Debug;
 
 use ndarray::{ArrayD, ArrayRef, Dimension};
-use pollster::block_on;
 use proptest::test_runner::{Config, RngSeed};
-use wgpu_attention::{
-    Arrays, Attended, Attention, Element, Engine, Result, Tiling, reference, wgpu,
+use wgpu_attention::{Arrays, Attended, Attention, Element, Engine, Result, reference};
+
+pub(crate) use crate::devices::{
+    adapter, both_tilings, cramped_engine, full_engine, open_with, portable_engine,
 };
-
-// Each test runs on a thread of its own, and so gets devices of its own. Lavapipe compiles one
-// shader at a time for a device, and a shared device would hold every test's shaders in memory.
-thread_local! {
-    static FULL: Engine = Engine::open_blocking().unwrap();
-    static PORTABLE: Engine = block_on(Engine::open_portable()).unwrap();
-    static CRAMPED: Engine = open_with(wgpu::Limits {
-        max_storage_buffer_binding_size: 6 << 10,
-        max_compute_workgroups_per_dimension: 5,
-        ..wgpu::Limits::default()
-    });
-}
-
-/// This test's device with everything that its adapter offers.
-pub(crate) fn full_engine() -> Engine {
-    FULL.with(Engine::clone)
-}
-
-/// This test's device with WebGPU's default limits and no optional feature.
-pub(crate) fn portable_engine() -> Engine {
-    PORTABLE.with(Engine::clone)
-}
-
-/// This test's device on which small inputs pass the limits on bindings and grids.
-pub(crate) fn cramped_engine() -> Engine {
-    CRAMPED.with(Engine::clone)
-}
-
-/// The CPU tiling, and the GPU tiling under WebGPU's default limits.
-pub(crate) fn both_tilings() -> [Engine; 2] {
-    [full_engine().with_tiling(Tiling::Cpu), portable_engine().with_tiling(Tiling::Gpu)]
-}
-
-/// The adapter that wgpu's variables choose, on an instance of its own.
-pub(crate) fn adapter() -> wgpu::Adapter {
-    let mut descriptor = wgpu::InstanceDescriptor::new_without_display_handle();
-    descriptor.flags = wgpu::InstanceFlags::empty();
-    let instance = wgpu::Instance::new(descriptor.with_env());
-    let adapter = block_on(wgpu::util::initialize_adapter_from_env_or_default(&instance, None));
-    adapter.expect("the tests need a GPU or lavapipe")
-}
-
-/// A new device, opened as an application would.
-pub(crate) fn open_with(required_limits: wgpu::Limits) -> Engine {
-    let adapter = adapter();
-    let required_features = Engine::helpful_features(&adapter);
-    let descriptor =
-        wgpu::DeviceDescriptor { required_features, required_limits, ..Default::default() };
-    let (device, queue) = block_on(adapter.request_device(&descriptor)).unwrap();
-    Engine::new(&device, &queue)
-}
 
 /// A fixed seed and number of cases, unless `PROPTEST_RNG_SEED` or `PROPTEST_CASES` is set.
 pub(crate) fn seeded(cases: u32) -> Config {

@@ -165,7 +165,8 @@ fn each_gradient_alone() {
 fn fewer_gradients_take_fewer_shaders_and_less_memory() {
     let problem = Problem::new(HostLayer::new(Attention::new()), 2, 20);
     let all = problem.expected();
-    let engine = &full_engine();
+    // No other test's shaders may be there.
+    let engine = &Engine::open_blocking().unwrap();
     let costs = [Bias(Output), Weight(Output), Weight(Value), GradientOf::Input].map(|of| {
         engine.release_scratch();
         let (gradients, _) = problem.gradients(engine, &[(of, all[&of].clone())].into());

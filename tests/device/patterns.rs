@@ -1,16 +1,15 @@
 //! Patterns: what `Coverage` reports, what the kernels weigh, and the random draw.
 
 use std::collections::HashMap;
-use std::sync::LazyLock;
 
 use pollster::block_on;
 use wgpu_attention::ndarray::{Array2, Array3, Array4, array, s};
 use wgpu_attention::{
-    Arrays, Attention, Coverage, Element, Engine, Error, Input, Layout, Layouts, Mismatch, Outputs,
+    Arrays, Attention, Coverage, Element, Error, Input, Layout, Layouts, Mismatch, Outputs,
     Pattern, reference,
 };
 
-static ENGINE: LazyLock<Engine> = LazyLock::new(|| Engine::open_blocking().unwrap());
+use crate::support::full_engine;
 
 const MOST_TOKENS: usize = 64;
 
@@ -38,8 +37,9 @@ fn revealing(tokens: usize) -> Arrays<'static> {
 fn assert_names(pattern: &Pattern, expected: &Array2<bool>) {
     let (attention, tokens) = (with(pattern.clone()), expected.nrows());
     assert_eq!(coverage(pattern.clone(), tokens).mask(0, 0).unwrap(), expected, "{pattern:?}");
-    let staged = block_on(ENGINE.attend_with_weights(&attention, &revealing(tokens))).unwrap();
-    let fused = ENGINE.attend_blocking(&attention, &revealing(tokens)).unwrap();
+    let staged =
+        block_on(full_engine().attend_with_weights(&attention, &revealing(tokens))).unwrap();
+    let fused = full_engine().attend_blocking(&attention, &revealing(tokens)).unwrap();
     for (kernel, weights) in [("staged", staged.weights.unwrap()), ("fused", fused.output)] {
         assert!(weights.iter().all(|&weight| weight >= 0.0), "{kernel}, {pattern:?}");
         let has_weight = weights.slice(s![0, 0, .., ..tokens]).mapv(|weight| weight > 0.0);
@@ -201,7 +201,7 @@ fn a_wrong_grid_is_named() {
     ] {
         let attention = with(pattern);
         let error = Coverage::new(&attention, 8, 8).unwrap_err();
-        assert_eq!(ENGINE.attend_blocking(&attention, &revealing(8)).unwrap_err(), error);
+        assert_eq!(full_engine().attend_blocking(&attention, &revealing(8)).unwrap_err(), error);
         match (error, is_shape) {
             (Error::Shape(wrong), true) | (Error::Value(wrong), false) => {
                 assert_eq!(wrong.argument, argument)
@@ -369,7 +369,7 @@ fn bad_parts_are_named_on_the_host_and_in_a_call() {
     ] {
         let attention = with(window(1) | pattern);
         assert_eq!(Coverage::new(&attention, 8, 8).unwrap_err(), error);
-        assert_eq!(ENGINE.attend_blocking(&attention, &revealing(8)).unwrap_err(), error);
+        assert_eq!(full_engine().attend_blocking(&attention, &revealing(8)).unwrap_err(), error);
     }
 }
 
@@ -388,8 +388,11 @@ fn a_count_that_covers_all_candidates_draws_nothing() {
         let (attention, tokens) = (with(pattern), TOKENS as usize);
         assert_eq!(Coverage::new(&attention, tokens, tokens).unwrap().pairs(), pairs);
         let [heads, output] = [Layout::new(Element::F32, [tokens, 4]); 2];
-        let plan =
-            ENGINE.plan(&attention, &Layouts::new(heads, heads, heads), &Outputs::new(output));
+        let plan = full_engine().plan(
+            &attention,
+            &Layouts::new(heads, heads, heads),
+            &Outputs::new(output),
+        );
         assert!(plan.unwrap().scratch_bytes() < 100 << 20);
     }
 }
@@ -404,7 +407,7 @@ fn too_many_random_keys_are_refused_before_any_is_drawn() {
     };
     let plan = |pattern, layouts: &Layouts| {
         let output = *layouts.get(Input::Q).unwrap();
-        ENGINE.plan(&with(pattern), layouts, &Outputs::new(output)).err()
+        full_engine().plan(&with(pattern), layouts, &Outputs::new(output)).err()
     };
     let by_item = layouts(64, 1).key_lengths(65_000..65_064);
     for (pattern, layouts) in [

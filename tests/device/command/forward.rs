@@ -1,15 +1,13 @@
 //! Drives the `wgpu-attention` command as a user would.
 
-mod command;
-mod files;
-
 use std::process::Command;
 
-use command::{Folder, assert_fails, command, finish, without_adapter};
-use files::File;
 use safetensors::Dtype;
 use serde_json::{Value, json};
 use wgpu_attention::wgpu::naga;
+
+use super::{Folder, assert_fails, command, finish, without_adapter};
+use crate::files::File;
 
 #[track_caller]
 fn report(command: &mut Command, status: i32) -> Value {

@@ -1,12 +1,10 @@
 //! Gradients and dropout, through the `wgpu-attention` command.
 
-mod command;
-mod files;
-
-use command::{Folder, assert_fails, command, finish};
-use files::File;
 use safetensors::Dtype;
 use serde_json::{Value, json};
+
+use super::{Folder, assert_fails, command, finish};
+use crate::files::File;
 
 const KERNELS: [&str; 4] = ["auto", "fused --weights", "staged", "reference"];
 

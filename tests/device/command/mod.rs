@@ -1,5 +1,9 @@
 //! Runs the `wgpu-attention` command.
-#![allow(dead_code, reason = "each test binary uses a part")]
+
+mod forward;
+mod plot;
+mod training;
+mod tuning;
 
 use std::process::{Command, Output};
 

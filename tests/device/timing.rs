@@ -8,9 +8,11 @@ use pollster::block_on;
 use wgpu_attention::ndarray::Array2;
 use wgpu_attention::{Arrays, Attention, Element, Engine, Layout, Outputs, reference};
 
+use crate::support::{full_engine, portable_engine};
+
 /// A portable device has no timestamp queries, so the two take different clocks.
 fn engines() -> [Engine; 2] {
-    [Engine::open_blocking().unwrap(), block_on(Engine::open_portable()).unwrap()]
+    [full_engine(), portable_engine()]
 }
 
 #[test]

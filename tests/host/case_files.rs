@@ -1,8 +1,5 @@
 //! The reader of case files: the ways in which users save them, and the ways in which they break.
 
-mod files;
-
-use files::File;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
@@ -10,6 +7,8 @@ use safetensors::Dtype::{self, *};
 use wgpu_attention::case::{Case, Difference, parse_pattern, parse_position};
 use wgpu_attention::ndarray::array;
 use wgpu_attention::{Input, Position, reference};
+
+use crate::files::File;
 
 const INTEGERS: [Dtype; 8] = [U8, I8, U16, I16, U32, I32, U64, I64];
 const FLOATS: [Dtype; 4] = [F16, BF16, F32, F64];

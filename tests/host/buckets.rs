@@ -23,7 +23,7 @@ impl Setting {
                 first_distances: serde_json::from_value(edges).unwrap(),
             }
         };
-        let all: Vec<_> = include_str!("vectors/t5_buckets.jsonl").lines().map(parse).collect();
+        let all: Vec<_> = include_str!("../vectors/t5_buckets.jsonl").lines().map(parse).collect();
         assert_eq!(all.len(), 234);
         all
     }

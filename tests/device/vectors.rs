@@ -3,12 +3,13 @@
 //!
 //! `WGPU_ATTENTION_CASES=t5,half` keeps the files whose names start with one of those prefixes.
 
-mod files;
-
 use pollster::block_on;
 use wgpu_attention::case::{Case, Difference};
 use wgpu_attention::ndarray::{Array3, ArrayD, Zip};
 use wgpu_attention::{Engine, Gradients, Kernel, Result, Tiling, reference};
+
+use crate::files;
+use crate::support::{full_engine, portable_engine};
 
 const FORWARD: &[&str] = &["models", "edges", "faults", "schemes", "serving"];
 /// The reference cannot run their WGSL.
@@ -129,29 +130,29 @@ fn check_engine_gradients(engine: &Engine) {
 
 #[test]
 fn fused_kernel_matches_in_the_cpu_tiling() {
-    let engine = Engine::open_blocking().unwrap();
+    let engine = full_engine();
     check_engine(&engine.with_kernel(Kernel::Fused).with_tiling(Tiling::Cpu), false);
 }
 
 #[test]
 fn fused_kernel_matches_in_the_gpu_tiling_on_a_portable_device() {
-    let engine = block_on(Engine::open_portable()).unwrap();
+    let engine = portable_engine();
     check_engine(&engine.with_kernel(Kernel::Fused).with_tiling(Tiling::Gpu), false);
 }
 
 #[test]
 fn gradients_match_in_the_cpu_tiling() {
-    check_engine_gradients(&Engine::open_blocking().unwrap().with_tiling(Tiling::Cpu));
+    check_engine_gradients(&full_engine().with_tiling(Tiling::Cpu));
 }
 
 #[test]
 fn gradients_match_in_the_gpu_tiling_on_a_portable_device() {
-    check_engine_gradients(&block_on(Engine::open_portable()).unwrap().with_tiling(Tiling::Gpu));
+    check_engine_gradients(&portable_engine().with_tiling(Tiling::Gpu));
 }
 
 #[test]
 fn staged_kernel_matches() {
-    check_engine(&Engine::open_blocking().unwrap().with_kernel(Kernel::Staged), true);
+    check_engine(&full_engine().with_kernel(Kernel::Staged), true);
 }
 
 #[test]

@@ -1,16 +1,13 @@
 //! Inputs past the real limits of a device, checked on sampled rows.
 
-#[expect(dead_code, reason = "the device tests use the rest")]
-#[path = "../device/support.rs"]
-mod support;
-
 use ndarray::{Axis, Ix4, s};
 use pollster::block_on;
-use support::{
-    assert_close, assert_right, both_tilings, full_engine, noise, portable_engine, self_attention,
-};
 use wgpu_attention::{
     Arrays, Attention, Element, Layout, Outputs, Pattern, Position, Tensors, Tiling, reference,
+};
+
+use crate::support::{
+    assert_close, assert_right, both_tilings, full_engine, noise, portable_engine, self_attention,
 };
 
 /// The ends, both sides of each eighth, where splits fall, and some others.
@@ -53,6 +50,7 @@ fn sparse_alibi(each_side: usize, tokens: usize) -> Attention {
 }
 
 #[test]
+#[ignore = "takes minutes. `.ci/run long` runs it"]
 fn a_million_tokens_from_three_buffers_and_from_one() {
     let tokens = 1 << 20;
     let attention = sparse_alibi(32, tokens);
@@ -68,6 +66,7 @@ fn a_million_tokens_from_three_buffers_and_from_one() {
 }
 
 #[test]
+#[ignore = "takes minutes. `.ci/run long` runs it"]
 fn seventy_rows_over_600_001_keys() {
     let arrays =
         Arrays::new(noise(&[70, 64], 1), noise(&[600_001, 64], 2), noise(&[600_001, 64], 3));
@@ -75,6 +74,7 @@ fn seventy_rows_over_600_001_keys() {
 }
 
 #[test]
+#[ignore = "takes minutes. `.ci/run long` runs it"]
 fn batch_items_past_the_grid_limit_under_default_limits() {
     let arrays = self_attention(&[70_001, 1, 3, 4]);
     for engine in [portable_engine(), portable_engine().with_tiling(Tiling::Gpu)] {
@@ -88,6 +88,7 @@ fn batch_items_past_the_grid_limit_under_default_limits() {
 }
 
 #[test]
+#[ignore = "takes minutes. `.ci/run long` runs it"]
 fn default_alibi_slopes_at_300_000_tokens() {
     let arrays = self_attention(&[8, 300_000, 4]);
     check(&sparse_alibi(8, 300_000), &arrays);
@@ -99,6 +100,7 @@ fn default_alibi_slopes_at_300_000_tokens() {
 }
 
 #[test]
+#[ignore = "takes minutes. `.ci/run long` runs it"]
 fn the_largest_head_sizes() {
     for [head, value] in [[260, 132], [1024, 4], [4, 1024]] {
         let arrays =

@@ -1,12 +1,11 @@
 //! `check`, `tune` and profiles, through the command and the library.
 
-mod command;
-mod files;
-
-use command::{Folder, assert_fails, command, finish, without_adapter};
-use files::File;
 use serde_json::{Value, json};
-use wgpu_attention::{Engine, Error, Profile};
+use wgpu_attention::{Error, Profile};
+
+use super::{Folder, assert_fails, command, finish, without_adapter};
+use crate::files::File;
+use crate::support::full_engine;
 
 /// Users keep files like this one, so every release must read it.
 const VERSION_1: &str = r#"{
@@ -49,7 +48,7 @@ fn a_profile_that_is_cut_off_anywhere_is_a_format_error() {
 
 #[test]
 fn a_profile_that_does_not_fit_gives_status_2_and_its_cause() {
-    let engine = Engine::open_blocking().unwrap();
+    let engine = full_engine();
     let name = engine.configurations("portable", 64).unwrap()[0];
     let good = engine.profile().with("portable", 64, name).to_json();
     let mut twice: Value = serde_json::from_str(&good).unwrap();
@@ -79,7 +78,7 @@ fn a_profile_that_does_not_fit_gives_status_2_and_its_cause() {
 
 #[test]
 fn a_profile_changes_the_shader_and_not_the_answer() {
-    let engine = Engine::open_blocking().unwrap();
+    let engine = full_engine();
     let names = engine.configurations("portable", 64).unwrap();
     let folder = Folder::with_case(&File::vector("edges/dilated"));
     let sources = [names[0], names[names.len() - 1]].map(|name| {
@@ -104,7 +103,7 @@ fn tune_saves_a_profile_that_the_library_takes() {
         assert!(standings.lines().any(|line| line.contains(name) && line.ends_with("chosen")));
     }
     let profile = Profile::from_json(&folder.read("profile")).unwrap();
-    assert_eq!(Engine::open_blocking().unwrap().with_profile(&profile).unwrap().profile(), profile);
+    assert_eq!(full_engine().with_profile(&profile).unwrap().profile(), profile);
 }
 
 #[test]

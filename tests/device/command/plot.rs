@@ -1,14 +1,12 @@
 //! Draws pictures with the command, and reads them back.
 
-mod command;
-mod files;
-
 use std::collections::HashSet;
 
-use command::{Folder, assert_fails, finish, without_adapter};
-use files::File;
 use safetensors::Dtype;
 use tiny_skia::Pixmap;
+
+use super::{Folder, assert_fails, finish, without_adapter};
+use crate::files::File;
 
 /// The lines of text in an SVG, which must be well-formed and hold only shapes and text.
 fn texts(svg: &[u8]) -> Vec<String> {

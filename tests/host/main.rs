@@ -1,0 +1,11 @@
+//! Tests that need no adapter.
+
+mod buckets;
+#[cfg(feature = "case")]
+mod case_files;
+#[cfg(feature = "case")]
+#[path = "../files/mod.rs"]
+mod files;
+mod positions;
+mod reference;
+mod structure;
