@@ -53,6 +53,9 @@ pub(super) fn of(device: &wgpu::Device) -> Capabilities {
             Vec::new()
         },
         has_long_words: features.contains(Features::SHADER_INT64),
+        compiles_uniforms_in: (info.device_type, info.backend)
+            == (DeviceType::Cpu, wgpu::Backend::Vulkan)
+            && ["Mesa 22.", "Mesa 23."].iter().any(|old| info.driver_info.starts_with(old)),
         computes_nothing: info.backend == wgpu::Backend::Noop,
     }
 }

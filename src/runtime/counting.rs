@@ -45,6 +45,7 @@ impl Counter {
             subgroup_sizes: None,
             matrix_sides: Vec::new(),
             has_long_words: false,
+            compiles_uniforms_in: false,
             computes_nothing: true,
         };
         let counter = Arc::new(Self::default());

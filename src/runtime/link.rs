@@ -16,7 +16,7 @@ const ENDING_CALL: &str = "    after_main();";
 
 pub(super) struct Linked {
     pub(super) source: String,
-    /// The fields of `Params`, in order.
+    /// The fields of `Params` with their types, in order.
     pub(super) params: Vec<String>,
 }
 
@@ -51,7 +51,7 @@ pub(super) fn link(rendered: &str, kept: &[String]) -> Linked {
     for Item { kind, comment, code } in &items {
         match *kind {
             Kind::Param { name, declaration } if used.contains(&*format!("params.{name}")) => {
-                fields.push((name, declaration, comment));
+                fields.push((declaration, comment));
             }
             Kind::Function(name) if !used.contains(name) => {}
             Kind::Param { .. } => {}
@@ -64,14 +64,17 @@ pub(super) fn link(rendered: &str, kept: &[String]) -> Linked {
         }
     }
     // With quads first, no field needs padding.
-    fields.sort_by_key(|(_, declaration, _)| !declaration.contains("vec4"));
+    fields.sort_by_key(|(declaration, _)| !declaration.contains("vec4"));
     source += "\nstruct Params {\n";
-    for (_, declaration, comment) in &fields {
+    for (declaration, comment) in &fields {
         source.extend(comment.iter().flat_map(|line| ["    ", line, "\n"]));
         source.extend(["    ", declaration, ",\n"]);
     }
     source += "}\n";
-    Linked { source, params: fields.into_iter().map(|(name, ..)| name.into()).collect() }
+    Linked {
+        source,
+        params: fields.into_iter().map(|(declaration, _)| declaration.into()).collect(),
+    }
 }
 
 fn items(rendered: &str) -> Vec<Item<'_>> {
@@ -139,7 +142,7 @@ mod tests {
              fn main() {\n    _ = scaled() * f32(params.shape.x);\n}\n",
             &[],
         );
-        assert_eq!(linked.params, ["shape", "scale"]);
+        assert_eq!(linked.params, ["shape: vec4u", "scale: f32"]);
         assert!(linked.source.contains("fn scaled") && !linked.source.contains("fn unused"));
         assert!(
             linked.source.ends_with("// Of the block.\n    shape: vec4u,\n    scale: f32,\n}\n")

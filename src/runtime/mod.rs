@@ -9,6 +9,7 @@ mod commands;
 #[cfg(test)]
 pub(crate) mod counting;
 mod device;
+mod disguise;
 mod link;
 mod loop_watch;
 mod multiply;

@@ -4,6 +4,7 @@ use std::any::Any;
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use super::disguise::disguise_params;
 use super::link::{Linked, link};
 use super::{LOOP_WATCH, Runtime, Shader, lock};
 use crate::error::{Error, Result};
@@ -54,9 +55,12 @@ impl Runtime {
         }
         // The lock is not held meanwhile, so that other threads can plan what is already compiled.
         let Linked { mut source, params } = link(&shader.render()?, &shader.appendix.calls);
+        if self.capabilities().compiles_uniforms_in {
+            source = disguise_params(&source, &params);
+        }
         source += &shader.appendix.text;
         let on_device = self.device.compile(&shader, &source)?;
-        let fields = params.into_iter().map(|name| Field::named(name, &shader)).collect();
+        let fields = params.iter().map(|field| Field::declared(field, &shader)).collect();
         let compiled = Arc::new(Compiled { shader: shader.clone(), on_device, source, fields });
         Ok(lock(&self.shared.pipelines).entry(shader).or_insert(compiled).clone())
     }
@@ -78,7 +82,8 @@ impl Runtime {
 }
 
 impl Field {
-    fn named(name: String, shader: &Shader) -> Self {
+    fn declared(declaration: &str, shader: &Shader) -> Self {
+        let name = declaration.split(':').next().unwrap_or_default();
         let tensor = |suffix| {
             let tensor = name.strip_suffix(suffix)?;
             shader.bindings.iter().position(|binding| binding.name == tensor)
@@ -87,7 +92,7 @@ impl Field {
             (Some(binding), _) => Self::Strides(binding),
             (_, Some(binding)) => Self::Offset(binding),
             _ if name == "first_workgroup" => Self::FirstWorkgroup,
-            _ => Self::Given(name),
+            _ => Self::Given(name.into()),
         }
     }
 }
