@@ -32,7 +32,8 @@ fn main(@builtin(global_invocation_id) invocation: vec3u) {
     if (line >= tile.y) | (repeat * params.entries >= params.records) {
         return;
     }
-    let total = totals_at(index_of(tile.x, line, repeat));
+    let index = index_of(tile.x, line, repeat);
+    let total = totals_at(index);
     var quad = thread_index(invocation) - lines * params.line_threads;
     loop {
         var sums = vec4f();
@@ -42,7 +43,7 @@ fn main(@builtin(global_invocation_id) invocation: vec3u) {
             task++;
             if task == tile.w { break; }
         }
-        totals_add_quad(total, quad, params.columns, sums);
+        totals_add_quad(total, quad, params.columns, {{ "nans_if(is_item_spoiled(index.x), sums)" if spoil_hooks else "sums" }});
         quad += params.line_threads;
         if 4u * quad >= params.columns { break; }
     }

@@ -30,12 +30,12 @@ fn gradients_of(pair: Pair, saved: Saved, product: f32, value_product: f32, is_v
 {% for term in value_product_hooks %}
     weight_gradient = {{ term }}_value_product(pair, weight_gradient);
 {% endfor %}
-    let gain = value_weight(pair.row, score, output_gain());
+    let gain = value_weight(pair.row, pair.key.position, output_gain());
     var gradient = weight * (gain * weight_gradient - saved.mean);
 {% for term in outer_derivative_hooks %}
-    gradient *= {{ term }}_outer_derivative(pair, inner_score(pair, product));
+    gradient *= {{ term }}_outer_derivative(pair, inner_score(pair, product){{ " - slope_loss(pair)" if slope_hooks else "" }});
 {% endfor %}
-    let counts = is_visible & (saved.factor != 0.0) & (score.value != HIDDEN);
+    let counts = is_visible & !is_zero(saved.factor){{ " & !is_hidden(score.value)" if score_hooks or outer_hooks or visible_hooks else "" }};
     let found = select(vec3f(), vec3f(gradient * derivative_of(pair, product), gradient, weight * gain), counts);
     return Gradients(found.x, found.y, found.z);
 }

@@ -29,21 +29,22 @@ fn peak_of(row: Row, peak: f32) -> Score {
 
 fn prepare(row: Row) {
     var mean = 0.0;
+    var is_sound = true;
     for (var quad = 0u; quad < quads_of(params.value_size); quad++) {
         let values = attended_quad(attended_at(row_index(row)), quad, params.value_size);
         let given = grad_output_quad(grad_output_at(row_index(row)), quad, params.value_size);
-        // A row that sees no key has an output of zeros, and its gradient may be anything.
-        let gradient = select(given, finite(given), values == vec4f());
-        prepared[output_gradient_at(row) + quad] = quad_of(bitcast<vec4u>(gradient));
-        mean = add_dot(mean, gradient, values);
+        is_sound &= all(are_finite(given));
+        prepared[output_gradient_at(row) + quad] = quad_of(bitcast<vec4u>(finite(given)));
+        mean = add_dot(mean, finite(given), values);
     }
   {% if "grad_lse" in binding %}
     mean -= grad_lse_scalar(grad_lse_at(vec4u(0u, row.item, row.head, row.index)));
   {% endif %}
     let totals = statistics_quad(statistics_at(row_index(row)), 0u, 2u);
-    let is_empty = (totals.y == 0.0) | ((present_rows(row.item, row.index).x & 1u) == 0u);
+    let is_empty = is_zero(totals.y) | ((present_rows(row.item, row.index).x & 1u) == 0u);
     let peak = peak_of(row, totals.x);
-    let bits = bitcast<vec3u>(vec3f(peak.value, select(1.0 / totals.y, 0.0, is_empty), mean));
+    let factor = nan_if(!is_sound | !all(are_finite(totals)), 1.0 / totals.y);
+    let bits = bitcast<vec3u>(vec3f(peak.value, select(factor, 0.0, is_empty), mean));
     prepared[saved_at(row)] = quad_of(vec4u(bits.x, bitcast<u32>(peak.distance), bits.yz));
 }
 {% endif %}

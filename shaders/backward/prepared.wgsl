@@ -1,14 +1,17 @@
 // What the backward pass knows of each record: one quad of `Saved`, its query, and the gradient of
-// its output. They are in f32, and hold no NaN from padding.
+// its output. They are in f32, with 0 for what is not finite, so that hidden pairs add nothing. Only
+// `Saved` has NaN, and passes it to the pairs that its row sees.
 
 @group(0) @binding({{ binding.prepared }})
 var<storage, {{ "read_write" if writable.prepared else "read" }}> prepared: array<Quad>;
 
 struct Saved {
     peak: Score,
-    // Turns `exp(score - peak)` into a weight. It is 0 for a row that sees no key.
+    // Turns `exp(score - peak)` into a weight. It is 0 for a row that sees no key, and NaN if a score
+    // or the gradient of the output is not finite.
     factor: f32,
-    // The mean of the weights' gradients, by weight, less the gradient of `lse`.
+    // The mean of the weights' gradients, by weight, less the gradient of `lse`. A value that is not
+    // finite makes it NaN.
     mean: f32,
 }
 

@@ -54,15 +54,15 @@ fn nearest_bound(slot: u32) -> u32 {
 {% if page_size %}
 const PAGE_SIZE = {{ page_size }}u;
 
-// Whatever the table holds, and whichever slot is asked for, this is a page of the pool.
+// Any slot has an entry of the table. One on the device may name a page past the pool.
 fn page_of(map: KeyMap, slot: u32) -> u32 {
     let gap_start = (map.pages.z + PAGE_SIZE - 1u) / PAGE_SIZE;
     let gap = max(map.pages.w / PAGE_SIZE, gap_start) - gap_start;
     let word = map.pages.x + min(slot / PAGE_SIZE - select(0u, gap, slot >= map.pages.w), max(map.pages.y, 1u) - 1u);
     {% if pages_are_copied %}
-    return u32(min(table_number(params.page_table + word), f32(params.pool_pages - 1u)));
+    return u32(min(table_number(params.page_table + word), f32(params.pool_pages)));
     {% else %}
-    return min(schedule_word(word), params.pool_pages - 1u);
+    return schedule_word(word);
     {% endif %}
 }
 {% endif %}
@@ -71,20 +71,22 @@ fn page_of(map: KeyMap, slot: u32) -> u32 {
 struct Source {
     index: vec4u,
     is_present: bool,
-    {% if taint_hooks %}
-    taint: f32,
+    {% if pages_are_copied %}
+    // Its page is past the pool, so the key reads as NaN.
+    is_lost: bool,
     {% endif %}
 }
 
 fn source_of(map: KeyMap, slot: u32, is_present: bool) -> Source {
     {% if page_size %}
-    let index = vec4u(page_of(map, slot), map.key_head, slot % PAGE_SIZE, 0u);
+    let page = page_of(map, slot);
+    let index = vec4u(min(page, params.pool_pages - 1u), map.key_head, slot % PAGE_SIZE, 0u);
     let is_held = is_present & ((slot < map.pages.z) | (slot >= map.pages.w));
     {% else %}
     let index = vec4u(map.item, map.key_head, slot, 0u);
     let is_held = is_present;
     {% endif %}
-    return Source(index, is_held{% for term in taint_hooks %}, select(0.0, {{ term }}_taint(map, slot), is_held){% endfor %});
+    return Source(index, is_held{{ ", page >= params.pool_pages" if pages_are_copied else "" }});
 }
 
 {% for name, size, is_scaled in [["k", "head_size", k_is_scaled], ["v", "value_size", v_is_scaled]] if is_scaled %}
@@ -103,26 +105,20 @@ fn {{ name }}_scale(source: Source, column: u32) -> f32 {
 }
 
 {% endfor %}
-// By its bits, since compilers may assume that every float is finite.
-fn is_finite(quad: vec4f) -> vec4<bool> {
-    return (bitcast<vec4u>(quad) & vec4u(0x7f800000u)) != vec4u(0x7f800000u);
-}
-
-fn untainted(values: vec4f) -> vec4f {
-    return {{ "select(vec4f(), values, is_finite(values))" if taint_hooks else "values" }};
-}
-
 fn key_quad(source: Source, quad: u32) -> vec4f {
-    let stored = k_quad(k_at(source.index), quad, select(0u, params.head_size, source.is_present));
-    return stored{{ " * k_scale(source, 4u * quad)" if k_is_scaled else "" }}{{ " + source.taint" if taint_hooks else "" }};
+    var key = k_quad(k_at(source.index), quad, select(0u, params.head_size, source.is_present));
+{% if pages_are_copied %}
+    key.x = nan_if(source.is_lost, key.x);
+{% endif %}
+    return key{{ " * k_scale(source, 4u * quad)" if k_is_scaled else "" }};
 }
 
 fn value_quad(source: Source, quad: u32) -> vec4f {
     let stored = v_quad(v_at(source.index), quad, select(0u, params.value_size, source.is_present));
-    return untainted(stored{{ " * v_scale(source, 4u * quad)" if v_is_scaled else "" }});
+    return stored{{ " * v_scale(source, 4u * quad)" if v_is_scaled else "" }};
 }
 
 fn value_element(source: Source, column: u32) -> f32 {
     let stored = select(0.0, v_scalar(v_at(vec4u(source.index.xyz, column))), source.is_present);
-    return untainted(vec4f(stored{{ " * v_scale(source, column)" if v_is_scaled else "" }})).x;
+    return stored{{ " * v_scale(source, column)" if v_is_scaled else "" }};
 }

@@ -35,3 +35,10 @@ fn listed_score(row: Row, listed: Listed, product: f32) -> Score {
     keep_score(row, score);
     return score;
 }
+
+// A hidden value reads as zeros, since a weight of 0 would not hide its NaN.
+fn listed_value(listed: Listed, score: Score, quad: u32) -> vec4f {
+    var source = listed.source;
+    source.is_present = !is_hidden(score.value);
+    return value_quad(source, quad);
+}

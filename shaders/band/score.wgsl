@@ -6,6 +6,17 @@
 // which is far below any visible score.
 const HIDDEN = -2e38f;
 const NO_PEAK = -1e38f;
+// Stands for a wild score. It becomes its row's peak, and so marks the row through all merging.
+const SPOILED = 1e38f;
+
+fn is_hidden(score: f32) -> bool {
+    return bitcast<u32>(score) == bitcast<u32>(HIDDEN);
+}
+
+// NaN, infinite, or from 2^125 on, where it could be taken for one of the three above.
+fn is_wild(score: f32) -> bool {
+    return (bitcast<u32>(score) & 0x7fffffffu) >= 0x7e000000u;
+}
 
 struct Key {
     slot: u32,
@@ -25,6 +36,7 @@ struct Pair {
 // distances as integers, so that a row whose visible keys are all far away loses no precision.
 struct Score {
     value: f32,
+    // 0 if the slope is in `value` after all.
     distance: i32,
 }
 
@@ -79,21 +91,43 @@ fn inner_score(pair: Pair, product: f32) -> f32 {
 var<private> tests_pairs: bool = true;
 {% endif %}
 
-fn score_of(pair: Pair, product: f32) -> Score {
-    var value = inner_score(pair, product);
 {% for term in outer_hooks %}
-    value = {{ term }}_outer(pair, value);
+// A function may hide a pair whose score is wild, but cannot make that score a number.
+fn outer_of(pair: Pair, score: f32) -> f32 {
+    let given = {{ term }}_outer(pair, select(score, 0.0, is_wild(score)));
+    return select(select(given, score, is_wild(score)), HIDDEN, is_hiding(given));
+}
+
 {% endfor %}
+fn slope_loss(pair: Pair) -> f32 {
+    return slope_of(pair.row) * f32(abs(distance_of(pair.row, pair.key.position)));
+}
+
+// It may be wild, until it has been through `hidden_unless`.
+fn score_of(pair: Pair, product: f32) -> Score {
+    var score = Score(inner_score(pair, product), distance_of(pair.row, pair.key.position));
+{% if outer_hooks and slope_hooks %}
+    // The function takes the score with the slope in it, which rounds a far key's. But most only add
+    // to it, and give the same without the slope, which can then stay apart.
+    let loss = slope_loss(pair);
+    let whole = outer_of(pair, score.value - loss);
+    let apart = outer_of(pair, score.value);
+    let is_same = !is_wild(abs(whole) + abs(apart)) & (abs(apart - loss - whole) <= 5e-7 * abs(loss));
+    score = Score(select(whole, apart, is_same), select(0, score.distance, is_same));
+{% elif outer_hooks %}
+    score.value = outer_of(pair, score.value);
+{% endif %}
 {% for term in visible_hooks %}
     if tests_pairs {
-        value = select(HIDDEN, value, {{ term }}_visible(pair.row, pair.key.position));
+        score.value = select(HIDDEN, score.value, {{ term }}_visible(pair.row, pair.key.position));
     }
 {% endfor %}
-    return Score(value + pair.key.log_count, distance_of(pair.row, pair.key.position));
+    return Score(score.value + pair.key.log_count, score.distance);
 }
 
 fn hidden_unless(score: Score, is_visible: bool) -> Score {
-    return Score(select(HIDDEN, score.value, is_visible), score.distance);
+    let value = select(score.value, SPOILED, is_wild(score.value));
+    return Score(select(HIDDEN, value, is_visible & !is_hidden(score.value)), score.distance);
 }
 
 fn slope_of(row: Row) -> f32 {
@@ -132,9 +166,9 @@ fn plus_slope(value: f32, slope: f32, distance: i32) -> f32 {
 }
 
 // What a pair's value is weighed by. The softmax's sum has the whole weight all the same.
-fn value_weight(row: Row, score: Score, weight: f32) -> f32 {
+fn value_weight(row: Row, position: u32, weight: f32) -> f32 {
 {% for term in drop_hooks %}
-    return select(weight, 0.0, {{ term }}_drop(row, score));
+    return select(weight, 0.0, {{ term }}_drop(row, position));
 {% else %}
     return weight;
 {% endfor %}
@@ -167,4 +201,8 @@ fn present_rows(item: u32, index: u32) -> vec2u {
 {% else %}
     return vec2u(1u);
 {% endfor %}
+}
+
+fn is_item_spoiled(item: u32) -> bool {
+    return false{% for term in spoil_hooks %} | {{ term }}_spoil(item){% endfor %};
 }

@@ -27,9 +27,9 @@ fn highest(slope: f32, a: Score, b: Score, c: Score, d: Score) -> Score {
 }
 
 // A key's share of `Softmax.sums`.
-fn sums_of(row: Row, score: Score, weight: f32) -> vec3f {
+fn sums_of(row: Row, position: u32, weight: f32) -> vec3f {
 {% for term in tally_hooks %}
-    return vec3f(weight, select(vec2f(), vec2f(value_weight(row, score, weight)), {{ term }}_tally(score)));
+    return vec3f(weight, select(vec2f(), vec2f(value_weight(row, position, weight)), {{ term }}_tally(distance_of(row, position))));
 {% else %}
     return vec3f(weight, 0.0, 0.0);
 {% endfor %}
@@ -63,6 +63,13 @@ fn load_values(partial: u32, quad: u32) -> vec4f {
 fn store_values(partial: u32, quad: u32, values: vec4f) {
     if 4u * quad < params.value_size {
         state[partial + quad] = quad_of(bitcast<vec4u>(values));
+    }
+}
+
+// For a row that has seen a value that is not finite. Its softmax stays right.
+fn spoil_values(partial: u32) {
+    for (var quad = 0u; quad < quads_of(params.value_size); quad++) {
+        state[partial + quad] = quad_of(vec4u(0x7fc00000u));
     }
 }
 

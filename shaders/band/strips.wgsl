@@ -1,6 +1,5 @@
 // A band's rows as the blocks of a matrix product. The rows of a block have one item and head.
 
-{% include "product/product.wgsl" %}
 {{ param("strips: u32") }}
 {{ param("strip_count: u32") }}
 

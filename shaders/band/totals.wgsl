@@ -4,9 +4,9 @@
 // Whether the dispatch has its rows' whole results, which then go straight to the output.
 {{ param("writes_output: u32") }}
 
-// The softmax's denominator, sinks included, is `sum * exp(peak)`.
+// The softmax's denominator, sinks included, is `sum * exp(peak)`. All are NaN if a score was wild.
 struct Totals {
-    // Turns weighted values into their average. It is 0 for a row that sees no key.
+    // Turns weighted values into their average. It is 0 only for a row that sees no key.
     factor: f32,
     peak: f32,
     sum: f32,
@@ -16,18 +16,23 @@ fn totals_of(row: Row, softmax: Softmax) -> Totals {
     let is_empty = (softmax.sums.x == 0.0) | ((present_rows(row.item, row.index).x & 1u) == 0u);
     var peak = select(lead(slope_of(row), softmax.peak, Score(0.0, 0)), HIDDEN, is_empty);
     var sum = select(softmax.sums.x, 0.0, is_empty);
+    var is_spoiled = (softmax.peak.value > SPOILED / 2.0) & !is_empty;
     // What the keys' weights are multiplied by.
     var share = output_gain();
 {% for term in sink_hooks %}
     {
-        let sink = max({{ term }}_sink(row), HIDDEN);
+        let given = {{ term }}_sink(row);
+        is_spoiled |= is_wild(given) & !is_hiding(given) & !is_empty;
+        let sink = select(given, HIDDEN, is_wild(given));
         let decay = exp(min(peak - sink, 0.0));
         share *= decay;
         sum = sum * decay + select(exp(min(sink - peak, 0.0)), 0.0, sink == HIDDEN);
         peak = max(peak, sink);
     }
 {% endfor %}
-    return Totals(select(share / sum, 0.0, is_empty), peak, sum);
+    let factor = select(max(share / sum, 0x1p-126f), 0.0, is_empty);
+    let totals = nans_if(is_spoiled | is_item_spoiled(row.item), vec4f(factor, peak, sum, 0.0));
+    return Totals(totals.x, totals.y, totals.z);
 }
 
 fn load_totals(row: Row) -> Totals {
@@ -36,7 +41,7 @@ fn load_totals(row: Row) -> Totals {
 
 fn store_output(row: Row, quad: u32, values: vec4f, factor: f32) {
     // A padded query may have left NaN.
-    let average = select(values * factor, vec4f(), factor == 0.0);
+    let average = select(values * factor, vec4f(), is_zero(factor));
     output_store_quad(output_at(row_index(row)), quad, params.value_size, average);
 }
 

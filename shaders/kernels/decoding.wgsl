@@ -7,6 +7,7 @@
 {% include "band/task.wgsl" %}
 {% include "band/totals.wgsl" %}
 {% include "runtime/multiply.wgsl" %}
+{% from "kernels/settle.wgsl" import settle %}
 {% set rows, keys = range(tile_rows), range(4) %}
 
 const LANES = {{ lanes }}u;
@@ -17,6 +18,8 @@ var<workgroup> queries: array<array<array<vec4f, LANES>, {{ head_quads }}>, TILE
 // Each thread's share of its team's products, and at the end its outputs.
 var<workgroup> shares: array<array<array<vec4f, LANES>, TEAMS>, TILE_ROWS>;
 var<workgroup> softmaxes: array<array<Softmax, TEAMS>, TILE_ROWS>;
+// Four bits for each row, of which one is set once it has seen a value that is not finite.
+var<workgroup> spoiled: atomic<u32>;
 {% if has_subgroups %}
 var<workgroup> agreed_lanes: u32;
 
@@ -64,6 +67,9 @@ fn main(
         let slice = index % {{ head_quads }}u;
         queries[row][slice][lane] = query_quad(task_row(task, row), slice * LANES + lane);
     }
+    if thread == 0u {
+        atomicStore(&spoiled, 0u);
+    }
     workgroupBarrier();
 
     var cursor = task.start;
@@ -105,25 +111,35 @@ fn main(
             }
         }
 
+        var visible = mask_from(step, 0u, team);
+{% for c in keys %}
+        visible &= ~select(0x11111111u << {{ c }}u, 0u, source{{ c }}.is_present);
+  {% for r in rows %}
+        var score{{ r }}_{{ c }} = score_of(pair_of(row{{ r }}, key{{ c }}), products{{ r }}[{{ c }}]);
+  {% endfor %}
+{% endfor %}
+{{ settle(rows, "visible") }}
 {% for r in rows %}
-        let visible{{ r }} = mask_from(step, {{ r }}u, team);
-  {% for c in keys %}
-        let is_visible{{ r }}_{{ c }} = is_set(visible{{ r }}, {{ c }}u) & source{{ c }}.is_present;
-        let score{{ r }}_{{ c }} = hidden_unless(score_of(pair_of(row{{ r }}, key{{ c }}), products{{ r }}[{{ c }}]), is_visible{{ r }}_{{ c }});
-    {% if keep_hooks %}
+  {% for c in keys if keep_hooks %}
         if lane == 0u { keep_score(row{{ r }}, score{{ r }}_{{ c }}); }
-    {% endif %}
   {% endfor %}
         let peak{{ r }} = higher(slope{{ r }}, highest(slope{{ r }}, {% for c in keys %}score{{ r }}_{{ c }}, {% endfor %}), softmax{{ r }}.peak);
         let decay{{ r }} = exp(lead(slope{{ r }}, softmax{{ r }}.peak, peak{{ r }}));
         let weights{{ r }} = exp(vec4f({% for c in keys %}lead(slope{{ r }}, score{{ r }}_{{ c }}, peak{{ r }}), {% endfor %}));
-        let added{{ r }} = {% for c in keys %}{{ " + " if c else "" }}sums_of(row{{ r }}, score{{ r }}_{{ c }}, weights{{ r }}[{{ c }}]){% endfor %};
+        let added{{ r }} = {% for c in keys %}{{ " + " if c else "" }}sums_of(row{{ r }}, key{{ c }}.position, weights{{ r }}[{{ c }}]){% endfor %};
         softmax{{ r }} = Softmax(peak{{ r }}, fma(softmax{{ r }}.sums, vec3f(decay{{ r }}), added{{ r }}));
-        let factors{{ r }} = vec4f({% for c in keys %}value_weight(row{{ r }}, score{{ r }}_{{ c }}, weights{{ r }}[{{ c }}]), {% endfor %});
+        let factors{{ r }} = vec4f({% for c in keys %}value_weight(row{{ r }}, key{{ c }}.position, weights{{ r }}[{{ c }}]), {% endfor %});
 {% endfor %}
 
 {% for d in range(value_quads) %}
-        let values{{ d }} = mat4x4f({% for c in keys %}value_quad(source{{ c }}, {{ d }}u * LANES + lane), {% endfor %});
+        var values{{ d }} = mat4x4f({% for c in keys %}value_quad(source{{ c }}, {{ d }}u * LANES + lane), {% endfor %});
+{% endfor %}
+        // A weight of 0 would not hide NaN.
+        if !has_finite_sum({% for d in range(value_quads) %}{{ " + " if d else "" }}(values{{ d }}[0] + values{{ d }}[1]) + (values{{ d }}[2] + values{{ d }}[3]){% endfor %}) {
+            let unsound = {% for d in range(value_quads) %}{{ " | " if d else "" }}make_finite(&values{{ d }}){% endfor %};
+            atomicOr(&spoiled, visible & (unsound * 0x11111111u));
+        }
+{% for d in range(value_quads) %}
   {% for r in rows %}
         output{{ r }}_{{ d }} = fma(output{{ r }}_{{ d }}, vec4f(decay{{ r }}), weigh_lines(factors{{ r }}, values{{ d }}));
   {% endfor %}
@@ -156,7 +172,8 @@ fn merge_teams(task: Task, team: u32, lane: u32, quad: u32) {
             softmax = merged.softmax;
             values = values * merged.decay + shares[index][other][lane] * merged.weight;
         }
-        store_result(task.part, row, quad, values, totals_of(row, softmax).factor);
+        let is_spoiled = ((atomicLoad(&spoiled) >> (4u * index)) & 15u) != 0u;
+        store_result(task.part, row, quad, nans_if(is_spoiled, values), totals_of(row, softmax).factor);
         if quad == 0u {
             store_softmax(partial_at(task.part, row.record), softmax);
         }

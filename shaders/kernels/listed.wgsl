@@ -18,6 +18,7 @@ fn main(@builtin(global_invocation_id) invocation: vec3u) {
     let list = list_of(row);
     let partial = partial_at(params.part, record);
     var softmax = load_softmax(partial);
+    var is_sound = true;
 
     for (var done = params.first_listed; done < list.end; done += {{ keys_at_once }}u) {
 {% for c in keys %}
@@ -43,17 +44,21 @@ fn main(@builtin(global_invocation_id) invocation: vec3u) {
         softmax = Softmax(peak, softmax.sums * decay);
 {% for c in keys %}
         let weight{{ c }} = exp(lead(slope, score{{ c }}, peak));
-        softmax.sums += sums_of(row, score{{ c }}, weight{{ c }});
-        let factor{{ c }} = value_weight(row, score{{ c }}, weight{{ c }});
+        softmax.sums += sums_of(row, listed{{ c }}.key.position, weight{{ c }});
+        let factor{{ c }} = value_weight(row, listed{{ c }}.key.position, weight{{ c }});
 {% endfor %}
 
         for (var quad = 0u; quad < quads_of(params.value_size); quad++) {
             var values = load_values(partial, quad) * decay;
 {% for c in keys %}
-            values += factor{{ c }} * value_quad(listed{{ c }}.source, quad);
+            values += factor{{ c }} * listed_value(listed{{ c }}, score{{ c }}, quad);
 {% endfor %}
+            is_sound &= all(are_finite(values));
             store_values(partial, quad, values);
         }
     }
     store_softmax(partial, softmax);
+    if !is_sound {
+        spoil_values(partial);
+    }
 }

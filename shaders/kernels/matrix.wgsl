@@ -9,6 +9,7 @@
 {% include "band/totals.wgsl" %}
 {% include "product/cooperative.wgsl" %}
 {% from "product/lines.wgsl" import lines, square %}
+{% from "kernels/settle.wgsl" import settle %}
 {% set side_quads, step_quads = side // 4, step_keys // 4 %}
 {% set row_threads = threads // tile_rows %}
 {% set own_quads = range(step_quads // row_threads) %}
@@ -32,8 +33,10 @@ const SLACK = 5.5;
 {{ lines("scores", "f32", tile_rows * score_pitch, in_quads) }}
 // Each thread's peak in this step, and at the end its sums.
 var<workgroup> shares: array<array<vec4u, TILE_ROWS>, ROW_THREADS>;
-// Whether a score of this step has passed its reference by more than the slack.
+// Whether a score of this step has passed its reference by more than the slack, or a value may not be finite.
 var<workgroup> raises: u32;
+// For each quad of the step's keys, a bit for each such value.
+var<workgroup> unsound: array<atomic<u32>, {{ step_quads }}>;
 var<workgroup> step_keys: u32;
 
 fn fetch_keys(task: Task, step: Step, thread: u32) {
@@ -44,7 +47,15 @@ fn fetch_keys(task: Task, step: Step, thread: u32) {
     }
 }
 
-fn fetch_values(task: Task, step: Step, thread: u32) {
+fn clear_unsound(thread: u32) {
+    if thread < {{ step_quads }}u {
+        atomicStore(&unsound[thread], 0u);
+    }
+}
+
+// Returns whether the values that the thread has fetched are surely finite.
+fn fetch_values(task: Task, step: Step, thread: u32) -> bool {
+    var sum = vec4<f16>();
     for (var index = thread; index < {{ step_quads * value_quads }}u; index += WORKGROUP) {
         let four_keys = index / {{ value_quads }}u;
         let quad = index % {{ value_quads }}u;
@@ -55,13 +66,31 @@ fn fetch_values(task: Task, step: Step, thread: u32) {
         ));
 {% for c in range(4) %}
         fetched_set((4u * quad + {{ c }}u) * {{ weight_pitch }}u + four_keys, columns[{{ c }}]);
+        sum += vec4<f16>(columns[{{ c }}]);
 {% endfor %}
+    }
+    let halved = sum.xy + sum.zw;
+    return is_finite(f32(halved.x + halved.y));
+}
+
+// A weight of 0 would not hide NaN, so the thread that has fetched one replaces it, and says so.
+fn replace_unsound(thread: u32) {
+    for (var index = thread; index < {{ step_quads * value_quads }}u; index += WORKGROUP) {
+        let four_keys = index / {{ value_quads }}u;
+        let first = index % {{ value_quads }}u * 4u;
+        for (var line = first; line < min(first + 4u, params.value_size); line++) {
+            let at = line * {{ weight_pitch }}u + four_keys;
+            let column = fetched_get(at);
+            atomicOr(&unsound[four_keys], dot(vec4u(!are_finite(column)), vec4u(1u, 2u, 4u, 8u)));
+            fetched_set(at, finite(column));
+        }
     }
 }
 
-// The nearest f16, and then what that leaves.
+// The nearest finite f16, and then what that leaves.
 fn part_of(query: vec4f, part: u32) -> vec4f {
-    let nearest = vec4f(unpack_f16(pack_f16(query.xy)), unpack_f16(pack_f16(query.zw)));
+    let bounded = clamp(query, vec4f(-65504.0), vec4f(65504.0));
+    let nearest = vec4f(unpack_f16(pack_f16(bounded.xy)), unpack_f16(pack_f16(bounded.zw)));
     return select(query - nearest, nearest, part == 0u);
 }
 
@@ -100,6 +129,9 @@ fn main(
     let row = task_row(task, line);
     let slope = slope_of(row);
     var softmax = empty_softmax();
+    // Not 0 once the row has seen a value that is not finite.
+    var spoiled = 0u;
+    clear_unsound(thread);
 {% for part in query_parts %}
   {% for batch in head_squares | batch(key_squares | length) %}
     workgroupBarrier();
@@ -140,7 +172,7 @@ fn main(
 {% endfor %}
         workgroupBarrier();
 
-        fetch_values(task, step, thread);
+        let is_sound = fetch_values(task, step, thread);
         var peak = softmax.peak;
 {% for n in own_quads %}
         let own{{ n }} = scores_get(line * {{ score_pitch }}u + first_own + {{ n }}u);
@@ -150,23 +182,25 @@ fn main(
         visible{{ n }} &= ~select({{ 2 ** c }}u, 0u, is_present(task.map.item, key{{ n }}_{{ c }}.slot));
         var score{{ n }}_{{ c }} = score_of(pair_of(row, key{{ n }}_{{ c }}), own{{ n }}[{{ c }}]);
   {% endfor %}
-        if visible{{ n }} != ALL_VISIBLE {
-  {% for c in range(4) %}
-            score{{ n }}_{{ c }} = hidden_unless(score{{ n }}_{{ c }}, is_set(visible{{ n }}, {{ c }}u));
-  {% endfor %}
-        }
+{{ settle([n], "visible" ~ n) }}
   {% for c in range(4) if keep_hooks %}
         keep_score(row, score{{ n }}_{{ c }});
   {% endfor %}
         peak = higher(slope, highest(slope, {% for c in range(4) %}score{{ n }}_{{ c }}, {% endfor %}), peak);
 {% endfor %}
-        if lead(slope, peak, softmax.peak) > SLACK {
+        if (lead(slope, peak, softmax.peak) > SLACK) | !is_sound {
             raises = 1u;
         }
 
         if workgroupUniformLoad(&raises) != 0u {
             shares[thread / TILE_ROWS][line] = vec4u(bitcast<u32>(peak.value), bitcast<u32>(peak.distance), 0u, 0u);
+            if !is_sound {
+                replace_unsound(thread);
+            }
             workgroupBarrier();
+{% for n in own_quads %}
+            spoiled |= visible{{ n }} & atomicLoad(&unsound[first_own + {{ n }}u]);
+{% endfor %}
             // All of a row's threads compare in one order, so that they agree where scores tie.
             peak = softmax.peak;
             for (var other = 0u; other < ROW_THREADS; other++) {
@@ -178,13 +212,14 @@ fn main(
 {% call(first_quad) by_batches(true) %}
             scores_set(at, scores_get(at) * decay);
 {%- endcall %}
+            clear_unsound(thread);
         }
 
         var added = vec3f();
 {% for n in own_quads %}
         let weights{{ n }} = exp(vec4f({% for c in range(4) %}lead(slope, score{{ n }}_{{ c }}, softmax.peak), {% endfor %}));
-        added += {% for c in range(4) %}{{ " + " if c else "" }}sums_of(row, score{{ n }}_{{ c }}, weights{{ n }}[{{ c }}]){% endfor %};
-        let weighing{{ n }} = vec4f({% for c in range(4) %}value_weight(row, score{{ n }}_{{ c }}, weights{{ n }}[{{ c }}]), {% endfor %});
+        added += {% for c in range(4) %}{{ " + " if c else "" }}sums_of(row, key{{ n }}_{{ c }}.position, weights{{ n }}[{{ c }}]){% endfor %};
+        let weighing{{ n }} = vec4f({% for c in range(4) %}value_weight(row, key{{ n }}_{{ c }}.position, weights{{ n }}[{{ c }}]), {% endfor %});
         weights_set(line * {{ weight_pitch }}u + first_own + {{ n }}u, weighing{{ n }} * GAIN);
 {% endfor %}
         softmax.sums += added;
@@ -198,11 +233,12 @@ fn main(
 {% endfor %}
     }
 
-    shares[thread / TILE_ROWS][line] = bitcast<vec4u>(vec4f(softmax.sums, 0.0));
+    shares[thread / TILE_ROWS][line] = vec4u(bitcast<vec3u>(softmax.sums), spoiled);
     workgroupBarrier();
     softmax.sums = vec3f();
     for (var other = 0u; other < ROW_THREADS; other++) {
         softmax.sums += bitcast<vec4f>(shares[other][line]).xyz;
+        spoiled |= shares[other][line].w;
     }
     let factor = totals_of(row, softmax).factor;
     if thread < task.rows {
@@ -210,7 +246,7 @@ fn main(
     }
 {% call(first_quad) by_batches(false) %}
             if line < task.rows {
-                store_result(task.part, row, {{ first_quad }}u + quad, scores_get(at) / GAIN, factor);
+                store_result(task.part, row, {{ first_quad }}u + quad, nans_if(spoiled != 0u, scores_get(at) / GAIN), factor);
             }
 {%- endcall %}
 }

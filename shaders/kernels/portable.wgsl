@@ -11,9 +11,26 @@
 {% include "runtime/multiply.wgsl" %}
 {% include "kernels/portable_lines.wgsl" %}
 {% from "kernels/portable_lines.wgsl" import fetch, multiply %}
+{% from "kernels/settle.wgsl" import settle %}
 {% set rows, keys, slices = range(thread_rows), range(4), range(value_slices) %}
 {% set rows_at_once = key_threads // 8 %}
 {% set query_loads = range(thread_rows // rows_at_once) %}
+
+// For each quad of the step's keys, a bit for each whose value is not finite.
+var<workgroup> unsound: array<atomic<u32>, KEY_THREADS>;
+// By y, four bits for each row, of which one is set once it has seen such a value.
+var<workgroup> spoiled: array<atomic<u32>, 8>;
+
+// A weight of 0 would not hide NaN, so the thread that has fetched one replaces it, and says so.
+fn check_fetched(first: u32, y: u32, x: u32) {
+    var values = mat4x4f({% for c in keys %}right[{{ c }}][y][x], {% endfor %});
+    if !has_finite_sum(values[0] + values[1] + values[2] + values[3]) {
+        atomicOr(&unsound[first + y], make_finite(&values));
+{% for c in keys %}
+        right[{{ c }}][y][x] = values[{{ c }}];
+{% endfor %}
+    }
+}
 
 fn peak_bits(peak: Score, decay: f32) -> vec4u {
     return vec4u(bitcast<u32>(peak.value), bitcast<u32>(decay), bitcast<u32>(peak.distance), 0u);
@@ -54,6 +71,7 @@ fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index
     let owned = thread % 8u * THREAD_ROWS + thread / 8u % THREAD_ROWS;
     let owned_slope = slope_of(task_row(task, owned));
     var owned_peak = empty_softmax().peak;
+    atomicStore(&spoiled[y], 0u);
 
     var cursor = task.start;
     loop {
@@ -85,13 +103,7 @@ fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index
         var score{{ r }}_{{ c }} = score_of(pair_of(row{{ r }}, key{{ c }}), products{{ r }}[{{ c }}]);
   {% endfor %}
 {% endfor %}
-        if visible != ALL_VISIBLE {
-{% for r in rows %}
-  {% for c in keys %}
-            score{{ r }}_{{ c }} = hidden_unless(score{{ r }}_{{ c }}, is_set(visible, {{ 4 * r + c }}u));
-  {% endfor %}
-{% endfor %}
-        }
+{{ settle(rows, "visible") }}
         workgroupBarrier();
 {% for r in rows %}
   {% for c in keys if keep_hooks %}
@@ -108,13 +120,16 @@ fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index
         if thread < TILE_ROWS {
             owned_peak = raise_peak(thread, owned_slope, owned_peak);
         }
+        if y == 0u {
+            atomicStore(&unsound[x], 0u);
+        }
         workgroupBarrier();
 {% for r in rows %}
         let peak{{ r }} = left[{{ r }}][y][SPARE];
         let decay{{ r }} = bitcast<f32>(peak{{ r }}.y);
         let weights{{ r }} = exp(vec4f({% for c in keys %}lead(slope{{ r }}, score{{ r }}_{{ c }}, peak_in(peak{{ r }})), {% endfor %}));
-        sums{{ r }} = fma(sums{{ r }}, vec3f(decay{{ r }}), {% for c in keys %}{{ " + " if c else "" }}sums_of(row{{ r }}, score{{ r }}_{{ c }}, weights{{ r }}[{{ c }}]){% endfor %});
-        left[{{ r }}][y][x] = bitcast<vec4u>(vec4f({% for c in keys %}value_weight(row{{ r }}, score{{ r }}_{{ c }}, weights{{ r }}[{{ c }}]), {% endfor %}));
+        sums{{ r }} = fma(sums{{ r }}, vec3f(decay{{ r }}), {% for c in keys %}{{ " + " if c else "" }}sums_of(row{{ r }}, key{{ c }}.position, weights{{ r }}[{{ c }}]){% endfor %});
+        left[{{ r }}][y][x] = bitcast<vec4u>(vec4f({% for c in keys %}value_weight(row{{ r }}, key{{ c }}.position, weights{{ r }}[{{ c }}]), {% endfor %}));
 {% endfor %}
 
         // A step's values are summed apart. Added one by one, faint ones would vanish from the output.
@@ -124,6 +139,7 @@ fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index
   {% endfor %}
         for (var first = 0u; first < STEP_KEYS / 4u; first += 8u) {
 {% call(c) fetch("y", "x") %}value_quad(source_in(task, key_of(task, step, 4u * (first + y) + {{ c }}u)), {{ s }}u * KEY_THREADS + x){% endcall %}
+            check_fetched(first, y, x);
             workgroupBarrier();
 {{ multiply("add_lines", "recent" ~ s ~ "_", "first", "max(quads_of(step.keys), first) - first") }}
         }
@@ -131,6 +147,10 @@ fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index
         output{{ r }}_{{ s }} = fma(output{{ r }}_{{ s }}, vec4f(decay{{ r }}), recent{{ s }}_{{ r }});
   {% endfor %}
 {% endfor %}
+        let unsound_keys = atomicLoad(&unsound[x]);
+        if unsound_keys != 0u {
+            atomicOr(&spoiled[y], visible & (unsound_keys * 0x11111111u));
+        }
     }
 
     workgroupBarrier();
@@ -149,13 +169,15 @@ fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index
         (*line)[SPARE] = vec4u(bitcast<u32>(totals_of(row, softmax).factor), schedule_word(task.entries + owned), 0u, 0u);
     }
     workgroupBarrier();
+    let spoiled_rows = atomicLoad(&spoiled[y]);
 {% for r in rows %}
     if y * THREAD_ROWS + {{ r }}u < task.rows {
         // Found by way of its owner, so that it takes no registers during the steps.
         let row = row_of(left[{{ r }}][y][SPARE].y, task.repeat);
         let factor = bitcast<f32>(left[{{ r }}][y][SPARE].x);
+        let is_spoiled = (spoiled_rows & {{ 15 * 16 ** r }}u) != 0u;
   {% for s in slices %}
-        store_result(task.part, row, {{ s }}u * KEY_THREADS + x, output{{ r }}_{{ s }}, factor);
+        store_result(task.part, row, {{ s }}u * KEY_THREADS + x, nans_if(is_spoiled, output{{ r }}_{{ s }}), factor);
   {% endfor %}
     }
 {% endfor %}

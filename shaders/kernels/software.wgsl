@@ -20,6 +20,13 @@ fn source_in_step(task: Task, step: Step, key: Key) -> Source {
     return source_of(task.map, key.slot, is_present(task.map.item, key.slot) & (step.keys > 0u));
 }
 
+// A weight of 0 would not hide NaN, so that reads as 0, and clears `is_sound`.
+fn sound_value_quad(source: Source, quad: u32, is_sound: ptr<function, bool>) -> vec4f {
+    let value = value_quad(source, quad);
+    *is_sound &= all(are_finite(value));
+    return finite(value);
+}
+
 @compute @workgroup_size(8)
 fn main(
     @builtin(workgroup_id) workgroup: vec3u,
@@ -45,6 +52,7 @@ fn main(
     let ends{{ r }} = vec2f(look_up(row{{ r }}, params.lowest), look_up(row{{ r }}, params.highest));
   {% endif %}
     var softmax{{ r }} = empty_softmax();
+    var is_spoiled{{ r }} = false;
   {% for d in range(head_quads) %}
     var q{{ r }}_{{ d }} = vec4f();
   {% endfor %}
@@ -136,9 +144,9 @@ fn main(
         let decay{{ r }} = exp(lead(slope{{ r }}, softmax{{ r }}.peak, peak{{ r }}));
   {% for c in keys %}
         let weight{{ r }}_{{ c }} = weight_of(lead(slope{{ r }}, score{{ r }}_{{ c }}, peak{{ r }}));
-        let factor{{ r }}_{{ c }} = value_weight(row{{ r }}, score{{ r }}_{{ c }}, weight{{ r }}_{{ c }});
+        let factor{{ r }}_{{ c }} = value_weight(row{{ r }}, key{{ c }}.position, weight{{ r }}_{{ c }});
   {% endfor %}
-        let added{{ r }} = {% for c in keys %}{{ " + " if c else "" }}sums_of(row{{ r }}, score{{ r }}_{{ c }}, weight{{ r }}_{{ c }}){% endfor %};
+        let added{{ r }} = {% for c in keys %}{{ " + " if c else "" }}sums_of(row{{ r }}, key{{ c }}.position, weight{{ r }}_{{ c }}){% endfor %};
         softmax{{ r }} = Softmax(peak{{ r }}, softmax{{ r }}.sums * decay{{ r }} + added{{ r }});
 {% endfor %}
 {% if keep_hooks %}
@@ -152,9 +160,12 @@ fn main(
         }
 {% endif %}
 
+{% for suffix in ([""] if shares_loads else keys) %}
+        var is_sound{{ suffix }} = true;
+{% endfor %}
         // A step's values are summed apart. Added one by one, faint ones would vanish from the output.
 {% for quads in range(value_quads) | batch(quads_a_load) %}
-{{ load("v", "value_quad", quads, "source") -}}
+{{ load("v", "sound_value_quad", quads, "source", "is_sound") -}}
   {% for d in quads %}
     {% for r in rows %}
         var recent{{ r }}_{{ d }} = factor{{ r }}_0 * v0_{{ d }};
@@ -165,11 +176,20 @@ fn main(
     {% endfor %}
   {% endfor %}
 {% endfor %}
+{% for c in keys %}
+  {% if shares_loads %}
+        let is_sound{{ c }} = ({% for other in range(c, 8, step_keys) %}{{ " & " if loop.index0 else "" }}subgroupShuffle(u32(is_sound), {{ other }}u){% endfor %}) != 0u;
+  {% endif %}
+  {% for r in rows %}
+        is_spoiled{{ r }} |= !is_sound{{ c }} & !is_hidden(score{{ r }}_{{ c }}.value);
+  {% endfor %}
+{% endfor %}
         if cursor.steps_left == 0u { break; }
     }
 
 {% call row_by_row("row") %}
 {{ pick("softmax") -}}
+{{ pick("is_spoiled") -}}
   {% for d in range(value_quads) %}
 {{ pick("output", "_" ~ d) -}}
   {% endfor %}
@@ -202,16 +222,17 @@ fn main(
                     product += dot(q_{{ d }}, key_quad(listed.source, {{ d }}u));
     {% endfor %}
                     let score = listed_score(row, listed, product);
-                    let merged = merge(slope, softmax, Softmax(score, sums_of(row, score, 1.0)));
+                    let merged = merge(slope, softmax, Softmax(score, sums_of(row, listed.key.position, 1.0)));
                     softmax = merged.softmax;
-                    let factor = value_weight(row, score, merged.weight);
+                    let factor = value_weight(row, listed.key.position, merged.weight);
     {% for d in range(value_quads) %}
-                    output_{{ d }} = output_{{ d }} * merged.decay + value_quad(listed.source, {{ d }}u) * factor;
+                    output_{{ d }} = output_{{ d }} * merged.decay + listed_value(listed, score, {{ d }}u) * factor;
     {% endfor %}
                 }
                 done++;
                 if done == list.end { break; }
             }
+            is_spoiled |= !all({% for d in range(value_quads) %}{{ " & " if d else "" }}are_finite(output_{{ d }}){% endfor %});
         }
   {% endif %}
         if is_real {
@@ -225,7 +246,7 @@ fn main(
     {% for d in range(4, value_quads, 4) %}
                 stored{{ n }} = select(stored{{ n }}, output_{{ d + n }}, first == {{ d }}u);
     {% endfor %}
-                store_result(task.part, row, first + {{ n }}u, stored{{ n }}, factor);
+                store_result(task.part, row, first + {{ n }}u, nans_if(is_spoiled, stored{{ n }}), factor);
   {% endfor %}
                 first += 4u;
                 if 4u * first >= params.value_size { break; }

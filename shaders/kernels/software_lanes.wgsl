@@ -1,17 +1,17 @@
 {# How the software kernels load, and reach their unrolled variables. #}
 
 {# Defines `<tensor><key>_<quad>` for each of `<sources><key>`. Lanes that share load one quad each,
-   from their `fetched`, and pass it round. #}
-{% macro load(tensor, reader, quads, sources) %}
+   from their `fetched`, and pass it round. The reader may take a flag too: `<flags>` or `<flags><key>`. #}
+{% macro load(tensor, reader, quads, sources, flags="") %}
   {% if shares_loads %}
-        let fetched_{{ tensor }}{{ quads[0] }} = {{ reader }}(fetched, {{ quads[0] }}u + lane / STEP_KEYS);
+        let fetched_{{ tensor }}{{ quads[0] }} = {{ reader }}(fetched, {{ quads[0] }}u + lane / STEP_KEYS{{ ", &" ~ flags if flags else "" }});
   {% endif %}
   {% for c in range(step_keys) %}
     {% for d in quads %}
       {% if shares_loads %}
         let {{ tensor }}{{ c }}_{{ d }} = subgroupShuffle(fetched_{{ tensor }}{{ quads[0] }}, {{ loop.index0 * step_keys + c }}u);
       {% else %}
-        let {{ tensor }}{{ c }}_{{ d }} = {{ reader }}({{ sources }}{{ c }}, {{ d }}u);
+        let {{ tensor }}{{ c }}_{{ d }} = {{ reader }}({{ sources }}{{ c }}, {{ d }}u{{ ", &" ~ flags ~ c if flags else "" }});
       {% endif %}
     {% endfor %}
   {% endfor %}

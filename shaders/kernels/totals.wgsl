@@ -10,7 +10,7 @@ fn main(@builtin(global_invocation_id) invocation: vec3u) {
         let row = row_of_record(record);
         let totals = load_totals(row);
 {% if binding.lse is defined %}
-        let log_sum = select(log(totals.sum), 0.0, totals.sum == 0.0);
+        let log_sum = select(log(totals.sum), 0.0, is_zero(totals.sum));
         lse_store(lse_at(vec4u(0u, row.item, row.head, row.index)), totals.peak + log_sum);
 {% else %}
         // Applying a slope rounds the keys' peak. The sum takes what that loses, up to a bound that

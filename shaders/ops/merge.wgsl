@@ -2,8 +2,8 @@
 
 {% include "runtime/pointwise.wgsl" %}
 
-// At or below this, a peak is that of no key.
-const EMPTY = -1e30f;
+// The peak of no key.
+const EMPTY = -2e30f;
 
 @compute @workgroup_size(THREADS)
 fn main(@builtin(global_invocation_id) invocation: vec3u) {
@@ -19,8 +19,9 @@ fn main(@builtin(global_invocation_id) invocation: vec3u) {
     let of_first = first_statistics_quad(first_statistics_at(place.row), 0u, 2u).xy;
     let of_second = second_statistics_quad(second_statistics_at(place.row), 0u, 2u).xy;
 {% endif %}
-    let is_empty = vec2f(of_first.x, of_second.x) <= vec2f(EMPTY);
-    let peaks = select(vec2f(of_first.x, of_second.x), vec2f(2.0 * EMPTY), is_empty);
+    let is_empty = vec2(is_hiding(of_first.x), is_hiding(of_second.x));
+    let is_spoiled = !all(are_finite(vec4f(of_first, of_second)) | is_empty.xxyy);
+    let peaks = select(vec2f(of_first.x, of_second.x), vec2f(EMPTY), is_empty);
     let sums = select(vec2f(of_first.y, of_second.y), vec2f(1.0), is_empty);
     let peak = max(peaks.x, peaks.y);
     // The bound keeps the argument where every driver's `exp` is defined.
@@ -36,5 +37,5 @@ fn main(@builtin(global_invocation_id) invocation: vec3u) {
     let statistics = vec4f(peak, select(total, 0.0, all(is_empty)), 0.0, 0.0);
     let merged = select(vec4f(peak + log(total)), statistics, params.shape.w == 2u);
 {% endif %}
-    output_store_quad(output_at(place.row), place.quad, params.shape.w, merged);
+    output_store_quad(output_at(place.row), place.quad, params.shape.w, nans_if(is_spoiled, merged));
 }

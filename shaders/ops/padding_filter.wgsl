@@ -1,7 +1,6 @@
 // Copies tokens, `[items, rows, columns]`. In padded rows, what is not finite becomes 0.
 
 {% include "runtime/pointwise.wgsl" %}
-{% include "runtime/multiply.wgsl" %}
 // For each item: its rows that come before the padding.
 {{ param("lengths: array<vec4u, " ~ items ~ ">") }}
 
@@ -13,7 +12,7 @@ fn main(@builtin(global_invocation_id) invocation: vec3u) {
     }
     var is_padded = place.row.z >= params.lengths[place.row.y].x;
 {% if "query_mask" in binding %}
-    is_padded |= query_mask_scalar(query_mask_at(place.row)) == 0.0;
+    is_padded |= is_zero(query_mask_scalar(query_mask_at(place.row)));
 {% endif %}
     let quad = input_quad(input_at(place.row), place.quad, params.shape.w);
     output_store_quad(output_at(place.row), place.quad, params.shape.w, select(quad, finite(quad), is_padded));

@@ -1,7 +1,7 @@
 // Pairs of 16-bit floats in a word, with no device feature.
 //
 // Packing is done in integers. The built-in rounds toward zero on some drivers, and is undefined
-// past the largest f16. Here finite numbers saturate, and NaN and infinity stay what they are.
+// past the largest f16. Here it is as IEEE 754 has it: what rounds past the largest number is infinity.
 
 fn unpack_f16(word: u32) -> vec2f {
     return unpack2x16float(word);
@@ -19,9 +19,8 @@ fn rounded_shift(bits: vec2u, dropped: vec2u) -> vec2u {
 // From two f32, their rounded sizes, and the bits of the 16-bit type's infinity.
 fn packed(pair: vec2f, rounded: vec2u, infinity: u32) -> u32 {
     let bits = bitcast<vec2u>(pair);
-    let size = bits & vec2u(0x7fffffffu);
-    let special = select(vec2u(infinity), vec2u(0x7fffu), size > vec2u(0x7f800000u));
-    let halves = select(min(rounded, vec2u(infinity - 1u)), special, size >= vec2u(0x7f800000u));
+    let is_nan = (bits & vec2u(0x7fffffffu)) > vec2u(0x7f800000u);
+    let halves = select(min(rounded, vec2u(infinity)), vec2u(0x7fffu), is_nan);
     return halves.x | (halves.y << 16u) | ((bits.x >> 16u) & 0x8000u) | (bits.y & 0x80000000u);
 }
 

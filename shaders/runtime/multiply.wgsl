@@ -19,9 +19,3 @@ fn add_lines(sums: vec4f, factors: vec4f, lines: mat4x4f) -> vec4f {
 fn weigh_lines(factors: vec4f, lines: mat4x4f) -> vec4f {
     return fma(factors.wwww, lines[3], fma(factors.zzzz, lines[2], fma(factors.yyyy, lines[1], factors.x * lines[0])));
 }
-
-// For a factor whose partner is 0 wherever it is not seen, and that may hold NaN there.
-fn finite(numbers: vec4f) -> vec4f {
-    const EXPONENT = vec4u(0x7f800000u);
-    return select(numbers, vec4f(), (bitcast<vec4u>(numbers) & EXPONENT) == EXPONENT);
-}

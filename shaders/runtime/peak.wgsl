@@ -2,7 +2,7 @@
 // would lay independent chains end to end, and every link would then wait for the one before.
 
 {% include "runtime/tensors.wgsl" %}
-// No branch may depend on it: lavapipe compiles such uniforms in, and folds what it then can.
+// A uniform, so that the compiler can fold nothing.
 {{ param("factor: f32") }}
 
 @group(0) @binding({{ binding.sink }}) var<storage, read_write> sink: f32;

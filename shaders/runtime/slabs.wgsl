@@ -7,6 +7,8 @@
 {{ param("inner: u32") }}
 {{ param("slab_length: u32") }}
 {{ param("slabs: u32") }}
+// Whether factors that are not finite count as 0.
+{{ param("may_be_unseen: u32") }}
 
 const BLOCK_ROWS = {{ block_rows }}u;
 
@@ -49,7 +51,8 @@ fn left_quad(row: Row, quad: u32) -> vec4f {
 
 fn right_quad(block: Block, column: u32, quad: u32) -> vec4f {
     let line = factors_at(vec4u(block.index.xy, column, 0u));
-    return finite(factors_quad(line, block.slab * params.slab_length / 4u + quad, params.inner));
+    let stored = factors_quad(line, block.slab * params.slab_length / 4u + quad, params.inner);
+    return select(stored, finite(stored), params.may_be_unseen != 0u);
 }
 
 fn store_sums(row: Row, column_quad: u32, sums: vec4f) {

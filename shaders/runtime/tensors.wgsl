@@ -3,6 +3,7 @@
 
 {% include "runtime/quads.wgsl" %}
 {% include "runtime/halves.wgsl" %}
+{% include "runtime/finite.wgsl" %}
 
 // Each fragment declares the parameters that it reads, and `Params` is made of those in use.
 @group(0) @binding(0) var<uniform> params: Params;

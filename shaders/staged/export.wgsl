@@ -7,7 +7,7 @@
 fn exported(row: Row, slot: u32) -> f32 {
 {% if pass == "weights" %}
     let factor = load_totals(row).factor;
-    return select(scores[pair_at(row, slot)] * factor, 0.0, factor == 0.0);
+    return select(scores[pair_at(row, slot)] * factor, 0.0, is_zero(factor) | !is_seen(row, slot));
 {% elif pass == "content" %}
     return params.scale * scores[pair_at(row, slot)];
 {% else %}

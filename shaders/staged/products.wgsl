@@ -1,6 +1,7 @@
 // Stage 1: the tiled product QKᵀ.
 
 {% include "band/rows.wgsl" %}
+{% include "product/product.wgsl" %}
 {% include "band/strips.wgsl" %}
 {% include "staged/pairs.wgsl" %}
 

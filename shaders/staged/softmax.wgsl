@@ -25,10 +25,11 @@ fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index
     for (var first = thread; first < params.keys; first += BATCH) {
         var recent = vec3f();
         for (var slot = first; slot < min(first + BATCH, params.keys); slot += THREADS) {
-            let score = Score(scores[pair_at(row, slot)], distance_of(row, position_of(map, slot)));
-            let weight = select(exp(score.value - peak), 0.0, score.value < NO_PEAK);
-            scores[pair_at(row, slot)] = value_weight(row, score, weight);
-            recent += sums_of(row, score, weight);
+            let score = scores[pair_at(row, slot)];
+            let weight = select(exp(score - peak), 0.0, score < NO_PEAK);
+            let stored = bitcast<u32>(value_weight(row, position_of(map, slot), weight));
+            scores[pair_at(row, slot)] = bitcast<f32>(stored | select(0u, UNSEEN, score < NO_PEAK));
+            recent += sums_of(row, position_of(map, slot), weight);
         }
         sums += recent;
     }

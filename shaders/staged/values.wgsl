@@ -1,6 +1,7 @@
 // Stage 4: the tiled product of weights and values, added to each record.
 
 {% include "band/rows.wgsl" %}
+{% include "product/product.wgsl" %}
 {% include "band/strips.wgsl" %}
 {% include "band/softmax.wgsl" %}
 {% include "staged/pairs.wgsl" %}
@@ -25,7 +26,7 @@ fn value(map: KeyMap, column: u32, slot: u32) -> f32 {
 }
 
 fn right_quad(block: Block, column: u32, quad: u32) -> vec4f {
-    return vec4f({% for n in range(4) %}value(block.map, column, params.first_slot + 4u * quad + {{ n }}u), {% endfor %});
+    return finite(vec4f({% for n in range(4) %}value(block.map, column, params.first_slot + 4u * quad + {{ n }}u), {% endfor %}));
 }
 
 fn store_sums(row: Row, column_quad: u32, sums: vec4f) {

@@ -2,7 +2,7 @@
 
 fn bias_score(pair: Pair, score: f32) -> f32 {
     let added = bias_scalar(bias_at(vec4u(row_index(pair.row).xyz, pair.key.slot)));
-    return select(score + added, HIDDEN, added <= -1e30f);
+    return select(score + added, HIDDEN, is_hiding(added));
 }
 
 {{ param("bias_gradients: u32") }}

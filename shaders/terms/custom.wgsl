@@ -20,8 +20,7 @@ fn custom_read(copy: u32, dims: vec4u, index: vec4i) -> f32 {
 }
 
 fn custom_outer(pair: Pair, score: f32) -> f32 {
-    let given = given_score(score, i32(pair.row.item), i32(pair.row.head), bitcast<i32>(pair.row.position), i32(pair.key.position));
-    return select(given, HIDDEN, (score == HIDDEN) | (given <= -1e30f));
+    return given_score(score, i32(pair.row.item), i32(pair.row.head), bitcast<i32>(pair.row.position), i32(pair.key.position));
 }
 
 fn custom_outer_derivative(pair: Pair, score: f32) -> f32 {

@@ -12,15 +12,16 @@ fn shaw_product(pair: Pair, product: f32) -> f32 {
 }
 
 fn shaw_keep(row: Row, score: Score) {
-    if !any(ends_at(score.distance)) & (score.value != HIDDEN) & (value_weight(row, score, 1.0) != 0.0) {
+    let is_kept = value_weight(row, row.position + bitcast<u32>(score.distance), 1.0) != 0.0;
+    if !any(ends_at(score.distance)) & !is_hidden(score.value) & is_kept {
         let bits = bitcast<u32>(score.value) ^ bitcast<u32>(HIDDEN);
         tables[params.kept_scores + distance_cell(row.record, score.distance)] = bits;
     }
 }
 
 // Many keys share each of the two clipped ends, so those have sums and no kept score.
-fn shaw_tally(score: Score) -> vec2<bool> {
-    return ends_at(score.distance);
+fn shaw_tally(distance: i32) -> vec2<bool> {
+    return ends_at(distance);
 }
 
 // Like the tables by distance: each value vector's product with the gradient of the output, and the

@@ -17,8 +17,12 @@ fn main(@builtin(global_invocation_id) invocation: vec3u) {
     if thread_index(invocation) < params.records {
         let row = row_of_record(thread_index(invocation));
         let totals = statistics_quad(statistics_at(row_index(row)), 0u, 2u);
-        let gradient = -exp(sinks_sink(row) - totals.x) / totals.y * load_saved(row).mean;
-        tables[params.sink_gradients + row.record] = bitcast<u32>(select(gradient, 0.0, totals.y == 0.0));
+        let saved = load_saved(row);
+        let gradient = -exp(sinks_sink(row) - totals.x) / totals.y * saved.mean;
+        // A row whose sink is all of its softmax sees no key, and so is never spoiled.
+        let is_alone = all(bitcast<vec2u>(totals.xy) == bitcast<vec2u>(vec2f(sinks_sink(row), 1.0)));
+        let share = nan_if(!is_finite(saved.factor) & !is_alone, select(gradient, 0.0, is_zero(totals.y)));
+        tables[params.sink_gradients + row.record] = bitcast<u32>(share);
     }
 }
 {% endif %}

@@ -11,7 +11,7 @@ fn careful_tanh(x: f32) -> f32 {
 }
 
 fn softcap_score(pair: Pair, score: f32) -> f32 {
-    return params.cap * careful_tanh(score / params.cap);
+    return select(params.cap * careful_tanh(score / params.cap), score, !is_finite(score));
 }
 
 fn softcap_derivative(pair: Pair, score: f32) -> f32 {

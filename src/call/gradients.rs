@@ -3,7 +3,7 @@
 use super::recorder::TABLES_SCRATCH;
 use super::{Binder, Operand, Recorder};
 use crate::error::{Error, Result};
-use crate::runtime::{Named, Scratch, Shader, Storage, Summation, View, product_shader};
+use crate::runtime::{Factors, Named, Scratch, Shader, Storage, Summation, View, product_shader};
 use crate::spec::Input;
 use crate::tensor::{Element, Layout};
 
@@ -81,6 +81,6 @@ impl Recorder<'_> {
     ) -> Result<()> {
         let unplanned = || Error::element(target.0, "inputs of the planned types", job);
         let pipeline = self.pipeline(job).ok_or_else(unplanned)?;
-        self.commands.add_product(self.runtime, pipeline, tensors, target)
+        self.commands.add_product(self.runtime, pipeline, tensors, Factors::MayBeUnseen, target)
     }
 }

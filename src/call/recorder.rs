@@ -148,15 +148,15 @@ impl<'a> Recorder<'a> {
         self.commands.clear(self.runtime, TABLES_SCRATCH, 4 * words.start..4 * words.end)
     }
 
-    /// Runs a shader that includes `band/strips.wgsl`, for so many columns and so long an inner axis.
+    /// A job for a shader that includes `band/strips.wgsl`.
+    pub(crate) fn on_strips(&self, job: Job) -> Job {
+        job.with("strips", self.band.strips.0).with("strip_count", self.band.strips.1)
+    }
+
+    /// Runs such a shader's matrix product, for so many columns and so long an inner axis.
     pub(crate) fn run_product(&mut self, job: Job, columns: usize, inner: usize) -> Result<()> {
-        let ((quad, strips), repeats) = (self.band.strips, self.band.repeats());
-        self.run_blocks(
-            job.with("strips", quad).with("strip_count", strips),
-            |_| strips * repeats,
-            columns,
-            inner,
-        )
+        let blocks = self.band.strips.1 * self.band.repeats();
+        self.run_blocks(self.on_strips(job), |_| blocks, columns, inner)
     }
 
     /// The same for any matrix product. `blocks` says how many blocks of so many rows it has.

@@ -131,6 +131,8 @@ fn kernels(
             .reads("v", binder.quads("v"));
         terms.hook(shader, binder, &[Hook::DIFFERENTIATING, of_rows].concat())
     };
+    let collect = of_way(Shader::new("backward/collect")).writes("totals", Storage::FLOATS);
+    let collect = terms.hook(collect, binder, if sums.by_keys { &[] } else { &[Hook::Spoil] });
     let mut shaders = vec![
         (
             TILES[way],
@@ -140,7 +142,7 @@ fn kernels(
                 tile.shape.step_keys,
             ),
         ),
-        (COLLECT[way], of_way(Shader::new("backward/collect")).writes("totals", Storage::FLOATS)),
+        (COLLECT[way], collect),
     ];
     shaders.extend(skipping::shaders(&tile.shape, sums.by_keys, terms, binder));
     shaders.extend(

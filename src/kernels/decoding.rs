@@ -59,7 +59,7 @@ fn tiles(hardware: &Hardware, request: &Request) -> Vec<Tile> {
             ..request.shape(rows, 4 * teams, 10 + lanes)
         };
         let spills = output_quads > 4 && !hardware.has_many_registers();
-        let bytes = rows * 16 * (threads + 2 * teams + head_quads * lanes) + 32;
+        let bytes = rows * 16 * (threads + 2 * teams + head_quads * lanes) + 48;
         hardware.holds(threads, bytes).then_some((spills, Tile { name, shape, shader }))
     };
     best_first(CONFIGURATIONS.iter().filter_map(tile))

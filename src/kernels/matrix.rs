@@ -37,10 +37,12 @@ fn tiles(hardware: &Hardware, request: &Request) -> Vec<Tile> {
     let tile = |&Configuration { name, side, step_keys }| {
         let (rows, threads, step_quads) = (STRIPS * side, threads(hardware), step_keys / 4);
         let fetched = (step_keys * (head_quads + 2)).max(4 * value_quads * (step_quads + 2));
-        let bytes =
-            8 * (fetched + rows * (step_quads + 2)) + 16 * (rows * (step_quads + 1) + threads + 2);
-        let iterations =
-            12 + (step_keys * head_quads + step_quads * value_quads) / threads + 2 * value_quads;
+        let bytes = 8 * (fetched + rows * (step_quads + 2))
+            + 16 * (rows * (step_quads + 1) + threads + 2)
+            + step_keys;
+        let iterations = 12
+            + (step_keys * head_quads + 6 * step_quads * value_quads) / threads
+            + 2 * value_quads;
         let shader = define(hardware, Shader::new("kernels/matrix"), side)
             .define("head_quads", head_quads)
             .define("value_quads", value_quads);

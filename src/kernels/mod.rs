@@ -36,9 +36,9 @@ const FEW_ROWS: usize = 8;
 const LEAST_KEYS_A_TASK: usize = 256;
 /// Bounds the run time of one workgroup, which no slicing can cut.
 const MOST_KEYS_A_TASK: usize = 16_384;
-/// Of one thread, if the hooks have loops that the driver may cut. The backward pass calls two hooks,
-/// so each gets about 400 turns of the budget.
-const MOST_WATCHED_PAIRS: usize = 64;
+/// Of one thread, if the hooks have loops that the driver may cut. The backward pass calls up to
+/// three, so each gets about 400 turns of the budget.
+const MOST_WATCHED_PAIRS: usize = 48;
 
 /// A fused kernel.
 struct Family {

@@ -58,7 +58,7 @@ fn tiles(hardware: &Hardware, request: &Request) -> Vec<Tile> {
         // Narrow values leave half of 16 threads idle, and wide ones make the shader of 8 long.
         let suits_values = if key_threads > 8 { value_quads > 8 } else { slices <= 4 };
         let drawbacks = [is_heavy && !hardware.has_many_registers(), !suits_values];
-        let bytes = 16 * (rows + 32) * (key_threads + 1) + 16;
+        let bytes = 16 * (rows + 32) * (key_threads + 1) + 4 * key_threads + 48;
         let tile = Tile { name, shape: request.shape(rows, step_keys, iterations), shader };
         hardware.holds(ROW_THREADS * key_threads, bytes).then_some((drawbacks, tile))
     };

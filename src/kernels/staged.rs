@@ -11,6 +11,7 @@ const PRODUCTS: &str = "products";
 const SCORES: &str = "scores";
 const SOFTMAX: &str = "softmax";
 const VALUES: &str = "values";
+const UNSOUND: &str = "unsound";
 
 /// A thread passes twice over its share of a row.
 const MOST_KEYS: usize = LOOP_BUDGET / 2 * PLAIN_THREADS;
@@ -30,18 +31,16 @@ pub(super) fn shaders(terms: &Terms, binder: &Binder<'_>) -> Vec<(&'static str, 
     let on_matrix = |template| Binder::on_band(template).buffer("scores", true);
     let hooked =
         |template, hooks| terms.hook(on_matrix(template).buffer("state", true), binder, hooks);
-    let products = terms.hook(on_matrix("staged/products"), binder, &[Hook::Query, Hook::Taint]);
+    let products = terms.hook(on_matrix("staged/products"), binder, &[Hook::Query]);
     let products = binder.stored(products.reads("q", binder.quads("q")), "k", binder.quads("k"));
-    let values = binder.stored(
-        hooked("staged/values", &[Hook::Keys, Hook::Taint]),
-        "v",
-        binder.scalars("v"),
-    );
+    let values = binder.stored(hooked("staged/values", &[Hook::Keys]), "v", binder.scalars("v"));
+    let unsound = binder.stored(hooked("staged/unsound", &[]), "v", binder.quads("v"));
     let mut shaders = vec![
         (PRODUCTS, (binder.product)(products, 64)),
         (SCORES, hooked("staged/scores", Hook::SCORING)),
         (SOFTMAX, hooked("staged/softmax", &[Hook::Slope, Hook::Tally, Hook::Drop])),
         (VALUES, (binder.product)(values, binder.call.shape.value_size.min(64))),
+        (UNSOUND, unsound),
     ];
     let exports = [CONTENT, POSITION, WEIGHTS].into_iter().filter_map(|name| {
         let shader = on_matrix("staged/export").buffer("state", true).define("pass", name);
@@ -80,6 +79,11 @@ pub(super) fn record(recorder: &mut Recorder<'_>, patterns: u32) -> Result<()> {
         let joins = (index + 1) % PIECES_APART == 0 || slots.end == shape.keys;
         let job = Job::new(VALUES).on_slots(slots.clone()).with("joins", joins);
         recorder.run_product(job, shape.value_size, slots.len())?;
+    }
+    for slots in chunks() {
+        let threads = band.strips.1 * band.repeats() * slots.len();
+        let job = recorder.on_strips(Job::new(UNSOUND).on_slots(slots).with("threads", threads));
+        recorder.run(job, Grid::plain(threads, shape.value_size))?;
     }
     Ok(())
 }

@@ -44,6 +44,10 @@ impl Context {
         Self { kernel, ..self.clone() }
     }
 
+    pub(crate) fn with_tiling(&self, tiling: Tiling) -> Self {
+        Self { tiling, ..self.clone() }
+    }
+
     /// For work that has no use for matrices. The first call may run a check, and wait for it.
     pub(crate) fn hardware(&self) -> Result<Hardware> {
         let capabilities = self.runtime.capabilities();

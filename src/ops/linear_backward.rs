@@ -3,7 +3,7 @@
 use super::{Context, LinearWeights};
 use crate::error::Result;
 use crate::kernels::gradient_product;
-use crate::runtime::{Commands, Named, Pipeline, Runtime, Summation, View};
+use crate::runtime::{Commands, Factors, Named, Pipeline, Runtime, Summation, View};
 use crate::tensor::{Layout, Window};
 
 /// Something for each gradient that is wanted.
@@ -47,11 +47,12 @@ impl LinearBackward {
     }
 
     /// Adds the share of some rows to the f32 `sums` of the planned gradients. `given` is the f32
-    /// gradient of the output, in a buffer of its own. Where it is 0, `input` may hold NaN.
+    /// gradient of the output, in a buffer of its own. `kind` is that of `input`.
     pub(crate) fn add(
         &self,
         commands: &mut Commands,
         [given, input]: [&View; 2],
+        kind: Factors,
         rows: Window,
         sums: &LinearGradients<Named<'_>>,
     ) -> Result<()> {
@@ -59,12 +60,18 @@ impl LinearBackward {
         if let Some((pipeline, (name, sums))) = self.of_input.as_ref().zip(sums.input) {
             let [given, sums] = as_one_item([given.clone(), sums.window(rows.clone())]);
             let factors = self.weight.swapped(2, 3);
-            commands.add_product(&self.runtime, pipeline, [&given, &factors], (name, &sums))?;
+            commands.add_product(
+                &self.runtime,
+                pipeline,
+                [&given, &factors],
+                Factors::Seen,
+                (name, &sums),
+            )?;
         }
         if let Some((pipeline, sums)) = self.of_weight.as_ref().zip(sums.weight) {
             let by_column = as_one_item([given.clone(), input.window(rows)]);
             let by_column = by_column.map(|tokens| tokens.swapped(2, 3));
-            commands.add_product(&self.runtime, pipeline, by_column.each_ref(), sums)?;
+            commands.add_product(&self.runtime, pipeline, by_column.each_ref(), kind, sums)?;
         }
         sums.bias.map_or(Ok(()), |sums| self.summation.add(commands, &given, sums))
     }

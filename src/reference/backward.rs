@@ -1,6 +1,6 @@
 //! The chain rule, through one row of the formula.
 
-use ndarray::ArrayView1;
+use ndarray::{Array1, ArrayView1};
 
 use super::formula::{Formula, Pair};
 use super::operand::dot;
@@ -21,6 +21,10 @@ pub(super) fn add_row(
 ) {
     let softmax = formula.softmax(query, head);
     let [q, k, v] = formula.projections(query, head);
+    // One number that is not finite spoils the whole row.
+    let spoiled = Array1::from_elem(grad_output.len(), f32::NAN);
+    let is_sound = grad_output.iter().all(|gradient| gradient.is_finite());
+    let grad_output = if is_sound { grad_output.view() } else { spoiled.view() };
 
     // The output is the sum of `weight * dropout_factor * value`.
     let mut grad_weights = Vec::new();
@@ -36,6 +40,7 @@ pub(super) fn add_row(
     // A score raises its own weight, lowers all weights in proportion, and raises `lse`.
     let pairs = || softmax.pairs.iter().zip(&grad_weights);
     let mean: f64 = pairs().map(|(pair, grad_weight)| pair.weight * grad_weight).sum();
+    let mean = if mean.is_finite() { mean } else { f64::NAN };
     let grad_score = |weight: f64, grad_weight: f64| weight * (grad_weight - mean + grad_lse);
     if let Some((sink, weight)) = softmax.sink {
         sums.add(sink, grad_score(weight, 0.0));

@@ -12,6 +12,8 @@ use crate::spec::{Arrays, Attention, Input, Inputs, Shape};
 
 /// A bias at or below this hides its key.
 const HIDING_BIAS: f32 = -1e30;
+/// A score of this size, 2¹²⁵, counts as infinite.
+const WILD_SCORE: f64 = (1_u128 << 125) as f64;
 /// Stands for the logarithm of an empty sum, and is still finite as an `f32`.
 const EMPTY_LSE: f64 = -2e38;
 
@@ -79,8 +81,8 @@ impl<'a> Formula<'a> {
         let sink = self.operand(Input::Sinks).map(|sinks| sinks.entry([0, 0, 0, head]));
         let sink_score = sink.map_or(f64::NEG_INFINITY, |sink| sink.value.into());
         if scores.is_empty() {
-            let sink = sink.filter(|_| sink_score > EMPTY_LSE).map(|sink| (sink, 1.0));
-            let lse = sink_score.clamp(EMPTY_LSE, f64::INFINITY);
+            let sink = sink.filter(|_| sink_score.abs() < WILD_SCORE).map(|sink| (sink, 1.0));
+            let lse = sink.map_or(EMPTY_LSE, |_| sink_score);
             return Softmax { pairs: Vec::new(), sink, lse };
         }
         let largest = scores.iter().fold(sink_score, |largest, score| largest.max(score.value));
@@ -103,6 +105,7 @@ impl<'a> Formula<'a> {
     }
 
     /// `output += sum of p[j] * v[j]`, with the position scheme's value vector added to `v[j]`.
+    /// One number that is not finite spoils the whole row.
     pub(super) fn add_values(
         &self,
         query: &Query,
@@ -116,6 +119,9 @@ impl<'a> Formula<'a> {
             for value in self.positions.values(v.row(pair.key.slot), head, pair.distance) {
                 output.zip_mut_with(&value.values, |sum, &x| *sum += weight * f64::from(x));
             }
+        }
+        if !output.iter().all(|sum| sum.is_finite()) {
+            output.fill(f64::NAN);
         }
     }
 
@@ -152,7 +158,7 @@ impl<'a> Formula<'a> {
                 product += dot(left.values, right.values);
             });
             let (mut score, mut slope) = (scale * product, scale);
-            if let Some(cap) = self.attention.softcap.map(f64::from) {
+            if let Some(cap) = self.attention.softcap.map(f64::from).filter(|_| score.is_finite()) {
                 let tanh = (score / cap).tanh();
                 (score, slope) = (cap * tanh, scale * (1.0 - tanh * tanh));
             }
@@ -160,10 +166,16 @@ impl<'a> Formula<'a> {
             let derivative =
                 custom.derivative_twin.as_ref().map_or(1.0, |twin| twin(score, b, h, i, j));
             if let Some(twin) = &custom.score_twin {
-                score = twin(score, b, h, i, j);
-                if score <= HIDING_BIAS.into() {
+                // A function may hide a pair whose score is wild, but cannot make that score a number.
+                let is_tame = score.abs() < WILD_SCORE;
+                let given = twin(if is_tame { score } else { 0.0 }, b, h, i, j);
+                if given <= HIDING_BIAS.into() {
                     continue;
                 }
+                score = if is_tame { given } else { score };
+            }
+            if score.abs() >= WILD_SCORE {
+                score = f64::NAN;
             }
             if copies > 1 {
                 score += f64::from(copies).ln();

@@ -69,7 +69,8 @@ pub fn attend_rows(
 /// Computes the gradient of `Σ grad_output·output + Σ grad_lse·lse` for each of the `wanted` inputs,
 /// in that input's shape.
 ///
-/// Rows whose given gradients are all zero are skipped. So to check a long input, leave only a few.
+/// Rows whose given gradients are all zero are skipped, unless an input could spoil them. So to check
+/// a long input, leave only a few.
 ///
 /// ```
 /// use wgpu_attention::{Arrays, Attention, Input, OutputGradients, ndarray::array, reference};
@@ -99,11 +100,17 @@ pub fn gradients(
     }
 
     let given = output_gradients.try_map(four_axes)?;
+    let is_sound = arrays.iter().all(|(input, array)| {
+        let may_hide = matches!(input, Input::Bias | Input::Sinks);
+        array.values().iter().all(|&value| value.is_finite() || (may_hide && value < 0.0))
+    });
     for row in 0..shape.queries {
         for item in 0..shape.batch {
             let grad_output = given.output().slice(s![item, .., row, ..]);
             let grad_lse = given.lse().map(|all| all.slice(s![0, item, .., row]));
-            if grad_output.iter().chain(grad_lse.iter().flatten()).all(|&value| value == 0.0) {
+            if is_sound
+                && grad_output.iter().chain(grad_lse.iter().flatten()).all(|&value| value == 0.0)
+            {
                 continue;
             }
             let query = Query::new(attention, &stream, item, row)?;

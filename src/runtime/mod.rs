@@ -38,7 +38,7 @@ pub(crate) use device::{
     Allocation, ComputePass, Contents, Device, Launch, Mistake, Opaque, Pending, Submission, Usage,
 };
 pub(crate) use loop_watch::{LOOP_WATCH, LoopWatch};
-pub(crate) use multiply::product_shader;
+pub(crate) use multiply::{Factors, product_shader};
 pub(crate) use params::{Param, Params};
 pub(crate) use pipeline::Pipeline;
 pub(crate) use scratch::Scratch;

@@ -24,16 +24,25 @@ pub(crate) fn product_shader(gradients: Storage, factors: Storage) -> Shader {
     shader.writes("output", Storage { element: Element::F32, in_quads: true })
 }
 
+/// What a product makes of a factor that is not finite.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Factors {
+    /// It shows in the result.
+    Seen,
+    /// It counts as 0. Padding may hold NaN where its gradients are 0, and elsewhere they are NaN too.
+    MayBeUnseen,
+}
+
 impl Commands {
     /// Adds `gradients · factorsᵀ` to an f32 target: `[a, b, m, k]` by `[a, b, n, k]` to `[a, b, m, n]`.
     ///
-    /// The factors may broadcast `a` or `b`, and where the target does, they are summed over. A factor
-    /// that is not finite counts as 0, since padding may hold NaN where its gradients are 0.
+    /// The factors may broadcast `a` or `b`, and where the target does, they are summed over.
     pub(crate) fn add_product(
         &mut self,
         runtime: &Runtime,
         pipeline: &Pipeline,
         [gradients, factors]: [&View; 2],
+        kind: Factors,
         (name, target): Named<'_>,
     ) -> Result<()> {
         let ([a, b, rows, inner], columns) = (gradients.layout().dims(), target.layout().dims()[3]);
@@ -59,7 +68,8 @@ impl Commands {
                 .with("shape", [a, b, rows, columns])
                 .with("inner", inner)
                 .with("slab_length", slab_length)
-                .with("slabs", slabs);
+                .with("slabs", slabs)
+                .with("may_be_unseen", kind == Factors::MayBeUnseen);
             let workgroups =
                 a * slabs * b * rows.div_ceil(block_rows) * columns.div_ceil(block_columns);
             let grid = Grid { workgroups, work: (block_rows * block_columns * slab_length) as u64 };

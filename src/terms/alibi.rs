@@ -16,23 +16,18 @@ pub(super) const KIND: Kind = Kind {
     inputs: &[],
     build: |attention, _| {
         let Scheme::Alibi { slopes } = &attention.position.0 else { return None };
-        Some(Box::new(Alibi {
-            slopes: slopes.clone(),
-            is_in_score: attention.custom.score.is_some(),
-        }))
+        Some(Box::new(Alibi { slopes: slopes.clone() }))
     },
 };
 
 #[derive(Debug)]
 struct Alibi {
     slopes: Option<Arc<[f32]>>,
-    /// The caller's score function is given the score with the slope in it.
-    is_in_score: bool,
 }
 
 impl Term for Alibi {
     fn hooks(&self) -> &'static [Hook] {
-        if self.is_in_score { &[Hook::Score] } else { &[Hook::Slope] }
+        &[Hook::Slope]
     }
 
     fn check(&self, _: &Layouts, shape: &Shape) -> Result<()> {

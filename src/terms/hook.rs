@@ -13,7 +13,7 @@ pub(crate) enum Hook {
     Product,
     /// Changes a score, or hides it.
     Score,
-    /// Replaces the score that all `Score` hooks have made, or hides it.
+    /// Replaces the score that all `Score` hooks and the slope have made, or hides it.
     Outer,
     /// Hides pairs. A pass finds the steps in which it hides all or none.
     Visible,
@@ -25,8 +25,8 @@ pub(crate) enum Hook {
     Tally,
     /// Says which keys are there.
     Keys,
-    /// Makes a key NaN in place of its value, which then reads as 0 wherever it is not finite.
-    Taint,
+    /// Says which items are NaN in every row.
+    Spoil,
     /// Says which rows are there.
     Rows,
     /// A score that joins the softmax, and has no value.
@@ -51,7 +51,8 @@ impl Hook {
     /// Those of a shader that merges partial results.
     pub(crate) const MERGING: &[Self] = &[Self::Slope, Self::Tally];
     /// Those of a shader that writes results.
-    pub(crate) const FINISHING: &[Self] = &[Self::Slope, Self::Rows, Self::Sink, Self::Gain];
+    pub(crate) const FINISHING: &[Self] =
+        &[Self::Slope, Self::Rows, Self::Spoil, Self::Sink, Self::Gain];
     /// Those of a shader that scores pairs.
     pub(crate) const SCORING: &[Self] = &[
         Self::Table,
@@ -64,7 +65,6 @@ impl Hook {
         Self::Keep,
         Self::Tally,
         Self::Keys,
-        Self::Taint,
         Self::Drop,
     ];
     /// Those of a shader that finds the gradients of pairs.
@@ -99,7 +99,7 @@ impl Hook {
             Self::Keep => "keep_hooks",
             Self::Tally => "tally_hooks",
             Self::Keys => "keys_hooks",
-            Self::Taint => "taint_hooks",
+            Self::Spoil => "spoil_hooks",
             Self::Rows => "rows_hooks",
             Self::Sink => "sink_hooks",
             Self::Drop => "drop_hooks",

@@ -10,7 +10,6 @@ mod check;
 mod custom;
 mod deberta;
 mod distances;
-mod documents;
 mod dropout;
 mod gradient;
 mod grid;
@@ -57,7 +56,6 @@ const KINDS: &[Kind] = &[
     padding::KIND,
     sinks::KIND,
     dropout::KIND,
-    documents::KIND,
     storage::KIND,
 ];
 

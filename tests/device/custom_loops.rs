@@ -14,8 +14,7 @@ use crate::support::{
 };
 
 /// Counts to the number in the tensor `turns`, and leaves in `lost` how many turns are missing.
-const COUNT: &str =
-    "var lost = user_turns(0);\nfor (var n = 0; n < i32(user_turns(0)); n++) { lost -= 1.0; }";
+const COUNT: &str = "let turns = user_turns(0);\nvar lost = turns;\nfor (var n = 0; n < i32(turns); n++) { lost -= 1.0; }";
 
 /// Changes no score, unless its loop is cut.
 fn counting_score() -> Custom {

@@ -4,6 +4,7 @@ use ndarray::{Array2, ArrayD, array};
 use pollster::block_on;
 use wgpu_attention::{Arrays, Attention, Engine, Input, Kernel, Pattern, Position, Tiling};
 
+use crate::gradients::{assert_gradients, output_gradients};
 use crate::support::{
     assert_right, both_tilings, full_engine, noise, portable_engine, self_attention,
 };
@@ -152,7 +153,9 @@ fn lists_and_rows_longer_than_the_drivers_loop_limit() {
 fn shuffles_are_right_at_every_subgroup_width() {
     let shaw = Attention::new().position(Position::shaw(3, 5));
     let prompt = cross([1, 2], 70, 75, [16, 16]).with(Input::ShawKeys, noise(&[9, 16], 4));
-    assert_right(&full_engine().with_tiling(Tiling::Cpu), &shaw, &prompt);
+    let on_cpu = full_engine().with_tiling(Tiling::Cpu);
+    assert_right(&on_cpu, &shaw, &prompt);
+    assert_gradients(&on_cpu, &shaw, &prompt, &output_gradients(&shaw, &prompt));
     assert_right(
         &full_engine().with_tiling(Tiling::Gpu),
         &Attention::new(),

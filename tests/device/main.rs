@@ -21,6 +21,7 @@ mod layers;
 mod long;
 #[cfg(feature = "case")]
 mod matrix;
+mod not_finite;
 mod patterns;
 mod pipeline_cache;
 mod placed;

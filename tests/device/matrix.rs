@@ -7,11 +7,11 @@ use proptest::prelude::*;
 use wgpu_attention::case::Case;
 use wgpu_attention::{
     Arrays, Attention, Element, Engine, HostTensor, Input, Layer, LayerCall, LayerWeights, Layout,
-    Linear, LinearWeights, Outputs, Pattern, Tiling, reference, wgpu,
+    Linear, LinearWeights, OutputGradients, Outputs, Pattern, Tiling, reference, wgpu,
 };
 
-use crate::drawn::calls;
-use crate::properties::check;
+use crate::drawn::{Drawn, Part, calls, with_stray};
+use crate::properties::{STRAYS_IN, check};
 use crate::support::{assert_close, full_engine, noise, seeded, tolerance};
 
 pub(crate) static AUTO: LazyLock<Engine> = LazyLock::new(|| {
@@ -80,15 +80,59 @@ fn vectors_rounded_to_f16() {
 }
 
 proptest! {
-    #![proptest_config(seeded(80))]
+    #![proptest_config(seeded(150))]
 
     #[test]
     #[ignore = "needs cooperative matrices"]
-    fn drawn_calls(mut drawn in calls()) {
-        drawn.variant.elements = (Element::F16, Element::F16);
-        // Lists only add shaders of another kernel, which take long to compile.
-        drawn.parts.retain(|part| !matches!(part, crate::drawn::Part::Random(_, 1)));
+    fn drawn_calls(drawn in calls_on_matrices()) {
         check(&AUTO.with_tiling(Tiling::Matrix), &drawn, false);
+    }
+
+    #[test]
+    #[ignore = "needs cooperative matrices"]
+    fn drawn_calls_with_nan_or_infinity(drawn in with_stray(calls_on_matrices(), STRAYS_IN)) {
+        check(&AUTO.with_tiling(Tiling::Matrix), &drawn, false);
+    }
+}
+
+fn calls_on_matrices() -> impl Strategy<Value = Drawn> {
+    calls()
+        .prop_filter("few rows take another kernel", |drawn| drawn.variant.has_many_rows)
+        .prop_map(|mut drawn| {
+            drawn.variant.elements = (Element::F16, Element::F16);
+            // Lists only add shaders of another kernel, which take long to compile.
+            drawn.parts.retain(|part| !matches!(part, Part::Random(_, 1)));
+            drawn
+        })
+}
+
+#[test]
+#[ignore = "needs cooperative matrices"]
+fn gradients_overflow_to_infinity() {
+    crate::not_finite::vectors::check_overflow(&AUTO.with_tiling(Tiling::Matrix));
+}
+
+/// The weights that matrices round would spoil the gradients as a rounded output does.
+#[test]
+#[ignore = "needs cooperative matrices"]
+fn gradients_of_values_with_a_large_common_part() {
+    let v = HostTensor::from(noise(&[2, 40, 16], 3) + 300.0).cast(Element::F16);
+    let arrays = Arrays::new(halves(&[2, 40, 16], 1), halves(&[2, 40, 16], 2), v);
+    let (causal, given) =
+        (Attention::new().causal(true), OutputGradients::new(halves(&[2, 40, 16], 4)));
+    let wanted = arrays.differentiable();
+    let found = AUTO
+        .with_tiling(Tiling::Matrix)
+        .gradients_blocking(&causal, &arrays, &given, &wanted)
+        .unwrap();
+    for (input, expected) in reference::gradients(&causal, &arrays, &given, &wanted).unwrap().iter()
+    {
+        assert_close(
+            input.name(),
+            found.get(input).unwrap(),
+            expected,
+            2.0 * tolerance(Element::F16),
+        );
     }
 }
 

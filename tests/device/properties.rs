@@ -4,11 +4,15 @@ use pollster::block_on;
 use proptest::prelude::*;
 use wgpu_attention::{Coverage, Element, Engine, Kernel, Outputs, Tensor, Tiling, reference};
 
-use crate::drawn::{Drawn, calls, decoding_at_head_size_128, prefill_at_head_size_128};
+use crate::drawn::{
+    Drawn, PLAIN, calls, decoding_at_head_size_128, prefill_at_head_size_128, with_stray,
+};
 use crate::placed::Arena;
 use crate::support::{
-    assert_close, cramped_engine, full_engine, portable_engine, seeded, tolerance,
+    both_tilings, cramped_engine, full_engine, portable_engine, seeded, tolerance,
 };
+
+pub(crate) const STRAYS_IN: &[&str] = &["q", "k", "v", "v", "bias"];
 
 pub(crate) fn check(engine: &Engine, drawn: &Drawn, with_weights: bool) {
     let (attention, arrays) = drawn.build();
@@ -45,14 +49,14 @@ pub(crate) fn check(engine: &Engine, drawn: &Drawn, with_weights: bool) {
         ["output", "lse", "weights"].iter().zip(&tensors).zip(&written)
     {
         let found = block_on(engine.download(tensor)).unwrap();
-        assert_close(name, &found, expected, tolerance(layout.element()));
+        drawn.assert_close(name, &found, expected, tolerance(layout.element()));
     }
     let layouts: Vec<_> = written.iter().map(|(layout, _)| *layout).collect();
     arena.assert_untouched_outside(engine, &buffer, &layouts);
 }
 
 proptest! {
-    #![proptest_config(seeded(100))]
+    #![proptest_config(seeded(300))]
 
     #[test]
     fn fused_in_the_cpu_tiling(drawn in calls()) {
@@ -65,25 +69,32 @@ proptest! {
     }
 
     #[test]
-    fn staged_with_weights(drawn in calls(), tiling in prop::sample::select(&[Tiling::Cpu, Tiling::Gpu][..])) {
-        check(&full_engine().with_tiling(tiling), &drawn, true);
+    fn staged_with_weights(drawn in calls()) {
+        check(&drawn.engine(), &drawn, true);
     }
 
     #[test]
     fn split_by_lowered_limits_and_in_slices(drawn in calls(), kernel in 0..4) {
-        let engine = cramped_engine().with_slice_budget(1 << 19);
+        let engine = cramped_engine().with_slice_budget(1 << 19).with_tiling(drawn.tiling());
         let engine = match kernel {
             0 => engine.with_kernel(Kernel::Staged),
-            1 => engine.with_tiling(Tiling::Gpu),
-            2 => engine.with_tiling(Tiling::Cpu),
+            1 if drawn.tiling() == Tiling::Cpu => engine.with_tiling(Tiling::Auto),
             _ => engine,
         };
         check(&engine, &drawn, kernel == 0);
     }
 
     #[test]
+    fn with_nan_or_infinity_somewhere(drawn in with_stray(calls(), STRAYS_IN), kernel in 0..3_usize) {
+        match both_tilings().get(kernel) {
+            Some(engine) => check(engine, &drawn, false),
+            None => check(&drawn.engine(), &drawn, true),
+        }
+    }
+
+    #[test]
     fn coverage_counts_the_pairs_that_have_weight(mut drawn in calls()) {
-        (drawn.variant, drawn.options) = (crate::drawn::VARIANTS[0], [false; 4]);
+        (drawn.variant, drawn.options) = (PLAIN, [false; 4]);
         let (attention, arrays) = drawn.build();
         let weights = reference::attend_with_weights(&attention, &arrays).unwrap().weights.unwrap();
         let coverage = Coverage::of(&attention, &arrays.layouts().unwrap()).unwrap();

@@ -62,6 +62,25 @@ pub(crate) fn assert_close<D: Dimension, F: Copy + Into<f64>>(
     }
 }
 
+/// As [`assert_close`], where NaN and infinity may be expected too.
+#[track_caller]
+pub(crate) fn assert_alike<D: Dimension>(
+    what: &str,
+    found: &ArrayRef<f32, D>,
+    expected: &ArrayRef<f64, D>,
+    tolerance: f64,
+) {
+    let (mut found, mut expected) = (found.to_owned(), expected.to_owned());
+    for ((index, found), expected) in found.indexed_iter_mut().zip(&mut expected) {
+        if !expected.is_finite() {
+            let is_same = f64::from(*found) == *expected || (found.is_nan() && expected.is_nan());
+            assert!(is_same, "{what} at {index:?} is {found}, not {expected}");
+            (*found, *expected) = (0.0, 0.0);
+        }
+    }
+    assert_close(what, &found, &expected, tolerance);
+}
+
 #[track_caller]
 pub(crate) fn assert_matches(found: &Attended, expected: &Attended<f64>) {
     assert_close("output", &found.output, &expected.output, tolerance(Element::F32));

@@ -10,7 +10,7 @@
 {{ param("end_other: u32") }}
 
 fn add_to_cell(line: u32, cell: u32, sum: f32) {
-    if sum != 0.0 {
+    if !is_zero(sum) {
         let at = params.folded + line * params.cells + cell;
         tables[at] = bitcast<u32>(table_number(at) + sum);
     }

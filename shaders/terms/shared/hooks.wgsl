@@ -5,16 +5,16 @@
 //   fn key_table(row: Row, key: Key, distance: i32) -> f32
 //   fn product(pair: Pair, product: f32) -> f32
 //   fn score(pair: Pair, score: f32) -> f32       `HIDDEN` hides the pair
-//   fn outer(pair: Pair, score: f32) -> f32       as `score`, after all of those
+//   fn outer(pair: Pair, score: f32) -> f32       after all of those and the slope
 //   fn visible(row: Row, position: u32) -> bool
 //   fn slope(row: Row) -> f32                     what a score loses for each unit of distance
 //   fn keep(row: Row, score: Score)
-//   fn tally(score: Score) -> vec2<bool>          which of two further sums the weight joins
+//   fn tally(distance: i32) -> vec2<bool>         which of two further sums the weight joins
 //   fn keys(item: u32, slot: u32) -> u32          as `present_keys`
-//   fn taint(map: KeyMap, slot: u32) -> f32       added to each of a key's columns
 //   fn rows(item: u32, index: u32) -> vec2u       as `present_rows`
+//   fn spoil(item: u32) -> bool                   whether all its rows are NaN
 //   fn sink(row: Row) -> f32
-//   fn drop(row: Row, score: Score) -> bool       whether the pair's value is left out
+//   fn drop(row: Row, position: u32) -> bool      whether the pair's value is left out
 //   fn gain() -> f32                              what outputs are multiplied by
 //
 // The backward pass has these too:

@@ -50,7 +50,7 @@ fn ends_at(distance: i32) -> vec2<bool> {
 // For tables of each record that start as zeros. What belongs to their ends is tallied instead.
 fn keep_by_distance(area: u32, row: Row, key: Key, number: f32) {
     let distance = distance_of(row, key.position);
-    if !any(ends_at(distance)) & (number != 0.0) {
+    if !any(ends_at(distance)) & !is_zero(number) {
         tables[area + distance_cell(row.record, distance)] = bitcast<u32>(number);
     }
 }
@@ -65,7 +65,7 @@ fn pair_cell(record: u32, slot: u32) -> u32 {
 }
 
 fn keep_by_pair(area: u32, row: Row, key: Key, number: f32) {
-    if number != 0.0 {
+    if !is_zero(number) {
         tables[area + pair_cell(row.record, key.slot)] = bitcast<u32>(number);
     }
 }

@@ -1,5 +1,6 @@
 // For a matrix product on the tensor `vectors`, which has a vector for each distance.
 
+{% include "product/product.wgsl" %}
 {% include "band/strips.wgsl" %}
 // The columns of the tables by distance that the dispatch takes, and the vector of the first.
 {{ param("first_column: u32") }}

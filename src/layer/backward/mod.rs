@@ -15,7 +15,7 @@ use crate::ops::{
     Accumulator, BackwardPlan, Context, LinearBackward, LinearGradients, PaddingFilter, Plan,
     Reuse, Rotation,
 };
-use crate::runtime::{Commands, Named, Scratch, Summation, View};
+use crate::runtime::{Commands, Factors, Named, Scratch, Summation, View};
 use crate::spec::GRAD_OUTPUT;
 use crate::tensor::{Layout, Window};
 use pass::Pass;
@@ -138,7 +138,13 @@ impl LayerBackwardPlan {
             self.clear(commands, &gradient)?;
         }
         let tensors = [&pass.given, &pass.read_by(Output)?];
-        self.linears[Output as usize].add(commands, tensors, Window::default(), &sums)
+        self.linears[Output as usize].add(
+            commands,
+            tensors,
+            Factors::Seen,
+            Window::default(),
+            &sums,
+        )
     }
 
     /// From the gradient of a projection's heads to those of all that made them.
@@ -164,7 +170,13 @@ impl LayerBackwardPlan {
         let tokens = pass.read_by(projection)?;
         let add = |commands: &mut Commands, projection: Projection, rows| {
             let sums = sums_of(pass, projection, sums);
-            self.linears[projection as usize].add(commands, [&gradient, &tokens], rows, &sums)
+            self.linears[projection as usize].add(
+                commands,
+                [&gradient, &tokens],
+                Factors::MayBeUnseen,
+                rows,
+                &sums,
+            )
         };
         let global_rows = || self.projections.global_windows(&tokens, &positions).into_iter();
         if projection == Projection::QueryGlobal {

@@ -6,16 +6,16 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::plan::Checked;
 use super::{Plan, Reuse};
-use crate::call::{Operand, STATISTICS};
+use crate::call::{OUTPUT, Operand, STATISTICS};
 use crate::error::{Error, Result};
-use crate::kernels::Kernel;
+use crate::kernels::{Kernel, Tiling};
 use crate::ops::{Accumulator, Context};
 use crate::runtime::{Commands, Scratch, View, check_buffers};
 use crate::schedule::Axis::{Head, Item, Row, Whole};
 use crate::spec::{
     Attention, GRAD_LSE, GRAD_OUTPUT, Gradients, Input, Inputs, OutputGradients, Outputs,
 };
-use crate::tensor::{Layout, check_floats};
+use crate::tensor::{Element, Layout, check_floats};
 use crate::terms::operand;
 
 /// The tensors of a backward pass.
@@ -30,6 +30,9 @@ pub(crate) struct BackwardCall<'a, T> {
 #[derive(Debug)]
 pub(crate) struct BackwardPlan {
     pub(crate) plan: Plan,
+    /// The forward pass once more, in f32, where the saved output is rounded. Each pair's gradient is a
+    /// difference from that output, which values with a large common part would leave all rounding.
+    exact: Option<Plan>,
     accumulators: BTreeMap<Input, Accumulator>,
     /// What the latest commands needed.
     scratch_bytes: AtomicU64,
@@ -46,6 +49,15 @@ impl<T: AsRef<Layout>> BackwardCall<'_, T> {
             .chain(saved)
             .chain(given)
             .chain(self.output_gradients.lse().map(|lse| (GRAD_LSE, lse)))
+    }
+
+    /// Whether a gradient depends on the output, and that has been through 16 bits.
+    fn needs_exact_output(&self, context: &Context) -> bool {
+        let element = |tensor: &T| tensor.as_ref().element();
+        let has_rounded_weights = context.tiling == Tiling::Matrix
+            && element(self.inputs.required(Input::V)) == Element::F16;
+        let is_rounded = element(self.outputs.output()) != Element::F32 || has_rounded_weights;
+        is_rounded && self.gradients.iter().any(|(of, _)| !matches!(of, Input::V | Input::VGlobal))
     }
 
     /// Its operands end with the f32 sums of the wanted gradients.
@@ -84,22 +96,25 @@ impl BackwardPlan {
         attention: &Attention,
         call: &BackwardCall<'_, T>,
     ) -> Result<Self> {
-        let checked = call.checked(attention)?;
-        let plan = Plan::of_checked(
-            &context.with_kernel(Kernel::Fused),
-            attention,
-            &checked,
-            Reuse::Never,
-        )?;
+        let mut checked = call.checked(attention)?;
+        let context = &context.with_kernel(Kernel::Fused);
+        let exact = call.needs_exact_output(context).then(|| {
+            let (forward, _) = with_exact_output(&mut checked)?;
+            let tiling =
+                if context.tiling == Tiling::Matrix { Tiling::Gpu } else { context.tiling };
+            Plan::of_checked(&context.with_tiling(tiling), attention, &forward, Reuse::Never)
+        });
+        let exact = exact.transpose()?;
+        let plan = Plan::of_checked(context, attention, &checked, Reuse::Never)?;
         let accumulators = call.gradients.iter().map(|(input, gradient)| {
             Ok((input, Accumulator::new(context, input.gradient_name(), gradient.as_ref())?))
         });
         let accumulators = accumulators.collect::<Result<_>>()?;
-        let planned = Self { plan, accumulators, scratch_bytes: AtomicU64::new(0) };
+        let planned = Self { plan, exact, accumulators, scratch_bytes: AtomicU64::new(0) };
         // The terms' sums and products choose their own scratch memory, so only commands tell its size.
         let unbound = |tensor: &T| View::scratch(Scratch::UNBOUND, *tensor.as_ref());
         let read: Vec<_> = call.read().map(|(_, tensor)| unbound(tensor)).collect();
-        drop(planned.record(&checked, read.iter().collect(), &call.gradients.map(unbound))?);
+        drop(planned.record(checked, read.iter().collect(), &call.gradients.map(unbound))?);
         Ok(planned)
     }
 
@@ -109,22 +124,35 @@ impl BackwardPlan {
         let read: Vec<_> = call.read().collect();
         let written = call.gradients.iter().map(|(input, view)| (input.gradient_name(), view));
         check_buffers(&read, &written.collect::<Vec<_>>())?;
-        self.record(&checked, read.into_iter().map(|(_, view)| view).collect(), call.gradients)
+        self.record(checked, read.into_iter().map(|(_, view)| view).collect(), call.gradients)
     }
 
     /// At the latest lengths.
     pub(crate) fn scratch_bytes(&self) -> u64 {
-        self.scratch_bytes.load(Relaxed) + self.plan.schedule_bytes()
+        self.scratch_bytes.load(Relaxed)
+            + self.exact.iter().chain([&self.plan]).map(Plan::schedule_bytes).sum::<u64>()
     }
 
     fn record(
         &self,
-        checked: &Checked,
+        mut checked: Checked,
         read: Vec<&View>,
         gradients: &Gradients<View>,
     ) -> Result<Commands> {
         let runtime = &self.plan.runtime;
         let (mut commands, mut sums) = (Commands::new(runtime), Vec::new());
+        let again = self.exact.as_ref().map(|exact| {
+            let (forward, output) = with_exact_output(&mut checked)?;
+            runtime.check_buffer_size(OUTPUT, output.layout().buffer_size())?;
+            Ok((exact, forward, output))
+        });
+        let (again, mut read) = (again.transpose()?, read);
+        if let Some((exact, forward, output)) = &again {
+            // The output follows the inputs.
+            let operands = forward.call.operands.len();
+            read[operands - 1] = output;
+            commands.append(exact.record(forward, &read[..operands])?);
+        }
         for (input, gradient) in gradients.iter() {
             let name = input.gradient_name();
             runtime
@@ -135,11 +163,24 @@ impl BackwardPlan {
                 gradients.adds_to(input),
             )?);
         }
-        commands.append(self.plan.record(checked, &[read, sums.iter().collect()].concat())?);
+        commands.append(self.plan.record(&checked, &[read, sums.iter().collect()].concat())?);
         for (input, gradient) in gradients.iter() {
             self.accumulators[&input].finish(&mut commands, (input.gradient_name(), gradient))?;
         }
         self.scratch_bytes.store(commands.scratch_bytes(), Relaxed);
         Ok(commands)
     }
+}
+
+/// Has a backward call read its output in f32, from scratch memory. Returns the forward call that
+/// writes it there, and its view.
+fn with_exact_output(backward: &mut Checked) -> Result<(Checked, View)> {
+    let Checked { call, layouts } = backward;
+    let layout = Layout::new(Element::F32, call.shape.output());
+    for output in call.operands.iter_mut().filter(|operand| operand.name == OUTPUT) {
+        output.layout = layout;
+    }
+    let mut forward = Checked::of_rows(call.shape, layouts.clone(), call.rows.clone());
+    forward.call.add_output(OUTPUT, &layout)?;
+    Ok((forward, View::scratch(Scratch("exact output"), layout)))
 }

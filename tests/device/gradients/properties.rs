@@ -8,23 +8,21 @@ use wgpu_attention::{
     Tiling, reference,
 };
 
-use crate::drawn::{Drawn, calls, prefill_at_head_size_128};
+use crate::drawn::{Drawn, calls, prefill_at_head_size_128, with_stray};
 use crate::placed::Arena;
-use crate::support::{
-    assert_close, cramped_engine, full_engine, noise, portable_engine, seeded, tolerance,
-};
+use crate::support::{cramped_engine, full_engine, noise, seeded, tolerance};
 
-/// Calls that have the extras also have dropout and a gradient of `lse`.
+const STRAYS_IN: &[&str] = &["q", "k", "v", "grad_output", "bias"];
+
+/// Calls that have the extras also have a gradient of `lse`.
 fn check(engine: &Engine, drawn: &Drawn, wants_all: bool) {
-    let ((mut attention, mut arrays), variant) = (drawn.build(), drawn.variant);
+    let ((attention, arrays), variant) = (drawn.build(), drawn.variant);
     let mut random = Rng::with_seed(drawn.seed);
     let shape = attention.shape(&arrays.layouts().unwrap()).unwrap();
     let grad_output =
         HostTensor::from(noise(&shape.output(), random.u64(..))).cast(variant.elements.0);
-    let mut given = OutputGradients::<HostTensor>::new(grad_output);
+    let mut given = OutputGradients::<HostTensor>::new(drawn.plant("grad_output", &grad_output));
     if variant.has_extras {
-        (attention, arrays) =
-            (attention.dropout(0.05 + 0.5 * random.f32()), arrays.dropout_seed(random.u64(..)));
         given = given.with_lse(noise(&shape.lse(), random.u64(..)));
     }
     let mut wanted = arrays.differentiable();
@@ -67,42 +65,38 @@ fn check(engine: &Engine, drawn: &Drawn, wants_all: bool) {
 
     let download = |layout| block_on(engine.download(&tensor(layout))).unwrap();
     let attended = reference::attend(&attention, &arrays).unwrap().output.into_dyn();
-    assert_close("output", &download(output), &attended, tolerance(output.element()));
+    drawn.assert_close("output", &download(output), &attended, tolerance(output.element()));
     for (input, layout, _, expected) in &places {
         let allowed = 2.0 * tolerance(output.element()).max(tolerance(layout.element()));
-        assert_close(input.name(), &download(*layout), expected, allowed);
+        drawn.assert_close(input.name(), &download(*layout), expected, allowed);
     }
     let written = places.iter().map(|place| place.1).chain([output, statistics]);
     arena.assert_untouched_outside(engine, &buffer, &written.collect::<Vec<_>>());
 }
 
 proptest! {
-    #![proptest_config(seeded(40))]
+    #![proptest_config(seeded(300))]
 
     #[test]
-    fn in_the_cpu_tiling(drawn in calls()) {
-        check(&full_engine().with_tiling(Tiling::Cpu), &drawn, true);
+    fn in_either_tiling(drawn in calls()) {
+        check(&drawn.engine(), &drawn, true);
     }
 
     #[test]
-    fn in_the_gpu_tiling(drawn in calls()) {
-        check(&portable_engine().with_tiling(Tiling::Gpu), &drawn, true);
+    fn with_nan_or_infinity_somewhere(drawn in with_stray(calls(), STRAYS_IN)) {
+        check(&drawn.engine(), &drawn, true);
     }
 }
 
 proptest! {
-    #![proptest_config(seeded(12))]
+    #![proptest_config(seeded(30))]
 
     /// Such a call has thousands of dispatches.
     #[test]
-    fn split_by_lowered_limits_and_in_slices(mut drawn in calls(), kernel in 0..3) {
+    fn split_by_lowered_limits_and_in_slices(mut drawn in calls(), is_staged in prop::bool::weighted(0.3)) {
         drawn.lengths.0 = drawn.lengths.0.min(24);
-        let engine = cramped_engine().with_slice_budget(1 << 21);
-        let engine = match kernel {
-            0 => engine.with_tiling(Tiling::Cpu).with_kernel(Kernel::Staged),
-            1 => engine.with_tiling(Tiling::Gpu),
-            _ => engine.with_tiling(Tiling::Cpu),
-        };
+        let engine = cramped_engine().with_slice_budget(1 << 21).with_tiling(drawn.tiling());
+        let engine = if is_staged { engine.with_kernel(Kernel::Staged) } else { engine };
         check(&engine, &drawn, true);
     }
 }
@@ -112,8 +106,8 @@ proptest! {
 
     /// Each choice has shaders of its own.
     #[test]
-    fn with_some_gradients_wanted(drawn in calls(), tiling in prop::sample::select(&[Tiling::Auto, Tiling::Gpu][..])) {
-        check(&full_engine().with_tiling(tiling), &drawn, false);
+    fn with_some_gradients_wanted(drawn in calls()) {
+        check(&drawn.engine(), &drawn, false);
     }
 
     #[test]

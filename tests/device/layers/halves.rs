@@ -5,7 +5,7 @@ use wgpu_attention::Element::{self, BF16, F16, F32};
 use wgpu_attention::half::{bf16, f16};
 use wgpu_attention::{
     Arrays, Attention, CacheShape, Engine, Kernel, KvCache, Linear, LinearWeights, Merge, Outputs,
-    Tensor,
+    Rotary, Rotation, Tensor,
 };
 
 use super::{download, run, upload_as};
@@ -42,9 +42,11 @@ fn nan_passes_through_attention() {
         [(&cpu, 20, 8), (&gpu, 20, 8), (&gpu, 1, 8), (&staged, 2, 8), (&full_engine(), 2, 5)];
     for (engine, rows, size) in calls {
         for keys in [20, 3000] {
-            let (q, k) = (noise(&[rows, size], 1), noise(&[keys, size], 2));
-            let inputs = engine.upload_all(&Arrays::new(q, k, with_nans(&[keys, size]))).unwrap();
-            assert_nans_agree(engine, &[rows, size], |output| {
+            // The middle head has no NaN.
+            let (q, k) = (noise(&[3, rows, size], 1), noise(&[3, keys, size], 2));
+            let inputs =
+                engine.upload_all(&Arrays::new(q, k, with_nans(&[3, keys, size]))).unwrap();
+            assert_nans_agree(engine, &[3, rows, size], |output| {
                 let outputs = Outputs::new(output.clone());
                 let plan = engine.plan(&Attention::new(), &inputs, &outputs).unwrap();
                 run(engine, plan.recording(&inputs, &outputs));
@@ -85,6 +87,35 @@ fn nan_passes_through_a_merge() {
     }
 }
 
+#[test]
+fn linear_maps_rotations_and_merges_overflow_to_infinity() {
+    let engine = &full_engine();
+    for size in SIZES {
+        let wide = ArrayD::from_shape_fn(vec![3, size], |at| [7e4, -7e4, 1.0_f32][at[0]]);
+        let (input, output) =
+            (engine.upload(&wide).unwrap(), upload_as(engine, &(&wide * 0.0), F16));
+        let assert_overflows = |recording| {
+            run(engine, recording);
+            let expected = wide.mapv(|value| f16::from_f32(value).to_f32());
+            assert_eq!(download(engine, &output), expected);
+        };
+        let weights = LinearWeights::new(engine.upload(ndarray::Array2::<f32>::eye(size)).unwrap());
+        assert_overflows(
+            Linear::new(engine, &weights, &input, &output).unwrap().recording(&input, &output),
+        );
+        // Its angles are too small to change a number.
+        let rotary = Rotary::split_half().size(4).frequencies([1e-12; 2]);
+        let rotation = Rotation::new(engine, &rotary, &input, &output).unwrap();
+        assert_overflows(rotation.recording(&input, &output, &[0]));
+        let part =
+            Outputs::new(input.clone()).with_lse(engine.upload(Array1::<f32>::zeros(3)).unwrap());
+        let merged = Outputs::new(output.clone());
+        assert_overflows(
+            Merge::new(engine, &part, &part, &merged).unwrap().recording(&part, &part, &merged),
+        );
+    }
+}
+
 /// The keys of a cache of this type, once it has been given these rows.
 fn appended(rows: &ArrayD<f32>, element: Element) -> Tensor {
     let engine = &full_engine();
@@ -103,24 +134,21 @@ fn nan_passes_into_a_cache() {
 }
 
 #[test]
-fn rounding_is_that_of_the_half_crate_but_saturates() {
+fn rounding_is_that_of_the_half_crate() {
     // Every tie of either type has its low 12 bits clear, so this has each with both neighbours.
     let near = |high: u32| [(high << 12).wrapping_sub(1), high << 12, (high << 12) + 1];
     let numbers = (0..1 << 20).flat_map(near).map(f32::from_bits);
     type Rounding = fn(f32) -> f32;
-    let types: [(Element, Rounding, f32); 2] = [
-        (F16, |wide| f16::from_f32(wide).into(), f16::MAX.into()),
-        (BF16, |wide| bf16::from_f32(wide).into(), bf16::MAX.into()),
-    ];
+    let types: [(Element, Rounding); 2] =
+        [(F16, |wide| f16::from_f32(wide).into()), (BF16, |wide| bf16::from_f32(wide).into())];
     let numbers = Array1::from_iter(numbers);
-    for (element, round, largest) in types {
+    for (element, round) in types {
         for size in [8, 3] {
             let rows = numbers.to_shape(vec![numbers.len() / size, size]).unwrap().into_owned();
             for (&wide, found) in
                 numbers.iter().zip(download(&full_engine(), &appended(&rows, element)))
             {
-                let expected =
-                    if wide.is_finite() { round(wide).clamp(-largest, largest) } else { wide };
+                let expected = round(wide);
                 let is_same =
                     found.to_bits() == expected.to_bits() || (found.is_nan() && wide.is_nan());
                 assert!(is_same, "{wide:e} as {element} is {found:e}, not {expected:e}");

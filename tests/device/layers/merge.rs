@@ -20,17 +20,19 @@ fn result(engine: &Engine, element: Element, shape: &[usize]) -> Outputs<Tensor>
 }
 
 proptest! {
-    #![proptest_config(seeded(40))]
+    #![proptest_config(seeded(100))]
 
     #[test]
     fn merged_halves_equal_the_whole(
         scheme in prop::sample::select(&SCHEMES[..]),
-        (queries, keys) in (1..30_usize, 1..50_usize),
+        (queries, keys) in (prop_oneof![1 => Just(1), 5 => 5..30_usize], 1..50_usize),
         cut in any::<prop::sample::Index>(),
         offset in -5..45_i64,
         window in prop::option::of((0..12_usize, 0..12_usize, 1..3_usize)),
-        [causal, has_sinks, goes_by_position, is_in_place] in any::<[bool; 4]>(),
+        [causal, goes_by_position, is_in_place] in any::<[bool; 3]>(),
     ) {
+        // Merging knows no scheme, so each has only one choice of sinks, and one size of few rows.
+        let has_sinks = (scheme as usize).is_multiple_of(2);
         let (position, tables) = position(scheme, 4, (8, 8));
         let mut pattern = window.map_or_else(Pattern::full, |(l, r, step)| Pattern::dilated_window(l, r, step));
         if goes_by_position {
@@ -84,6 +86,24 @@ fn empty_and_far_smaller_parts_leave_no_trace() {
     let flat = |tensor| download(engine, tensor).into_flat();
     assert_close("output", &flat(merged.output()), &array![5.0, 2.0, 0.0, 4.0], 1e-6);
     assert_close("lse", &flat(merged.lse().unwrap()), &array![-1.0, 3e4, -1e30, -2e4], 1e-7);
+}
+
+#[test]
+fn a_spoiled_part_spoils_the_merged_row() {
+    let engine = &full_engine();
+    let part = |lse: [f32; 4]| {
+        Outputs::new(engine.upload(Array4::<f32>::ones((1, 1, 4, 1))).unwrap())
+            .with_lse(engine.upload(ndarray::arr1(&lse)).unwrap())
+    };
+    let first = part([f32::NAN, 500.0, f32::NEG_INFINITY, 0.0]);
+    let second = part([0.0, -f32::NAN, f32::NAN, f32::NEG_INFINITY]);
+    let merged = result(engine, F32, &[1, 1, 4, 1]);
+    let merge = Merge::new(engine, &first, &second, &merged).unwrap();
+    run(engine, merge.recording(&first, &second, &merged));
+    for tensor in [merged.output(), merged.lse().unwrap()] {
+        let found = download(engine, tensor).into_flat();
+        assert_eq!(found.mapv(f32::is_nan), array![true, true, true, false]);
+    }
 }
 
 #[test]

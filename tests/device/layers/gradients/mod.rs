@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod forms;
+mod not_finite;
 mod problem;
 mod vectors;
 

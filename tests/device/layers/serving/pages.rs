@@ -4,13 +4,17 @@ use fastrand::Rng;
 use ndarray::{Array2, Array4, Axis, s};
 use proptest::prelude::*;
 use wgpu_attention::Element::{self, F16, F32, I8, U32};
-use wgpu_attention::{Arrays, Attention, HostTensor, Input, Layout, Outputs, Pattern, reference};
+use wgpu_attention::{
+    Arrays, Attention, HostTensor, Input, Kernel, Layout, Outputs, Pattern, reference,
+};
 
 use super::{HEADS, Heads, KEY_HEADS, end_to_end, exact_heads};
 use crate::drawn::Scheme;
 use crate::layers::schemes::position;
 use crate::layers::{download, poisoned, run};
-use crate::support::{assert_close, assert_refused, both_tilings, noise, seeded, tolerance};
+use crate::support::{
+    assert_alike, assert_close, assert_refused, both_tilings, noise, seeded, tolerance,
+};
 
 /// Sequences in shuffled pages. Every slot that none of them owns holds NaN.
 struct Paged {
@@ -128,28 +132,36 @@ proptest! {
 }
 
 #[test]
-fn a_page_past_the_pool_on_the_device_stands_for_the_last_one() {
-    let [q, k, v] = [([4, 1, 8], 1), ([2, 3, 8], 2), ([2, 3, 8], 3)]
-        .map(|(shape, seed)| exact_heads(shape, seed));
-    let expected = reference::attend(&Attention::new(), &Arrays::new(&q, &k, &v)).unwrap().output;
-    for engine in &both_tilings() {
-        // The pool is pages 1 and 2 of the buffer.
-        let [k, v] = [&k, &v].map(|heads| {
-            let mut pages = Array4::from_elem((5, KEY_HEADS, 16, 8), f32::NAN);
-            pages.slice_mut(s![2, .., ..3, ..]).assign(heads);
-            let all = engine.upload(pages).unwrap();
-            all.with_layout(all.layout().narrow(0, 1..3).unwrap())
-        });
-        for page in [2, 3, u32::MAX] {
-            let inputs = wgpu_attention::Tensors::new(engine.upload(&q).unwrap(), &k, &v)
-                .with(Input::PageTable, engine.upload_ids(&[page]).unwrap())
-                .query_starts([0, 1])
-                .key_lengths([3]);
-            let outputs = Outputs::new(poisoned(engine, F32, &[1, HEADS, 1, 8]));
-            let plan = engine.plan(&Attention::new(), &inputs, &outputs).unwrap();
-            run(engine, plan.recording(&inputs, &outputs));
-            let found = download(engine, outputs.output());
-            assert_close("output", &found, &expected.view().into_dyn(), tolerance(F32));
+fn a_page_past_the_pool_on_the_device_spoils_the_rows_that_would_see_it() {
+    let attention = Attention::new().causal(true);
+    // The second page starts at key 16, and the third is past the sequence's end.
+    for rows in [2, 17] {
+        let [q, k, v] = [([4, rows, 8], 1), ([2, 17, 8], 2), ([2, 17, 8], 3)]
+            .map(|(shape, seed)| exact_heads(shape, seed));
+        let whole = reference::attend(&attention, &Arrays::new(&q, &k, &v)).unwrap().output;
+        let [cpu, gpu] = both_tilings();
+        for engine in &[cpu, gpu.with_kernel(Kernel::Staged), gpu] {
+            let [k, v] = [&k, &v].map(|heads| {
+                let mut pages = Array4::zeros((2, KEY_HEADS, 16, 8));
+                pages.slice_mut(s![0, .., .., ..]).assign(&heads.slice(s![.., ..16, ..]));
+                pages.slice_mut(s![1, .., ..1, ..]).assign(&heads.slice(s![.., 16.., ..]));
+                engine.upload(pages).unwrap()
+            });
+            for page in [1, 2, (1 << 24) + 1, u32::MAX] {
+                let inputs = wgpu_attention::Tensors::new(engine.upload(&q).unwrap(), &k, &v)
+                    .with(Input::PageTable, engine.upload_ids(&[0, page, u32::MAX]).unwrap())
+                    .query_starts([0, rows])
+                    .key_lengths([17]);
+                let outputs = Outputs::new(poisoned(engine, F32, &[1, HEADS, rows, 8]));
+                let plan = engine.plan(&attention, &inputs, &outputs).unwrap();
+                run(engine, plan.recording(&inputs, &outputs));
+                let mut expected = whole.clone();
+                if page > 1 {
+                    expected.slice_mut(s![.., .., -1, ..]).fill(f64::NAN);
+                }
+                let found = download(engine, outputs.output());
+                assert_alike("output", &found, &expected.into_dyn(), tolerance(F32));
+            }
         }
     }
 }
