@@ -1,7 +1,9 @@
 //! Exhausts the device's memory, and so has a process to itself.
+//!
+//! On a GPU that would disturb every other program, so there it runs only when asked.
 
 use ndarray::Array2;
-use wgpu_attention::{Arrays, Attention, Element, Engine, Error, Layout};
+use wgpu_attention::{Arrays, Attention, Element, Engine, Error, Layout, wgpu};
 
 const PIECE_BYTES: usize = 256 << 20;
 
@@ -16,13 +18,31 @@ fn limit_host_memory() {
 }
 
 #[test]
-fn a_failed_allocation_is_an_error_and_leaves_the_engine_usable() {
+#[cfg(target_os = "linux")]
+fn on_a_software_driver() {
+    let adapters = wgpu::Instance::new(wgpu::InstanceDescriptor::new_without_display_handle());
+    let adapters = pollster::block_on(adapters.enumerate_adapters(wgpu::Backends::VULKAN));
+    let software = adapters.iter().find(|own| own.get_info().device_type == wgpu::DeviceType::Cpu);
+    let opened = software.expect("this test needs lavapipe").request_device(&Default::default());
+    let (device, queue) = pollster::block_on(opened).unwrap();
+    fill_and_recover(&Engine::new(&device, &queue), limit_host_memory);
+}
+
+#[test]
+#[ignore = "fills a GPU's whole memory. Ask with `scripts/test --test out_of_memory -- --ignored`"]
+fn on_a_gpu() {
     let engine = Engine::open_blocking().unwrap();
+    let info = engine.device().adapter_info();
+    assert_ne!(info.device_type, wgpu::DeviceType::Cpu, "{} is no GPU", info.name);
+    fill_and_recover(&engine, || ());
+}
+
+/// A failed allocation is an error, and leaves the engine usable.
+fn fill_and_recover(engine: &Engine, limit_memory: fn()) {
     let ones = Array2::<f32>::ones((3, 4));
     let attend = || engine.attend_blocking(&Attention::new(), &Arrays::new(&ones, &ones, &ones));
     let before = attend().unwrap();
-    #[cfg(target_os = "linux")]
-    limit_host_memory();
+    limit_memory();
 
     let mut held = Vec::new();
     let failure = (0..4096).find_map(|_| {

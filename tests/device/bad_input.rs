@@ -1,8 +1,11 @@
 //! Calls that must be refused, with an error that names the argument.
 
+use std::cell::Cell;
+
 use ndarray::{Array2, ArrayD};
 use pollster::block_on;
 use proptest::prelude::*;
+use proptest::test_runner::TestRunner;
 use wgpu_attention::{
     Arrays, Attention, Element, Error, Input, Kernel, Layout, Layouts, Outputs, Pattern, Position,
     Result, Tensor, Tensors, wgpu,
@@ -216,30 +219,69 @@ fn elements(offset: usize, strides: [usize; 3], size: usize) -> Option<Vec<usize
     ndarray::indices([2, 3, 4]).into_iter().map(at).collect()
 }
 
-proptest! {
-    #![proptest_config(seeded(3000))]
+/// An offset and strides.
+fn any_view() -> impl Strategy<Value = (usize, [usize; 3])> {
+    (any_size(), prop::array::uniform3(any_size()))
+}
 
-    #[test]
-    fn accepted_views_lie_in_their_buffer_and_apart(
-        views in prop::array::uniform2((any_size(), prop::array::uniform3(any_size()))),
-    ) {
+#[test]
+fn accepted_views_lie_in_their_buffer_and_apart() {
+    let accepted = Cell::new(0);
+    let views = prop::array::uniform2(any_view());
+    let outcome = TestRunner::new(seeded(3000)).run(&views, |views| {
         const SIZE: usize = 500;
         let arena = cramped_engine().allocate(Layout::new(Element::F32, [SIZE])).unwrap();
         let [input, output] = views.map(|(offset, strides)| {
             arena.with_layout(Layout::strided(Element::F32, [2, 3, 4], strides).with_offset(offset))
         });
         let (inputs, outputs) = (Tensors::new(&input, &input, &input), Outputs::new(output));
-        let recording = cramped_engine().plan(&Attention::new(), &inputs, &outputs).and_then(|plan| plan.recording(&inputs, &outputs));
+        let recording = cramped_engine()
+            .plan(&Attention::new(), &inputs, &outputs)
+            .and_then(|plan| plan.recording(&inputs, &outputs));
 
         let [read, written] = views.map(|(offset, strides)| elements(offset, strides, SIZE));
         match (recording, read.zip(written)) {
             (Ok(recording), Some((read, written))) => {
                 let distinct: std::collections::HashSet<_> = written.iter().collect();
-                prop_assert!(distinct.len() == written.len() && !read.iter().any(|at| distinct.contains(at)));
+                prop_assert!(
+                    distinct.len() == written.len() && !read.iter().any(|at| distinct.contains(at))
+                );
                 prop_assert_eq!(block_on(cramped_engine().submit(&recording)), Ok(()));
+                accepted.set(accepted.get() + 1);
             }
             (Ok(_), None) => prop_assert!(false, "a view past the buffer's end was accepted"),
-            (Err(error), _) => prop_assert!(matches!(error, Error::Buffer(_) | Error::Shape(_) | Error::Limit(_)), "{error}"),
+            (Err(error), _) => prop_assert!(
+                matches!(error, Error::Buffer(_) | Error::Shape(_) | Error::Limit(_)),
+                "{error}"
+            ),
         }
+        Ok(())
+    });
+    outcome.unwrap();
+    assert!(accepted.get() > 0, "every view was refused");
+}
+
+/// The checks may refuse views that interleave oddly, but not these usual ones.
+#[test]
+fn views_side_by_side_transposed_and_broadcast_are_accepted() {
+    let engine = cramped_engine();
+    let arena = engine.allocate(Layout::new(Element::F32, [500])).unwrap();
+    let view = |(offset, strides)| {
+        arena.with_layout(Layout::strided(Element::F32, [2, 3, 4], strides).with_offset(offset))
+    };
+    for views in [
+        [(0, [12, 4, 1]), (24, [12, 4, 1])],
+        [(0, [24, 8, 1]), (4, [24, 8, 1])],
+        [(476, [4, 8, 1]), (1, [1, 2, 6])],
+        [(3, [0, 0, 1]), (7, [12, 4, 1])],
+    ] {
+        let [input, output] = views.map(view);
+        let (inputs, outputs) = (Tensors::new(&input, &input, &input), Outputs::new(output));
+        engine
+            .plan(&Attention::new(), &inputs, &outputs)
+            .unwrap()
+            .recording(&inputs, &outputs)
+            .map(drop)
+            .unwrap();
     }
 }

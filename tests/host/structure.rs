@@ -93,15 +93,17 @@ fn each_scheme_has_few_homes_and_none_among_the_kernels() {
         "shaders/terms",
     ];
     let all = [sources("src"), sources("shaders")].concat();
-    for scheme in ["t5", "alibi", "shaw", "xl"] {
+    // A grid is also a pattern's, and a dispatch's.
+    let grid_tables = ["gridtable", "grid_table", "scheme::grid", "position::grid"];
+    for scheme in [&["t5"][..], &["alibi"], &["shaw"], &["xl"], &["deberta"], &grid_tables] {
         let names_it = |text: &str| {
-            text.to_lowercase()
-                .split(|letter: char| !letter.is_alphanumeric())
-                .any(|word| word.starts_with(scheme))
+            let text = text.to_lowercase();
+            let mut places = scheme.iter().flat_map(|name| text.match_indices(name));
+            places.any(|(at, _)| !text[..at].ends_with(char::is_alphanumeric))
         };
         let files: Vec<_> =
             all.iter().filter(|(_, text)| names_it(text)).map(|(path, _)| path).collect();
         let are_at_home = files.iter().all(|path| homes.iter().any(|home| path.starts_with(home)));
-        assert!((1..=9).contains(&files.len()) && are_at_home, "{scheme} is named in {files:?}");
+        assert!((1..=9).contains(&files.len()) && are_at_home, "{scheme:?} is named in {files:?}");
     }
 }

@@ -41,8 +41,13 @@ struct Stream {
 fn streams() -> impl Strategy<Value = Stream> {
     let mut variants = SCHEMES.map(|scheme| (scheme, F32, (8, 8))).to_vec();
     variants.extend([(Scheme::None, F16, (5, 7)), (Scheme::Alibi, BF16, (7, 3))]);
-    (prop::sample::select(variants), 1..4_usize, 1..12_usize, any::<u64>()).prop_map(
-        |((scheme, element, sizes), batch, step, seed)| Stream {
+    // Steps of 2, and of 3 or 4, have kernels of their own, so each variant takes only one of those.
+    let steps = [2..3, 3..5_usize].into_iter().cycle();
+    let variants = prop::sample::select(variants.into_iter().zip(steps).collect::<Vec<_>>());
+    let variants =
+        variants.prop_flat_map(|(own, few)| (Just(own), prop_oneof![Just(1), few, 5..12_usize]));
+    (variants, 1..4_usize, any::<u64>()).prop_map(
+        |(((scheme, element, sizes), step), batch, seed)| Stream {
             scheme,
             element,
             sizes,
@@ -156,7 +161,7 @@ fn check(engine: &Engine, stream: &Stream) {
 }
 
 proptest! {
-    #![proptest_config(seeded(30))]
+    #![proptest_config(seeded(60))]
 
     #[test]
     fn steps_equal_one_call(stream in within_the_capacity()) {

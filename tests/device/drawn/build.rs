@@ -1,170 +1,13 @@
-//! Draws whole calls. Lengths, layouts and patterns are free, while all that a shader's text depends
-//! on comes from a short list, since each variant takes a software driver a second to compile.
+//! Makes the description and the arrays of a drawn call.
 
 use std::ops::RangeInclusive;
 
 use fastrand::Rng;
 use ndarray::{Array, Array2, ArrayD, s};
-use proptest::prelude::*;
-use wgpu_attention::{Arrays, Attention, Custom, Element, HostTensor, Input, Pattern, Position};
+use wgpu_attention::{Arrays, Attention, Custom, HostTensor, Input, Pattern, Position};
 
+use super::{Drawn, Part, Scheme};
 use crate::support::noise;
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Scheme {
-    None,
-    T5,
-    Alibi,
-    Shaw,
-    ShawWithValues,
-    Xl,
-    Grid,
-    Deberta,
-    /// ALiBi under a score function, with a visibility function.
-    Custom,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Variant {
-    pub(crate) scheme: Scheme,
-    /// Bias, padding masks, softcap and sinks.
-    pub(crate) has_extras: bool,
-    /// Of queries and outputs, and of keys, values and tables.
-    pub(crate) elements: (Element, Element),
-    pub(crate) in_quads: bool,
-}
-
-const fn variant(
-    scheme: Scheme,
-    has_extras: bool,
-    elements: (Element, Element),
-    in_quads: bool,
-) -> Variant {
-    Variant { scheme, has_extras, elements, in_quads }
-}
-
-pub(crate) const VARIANTS: [Variant; 11] = {
-    use Element::{BF16, F16, F32};
-    [
-        variant(Scheme::None, false, (F32, F32), true),
-        variant(Scheme::None, true, (F16, F16), false),
-        variant(Scheme::T5, true, (F32, F16), true),
-        variant(Scheme::Alibi, true, (F32, F32), true),
-        variant(Scheme::Alibi, false, (BF16, BF16), true),
-        variant(Scheme::Shaw, false, (F32, BF16), false),
-        variant(Scheme::ShawWithValues, true, (F32, F32), true),
-        variant(Scheme::Xl, true, (F32, F32), true),
-        variant(Scheme::Grid, false, (F32, F16), true),
-        variant(Scheme::Deberta, true, (F32, F32), true),
-        variant(Scheme::Custom, true, (F32, F32), true),
-    ]
-};
-
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Part {
-    Window(usize, usize, usize),
-    Global(usize),
-    GlobalMask,
-    Random(usize, usize),
-    Blocks(usize),
-    Mask,
-    Predicate(i64),
-    BigBirdBlocks(usize),
-    /// With the number of axes, and the largest dilation.
-    Neighbourhood(usize, usize),
-    /// With the number of axes.
-    Chunks(usize),
-    Keys(usize, usize),
-}
-
-#[derive(Clone, Debug)]
-pub(crate) struct Drawn {
-    pub(crate) variant: Variant,
-    /// Batch items, key heads, and heads for each key head.
-    pub(crate) planes: (usize, usize, usize),
-    pub(crate) lengths: (usize, usize),
-    pub(crate) head_sizes: (usize, usize),
-    pub(crate) parts: Vec<Part>,
-    pub(crate) causal: bool,
-    pub(crate) query_offset: Option<i64>,
-    /// Key lengths, a ring, segments, and separate inputs for global rows.
-    pub(crate) options: [bool; 4],
-    /// Decides the rest.
-    pub(crate) seed: u64,
-}
-
-pub(crate) fn calls() -> impl Strategy<Value = Drawn> {
-    let part = prop_oneof![
-        3 => (0..40_usize, 0..40_usize).prop_map(|(left, right)| Part::Window(left, right, 1)),
-        3 => (0..20_usize, 0..20_usize, 2..7_usize).prop_map(|(l, r, step)| Part::Window(l, r, step)),
-        2 => (0..14_usize).prop_map(Part::Global),
-        1 => Just(Part::GlobalMask),
-        2 => (0..12_usize).prop_map(|count| Part::Random(count.max(4), 1)),
-        1 => (0..4_usize, 2..20_usize).prop_map(|(count, block)| Part::Random(count, block)),
-        1 => (1..40_usize).prop_map(Part::Blocks),
-        1 => Just(Part::Mask),
-        1 => (2..9_i64).prop_map(Part::Predicate),
-        1 => (1..12_usize).prop_map(Part::BigBirdBlocks),
-        3 => (1..4_usize, 1..4_usize).prop_map(|(axes, most)| Part::Neighbourhood(axes, most)),
-        2 => (1..4_usize).prop_map(Part::Chunks),
-        1 => (0..60_usize, 0..30_usize).prop_map(|(first, count)| Part::Keys(first, count)),
-    ];
-    let length = || prop_oneof![1 => 0..3_usize, 3 => 1..40_usize, 3 => 40..150_usize];
-    let rarely = || prop::bool::weighted(0.2);
-    let sizes =
-        ((1..3_usize, 1..3_usize, 1..4_usize), (length(), length()), (1..17_usize, 1..17_usize));
-    let visibility = (
-        prop::collection::vec(part, 0..5),
-        any::<bool>(),
-        prop::option::weighted(0.3, -20..60_i64),
-    );
-    let options = [rarely(), prop::bool::weighted(0.1), rarely(), rarely()];
-    (prop::sample::select(&VARIANTS[..]), sizes, visibility, options, any::<u64>()).prop_map(
-        |(
-            variant,
-            (planes, lengths, (head, value)),
-            (parts, causal, query_offset),
-            options,
-            seed,
-        )| {
-            let unit = if variant.in_quads { 4 } else { 1 };
-            let head_sizes = (head.next_multiple_of(unit), value.next_multiple_of(unit));
-            Drawn {
-                variant,
-                planes,
-                lengths,
-                head_sizes,
-                parts,
-                causal,
-                query_offset,
-                options,
-                seed,
-            }
-            .suiting_its_scheme()
-        },
-    )
-}
-
-/// Llama's head size, for many rows. Its shaders are slow to compile, so there is one variant.
-pub(crate) fn prefill_at_head_size_128() -> impl Strategy<Value = Drawn> {
-    (calls(), 9..150_usize, 1..150_usize).prop_map(|(drawn, queries, keys)| Drawn {
-        variant: VARIANTS[0],
-        lengths: (queries, keys),
-        head_sizes: (128, 128),
-        ..drawn
-    })
-}
-
-/// Llama's head size, for one row, with four heads for each key head and keys in f16.
-pub(crate) fn decoding_at_head_size_128() -> impl Strategy<Value = Drawn> {
-    (calls(), 1..600_usize).prop_map(|(drawn, keys)| Drawn {
-        variant: VARIANTS[2],
-        planes: (drawn.planes.0, drawn.planes.1, 4),
-        lengths: (1, keys),
-        head_sizes: (128, 128),
-        ..drawn
-    })
-}
 
 struct Builder<'a> {
     drawn: &'a Drawn,
@@ -176,27 +19,12 @@ struct Builder<'a> {
 }
 
 impl Drawn {
-    fn suiting_its_scheme(mut self) -> Self {
-        let (queries, keys) = self.lengths;
-        match self.variant.scheme {
-            // Every query must stand on the grid.
-            Scheme::Grid => {
-                self.lengths = (queries.min(keys), keys.max(queries).max(1));
-                let room = (self.lengths.1 - self.lengths.0) as i64 + 1;
-                self.query_offset = self.query_offset.map(|offset| offset.rem_euclid(room));
-                self.options[..2].fill(false);
-            }
-            // One head's tables for its keys must fit the cramped device's bindings.
-            Scheme::Deberta => self.lengths.1 = keys.min(60),
-            _ => {}
-        }
-        self
-    }
-
     pub(crate) fn build(&self) -> (Attention, Arrays<'static>) {
         let ((batch, key_heads, group), (queries, keys)) = (self.planes, self.lengths);
         let random = Rng::with_seed(self.seed);
-        Builder { drawn: self, random, batch, heads: key_heads * group, queries, keys }.build()
+        let (attention, arrays) =
+            Builder { drawn: self, random, batch, heads: key_heads * group, queries, keys }.build();
+        (attention, arrays.map(|input, array| self.plant(input.name(), array)))
     }
 }
 
@@ -222,8 +50,10 @@ impl Builder<'_> {
                 .with(Input::Bias, noise(&bias_shape, self.random.u64(..)).mapv(hiding))
                 .with(Input::KeyMask, key_mask.clone())
                 .with(Input::QueryMask, self.flags(&[batch, queries], 0.9))
-                .with(Input::Sinks, noise(&[heads], self.random.u64(..)));
+                .with(Input::Sinks, noise(&[heads], self.random.u64(..)))
+                .dropout_seed(self.random.u64(..));
             attention = attention
+                .dropout([0.001, 0.05, 0.5][self.random.usize(..3)])
                 .softcap([1.5, 30.0][self.random.usize(..2)])
                 .scale(self.random.f32() - 0.3);
         }
