@@ -27,6 +27,6 @@ check_readme_example() (
     # The same versions, so that what has been built is used again.
     cp "$checkout/Cargo.lock" .
     cargo add wgpu-attention "$@"
-    build_unoptimised
-    cargo run
+    printf '%s\n' '[profile.unoptimised]' 'inherits = "dev"' 'debug = false' >>Cargo.toml
+    cargo run --profile unoptimised
 )

@@ -21,6 +21,12 @@ fail() {
 # at_least FOUND WANTED, for version numbers.
 at_least() { printf '%s\n' "$2" "$1" | sort --version-sort --check=quiet; }
 
+# alone COMMAND...: steps may run side by side, but only one installs at a time.
+alone() {
+    mkdir -p "$TOOLS"
+    (flock 9 && "$@") 9>"$TOOLS/installing"
+}
+
 apt_get() {
     local command=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300 "$@")
     if ((EUID == 0)); then
@@ -34,7 +40,7 @@ apt_get() {
 }
 
 update_apt_once() {
-    [[ -n ${apt_is_updated:-} ]] || apt_get update || echo "Going on with the old package lists." >&2
+    [[ -n ${apt_is_updated:-} ]] || alone apt_get update || echo "Going on with the old package lists." >&2
     apt_is_updated=yes
 }
 
@@ -49,7 +55,7 @@ need_packages() {
     ((${#missing[@]})) || return 0
     echo "Installing ${missing[*]}" >&2
     update_apt_once
-    apt_get install -y --no-install-recommends "${missing[@]}" ||
+    alone apt_get install -y --no-install-recommends "${missing[@]}" ||
         fail "could not install packages. As root, run: apt-get install ${missing[*]}"
 }
 
@@ -91,7 +97,7 @@ use_rustup_toolchain() {
     fi
     export RUSTUP_TOOLCHAIN=$MINIMUM_RUST
     rustup which cargo &>/dev/null ||
-        rustup toolchain install "$MINIMUM_RUST" --profile minimal -c clippy -c rustfmt >&2
+        alone rustup toolchain install "$MINIMUM_RUST" --profile minimal -c clippy -c rustfmt >&2
     PATH=$(dirname "$(rustup which cargo)"):$PATH
 }
 
@@ -101,7 +107,7 @@ conda_prefix() {
     [[ ! -e $prefix/complete ]] || return 0
     has micromamba || fail "this needs micromamba, to install ${*:2} from conda-forge"
     rm -rf "$prefix"
-    micromamba create --yes --quiet --prefix "$prefix" --channel conda-forge "${@:2}" >&2
+    alone micromamba create --yes --quiet --prefix "$prefix" --channel conda-forge "${@:2}" >&2
     touch "$prefix/complete"
 }
 
@@ -126,7 +132,7 @@ need_wasm_rust() {
         PATH=$TOOLS/rust-$version/bin:$PATH
     else
         has rustup || use_rustup_toolchain
-        rustup target add $target >&2
+        alone rustup target add $target >&2
     fi
 }
 
@@ -148,24 +154,39 @@ python_environment() {
     pip install --quiet "${@:2}" >&2
 }
 
-# workspace COMMAND ARGUMENT...: cargo on every package but the examples of whole models, which have
-# many dependencies.
-workspace() {
-    cargo "$1" --locked --workspace --exclude=t5-example --exclude=llama-example --exclude=example-support "${@:2}"
+# Every test run selects the same packages and features, so that all of them share one build. The
+# examples of whole models have many dependencies, and steps of their own.
+cargo_test() {
+    cargo test --locked --workspace --exclude=t5-example --exclude=llama-example --exclude=example-support \
+        --features wgpu-attention/cli "$@"
 }
 
-# Every test run selects the same packages and features, so that all of them share one build.
-cargo_test() { workspace test --features wgpu-attention/cli "$@"; }
+# named_tests BINARY NAME... [FLAG...]: runs the tests whose names have one of these parts. Cargo
+# would pass if a name had gone out of use, so each must match a test.
+named_tests() {
+    local binary=$1 listed name
+    shift
+    listed=$(cargo_test --test "$binary" -- --list "$@")
+    for name; do
+        [[ $name == -* ]] || grep -q "$name.*: test$" <<<"$listed" || fail "no test of $binary is named like $name"
+    done
+    cargo_test --test "$binary" -- "$@"
+}
 
-# For builds that share nothing with the tests and run only briefly.
-build_unoptimised() { export CARGO_PROFILE_DEV_OPT_LEVEL=0 CARGO_PROFILE_DEV_DEBUG=false; }
+# unoptimised COMMAND ARGUMENT...: cargo, for builds that share nothing with the tests and run briefly.
+unoptimised() { cargo "$1" --locked --profile unoptimised "${@:2}"; }
+
+# everything COMMAND ARGUMENT...: clippy, rustdoc and check select the same, and so share one build.
+everything() { unoptimised "$1" --workspace --all-features "${@:2}"; }
 
 # Vectors that between them have each position scheme, each walk over keys and each element type.
 export SOME_CASES=t5_small_encoder,alibi_mpt,shaw_vits,xl_xlnet_causal,bigbird_textbook,longformer_dilated,half,cache,dense_nan,sinks,swin_shifted,deberta_v3,custom_forgetting,paged
 
-# Tests that between them run each shader of the layers.
-some_layer_tests() {
-    cargo_test --test device -- layers::vectors::in_the layers::merge::into_half_precision \
+# Those vectors, and tests that between them run each shader of the layers, all in both passes.
+some_device_tests() {
+    WGPU_ATTENTION_CASES=${WGPU_ATTENTION_CASES-$SOME_CASES} named_tests device \
+        vectors::fused_kernel vectors::staged_kernel vectors::gradients_match not_finite::vectors \
+        layers::vectors::in_the layers::merge::into_half_precision \
         layers::whole::half_precision layers::whole::prompts_of_different_lengths \
-        serving::layers::prompts_and_single serving::saved::version_1
+        serving::layers::prompts_and_single serving::saved::version_1 layers::gradients::vectors "$@"
 }
