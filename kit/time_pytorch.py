@@ -11,6 +11,7 @@ import time
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -23,15 +24,23 @@ except ImportError as error:
 DEVICE = os.environ.get("KIT_TORCH_DEVICE", "cuda")
 T5_BUCKETS, T5_MAX_DISTANCE = 32, 128
 BIGBIRD_BLOCK = 64
+# FlexAttention's own size of a mask's blocks, which all its configurations divide.
+FLEX_BLOCK = 128
+# As in the kit's benchmarks.
+MOST_RUNS, ENOUGH_SECONDS = 20, 0.3
+# Clock cycles for which the device may be held up: from about a millisecond to a seventh of a second.
+HOLDS = [1 << 21, 1 << 23, 1 << 25, 1 << 28]
 # Wide enough for any kernel's rounding. Other inputs or another mask would be far outside it.
 TOLERANCE = 1e-2
 # FlexAttention compiles for each workload, so the time may run out. These kinds matter most.
 FLEX_ORDER = ["T5", "BigBird", "causal", "dense", "decoding"]
 LEGEND = """\
-Times are the mean of a run of calls, in the fastest of three runs. "ours" is PyTorch's time over
-this crate's: above 1, the crate is faster. SDPA gets T5 and BigBird as dense masks, made
-beforehand, and takes a decoding group's heads as rows. With both passes and T5, SDPA gives the
-gradient of its mask, and FlexAttention that of each distance's bias."""
+Times are the fastest call's, by the device's clock and without launching, as this crate's are. A *
+marks one that has the host's time in it. "ours" is PyTorch's time over this crate's: above 1, the
+crate is faster. SDPA gets T5 and BigBird as dense masks, made beforehand, and takes a decoding
+group's heads as rows. With both passes and T5, SDPA gives the gradient of its mask, and
+FlexAttention that of each distance's bias. "Flex, blocks 128" stands in where BigBird's own blocks
+of 64 fail, and visits more pairs."""
 
 Call = Callable[[], torch.Tensor]
 
@@ -116,10 +125,10 @@ def sdpa(problem: Problem) -> Call:
     return lambda: attend(q, k, v, mask, is_causal=problem.kind == "causal")
 
 
-def flex(problem: Problem) -> Call:
+def flex(problem: Problem, bigbird_mask_block: int = BIGBIRD_BLOCK) -> Call:
     from torch.nn.attention.flex_attention import create_block_mask, flex_attention
 
-    tokens = problem.k.shape[2]
+    tokens, mode = problem.k.shape[2], None
     options: dict[str, object] = {"enable_gqa": problem.kind == "decoding"}
 
     def block_mask(sees: Callable[..., torch.Tensor], size: int) -> object:
@@ -130,26 +139,53 @@ def flex(problem: Problem) -> Call:
         problem.learn(biases)
         options["score_mod"] = lambda score, b, h, i, j: score + biases[h, j - i + (tokens - 1)]
     elif problem.kind == "causal":
-        options["block_mask"] = block_mask(lambda b, h, i, j: j <= i, 128)
+        options["block_mask"] = block_mask(lambda b, h, i, j: j <= i, FLEX_BLOCK)
     elif problem.kind == "BigBird":
         blocks, size = problem.blocks(), BIGBIRD_BLOCK
-        options["block_mask"] = block_mask(lambda b, h, i, j: blocks[i // size, j // size], size)
-        # A tile must divide the mask's blocks.
-        options["kernel_options"] = {"BLOCK_M": size, "BLOCK_N": size}
+        options["block_mask"] = block_mask(
+            lambda b, h, i, j: blocks[i // size, j // size], bigbird_mask_block
+        )
+        if bigbird_mask_block < FLEX_BLOCK:
+            # A tile must divide the mask's blocks.
+            tiles = ["BLOCK_M", "BLOCK_N"]
+            if problem.grad_output is not None and problem.q.dtype == torch.float16:
+                # On an H100 the one default configuration has tiles of 128, and PyTorch 2.11 drops
+                # it before it reads these options. Autotuning brings in smaller ones.
+                tiles += ["BLOCK_M1", "BLOCK_N1", "BLOCK_M2", "BLOCK_N2"]
+                mode = "max-autotune-no-cudagraphs"
+            options["kernel_options"] = dict.fromkeys(tiles, bigbird_mask_block)
     # Past its limit on recompiling, PyTorch would quietly run the unfused form.
     torch.compiler.reset()
-    attend = torch.compile(flex_attention, dynamic=False)
+    attend = torch.compile(flex_attention, dynamic=False, mode=mode)
     return lambda: attend(problem.q, problem.k, problem.v, **options)
 
 
-def mean_seconds(call: Call, count: int) -> float:
-    wait = torch.cuda.synchronize if DEVICE == "cuda" else torch.cpu.synchronize
-    wait()
-    start = time.perf_counter()
-    for _ in range(count):
+def time_once(call: Call) -> tuple[float, bool]:
+    """A call's seconds, and whether the host's time is in them."""
+    if DEVICE != "cuda":
+        began = time.perf_counter()
         call()
-    wait()
-    return (time.perf_counter() - start) / count
+        return time.perf_counter() - began, True
+    start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+    for cycles in HOLDS:
+        # An idle device would wait for each launch between the events. So it is held up until the
+        # whole call is queued. PyTorch has no public way to do that.
+        torch.cuda._sleep(cycles)
+        start.record()
+        call()
+        end.record()
+        began_early = start.query()
+        end.synchronize()
+        if not began_early:
+            break
+    return start.elapsed_time(end) / 1e3, began_early
+
+
+def fastest(call: Call) -> tuple[float, bool]:
+    deadline, runs = time.perf_counter() + ENOUGH_SECONDS, [time_once(call)]
+    while len(runs) < MOST_RUNS and time.perf_counter() < deadline:
+        runs.append(time_once(call))
+    return min(runs)
 
 
 def measure(row: dict[str, Any], prepare: Callable[[Problem], Call]) -> str:
@@ -158,16 +194,31 @@ def measure(row: dict[str, Any], prepare: Callable[[Problem], Call]) -> str:
     last_row = call()[-1, -1, -1].float().cpu()
     expected = torch.tensor(row["last_row_of_grad_q" if row["backward"] else "last_row"])
     error = (last_row - expected).abs().max().item()
-    # Calls in a run overlap their launches with the work before them.
-    count = min(max(int(0.05 / mean_seconds(call, 1)), 1), 50)
-    seconds = min(mean_seconds(call, count) for _ in range(3))
+    seconds, includes_host = fastest(call)
     if row["kind"] == "decoding":
         rate = f"{row['bytes'] / seconds / 1e9:.2f} GB/s"
     else:
         rate = f"{row['operations'] / seconds / 1e12:.4f} TFLOP/s"
     ratio = f"{1e3 * seconds / row['time_ms']:.2f}x" if row["matches"] else "-"
     verdict = "" if error <= TOLERANCE else " WRONG"
-    return f"{1e3 * seconds:>10.3f}{rate:>18}{ratio:>9}  {error:.1e}{verdict}"
+    mark = "*" if includes_host else " "
+    return f"{1e3 * seconds:>10.3f}{mark}{rate:>17}{ratio:>9}  {error:.1e}{verdict}"
+
+
+def report(row: dict[str, Any], name: str, prepare: Callable[[Problem], Call]) -> bool:
+    """Prints one line, and returns whether the kernel ran."""
+    try:
+        with torch.set_grad_enabled(row["backward"]):
+            figures, has_run = measure(row, prepare), True
+    # Running out of memory, or having no compiler, should cost only this row.
+    except Exception as error:  # noqa: BLE001
+        traceback.print_exc()
+        cause = " ".join(str(error).split())[:100]
+        figures, has_run = f"failed: {type(error).__name__}: {cause}", False
+    keys, size = row["sizes"]["keys"], row["sizes"]["head_size"]
+    passes = "both" if row["backward"] else "forward"
+    print(f"{row['kind']:<9}{keys:>6}{size:>6}  {row['element']:<6}{passes:<9}{name:<18}{figures}")
+    return has_run
 
 
 def main() -> None:
@@ -181,19 +232,11 @@ def main() -> None:
     titles = f"{'kernel':<18}{'ms':>10}{'rate':>18}{'ours':>9}  error"
     print(f"workload   keys  head  type  passes   {titles}")
     by_interest = sorted(rows, key=lambda row: (row["element"], FLEX_ORDER.index(row["kind"])))
-    for name, prepare, chosen in (("SDPA", sdpa, rows), ("FlexAttention", flex, by_interest)):
-        for row in chosen:
-            try:
-                with torch.set_grad_enabled(row["backward"]):
-                    figures = measure(row, prepare)
-            # Running out of memory, or having no compiler, should cost only this row.
-            except Exception as error:  # noqa: BLE001
-                traceback.print_exc()
-                figures = f"failed: {type(error).__name__}: {' '.join(str(error).split())[:100]}"
-            keys, size = row["sizes"]["keys"], row["sizes"]["head_size"]
-            passes = "both" if row["backward"] else "forward"
-            label = f"{row['kind']:<9}{keys:>6}{size:>6}  {row['element']:<6}{passes:<9}"
-            print(f"{label}{name:<18}{figures}")
+    for row in rows:
+        report(row, "SDPA", sdpa)
+    for row in by_interest:
+        if not report(row, "FlexAttention", flex) and row["kind"] == "BigBird":
+            report(row, f"Flex, blocks {FLEX_BLOCK}", partial(flex, bigbird_mask_block=FLEX_BLOCK))
 
 
 if __name__ == "__main__":
