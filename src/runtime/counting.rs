@@ -1,6 +1,7 @@
 //! A device that is none: it runs nothing, and counts what it is asked to do.
 
 use std::any::Any;
+use std::collections::VecDeque;
 use std::fmt::Display;
 use std::ops::Range;
 use std::sync::atomic::AtomicUsize;
@@ -22,6 +23,8 @@ pub(crate) struct Counter {
     created: AtomicUsize,
     /// Each bind group is a clone of this.
     group: Arc<()>,
+    /// What its clock says of the coming timed passes.
+    times: Mutex<VecDeque<Option<Duration>>>,
 }
 
 impl Counter {
@@ -50,6 +53,10 @@ impl Counter {
         };
         let counter = Arc::new(Self::default());
         (Runtime::new(counter.clone(), capabilities), counter)
+    }
+
+    pub(crate) fn answer_with(&self, times: &[Option<Duration>]) {
+        lock(&self.times).extend(times);
     }
 
     pub(crate) fn take_created(&self) -> usize {
@@ -128,7 +135,8 @@ impl Device for Counter {
         );
         let size: u64 = submission.copies.iter().map(|(_, bytes)| bytes.end - bytes.start).sum();
         (submission.read)(&vec![0; size as usize]);
-        Box::pin(std::future::ready(Ok(None)))
+        let time = if submission.is_timed { lock(&self.times).pop_front().flatten() } else { None };
+        Box::pin(std::future::ready(Ok(time)))
     }
 
     fn flush(&self) -> Result<()> {

@@ -34,7 +34,7 @@ pub(crate) trait Device: Any + Send + Sync {
     /// Runs `work` at once, and returns the errors that the device met meanwhile.
     fn watch(&self, work: Box<dyn FnOnce() + '_>) -> Pending<'static, ()>;
 
-    /// Waits for the work. Returns the pass's time, if that was asked for and the device has a clock.
+    /// Waits for the work. Returns the pass's time, if that was asked for and the device gave one.
     fn submit<'a>(&'a self, submission: Submission<'a>) -> Pending<'a, Option<Duration>>;
 
     /// Starts the uploads so far, without waiting for them.
@@ -96,7 +96,6 @@ pub(crate) struct Submission<'a> {
     pub(crate) pass: ComputePass,
     pub(crate) is_timed: bool,
     /// Whether work that never ends reads as zeros, as it must on a driver that only compiles.
-    #[cfg_attr(target_family = "wasm", expect(dead_code, reason = "browsers do the waiting"))]
     pub(crate) is_trusted: bool,
     pub(crate) copies: Vec<(Buffer, Range<u64>)>,
     /// Gets the bytes of all the copies, end to end.

@@ -70,15 +70,13 @@ impl Runtime {
         self.run(commands, false).await.map(drop)
     }
 
-    /// The device's own time where it has a clock, and otherwise the wall clock's.
+    /// The device's own time if it timed every slice, and otherwise the wall clock's.
     pub(crate) async fn time(&self, commands: &Commands) -> Result<Duration> {
         let start = Instant::now();
-        let on_device = self.run(commands, true).await?;
-        // Browsers round timestamps, so short work can seem to take none.
-        Ok(if on_device.is_zero() { start.elapsed() } else { on_device })
+        Ok(self.run(commands, true).await?.unwrap_or_else(|| start.elapsed()))
     }
 
-    async fn run(&self, commands: &Commands, is_timed: bool) -> Result<Duration> {
+    async fn run(&self, commands: &Commands, is_timed: bool) -> Result<Option<Duration>> {
         let time = self.run_slices(commands, is_timed).await?;
         for watch in &commands.loop_watches {
             watch.check(self).await?;
@@ -86,7 +84,7 @@ impl Runtime {
         Ok(time)
     }
 
-    async fn run_slices(&self, commands: &Commands, is_timed: bool) -> Result<Duration> {
+    async fn run_slices(&self, commands: &Commands, is_timed: bool) -> Result<Option<Duration>> {
         let report = |share| self.progress.iter().for_each(|report| report(share));
         if commands.work() <= self.timed_budget() {
             let time = self
@@ -98,14 +96,15 @@ impl Runtime {
             return Ok(time);
         }
         let mut slicer = self.watch(|| Slicer::new(self, commands.clone())).await?;
-        let mut time = Duration::ZERO;
+        let mut time = Some(Duration::ZERO);
         while !slicer.is_done() {
             let next = |ending: &Commands| {
                 let before = slicer.work_done();
                 let pass = slicer.next(self, self.timed_budget(), ending, Ok)?;
                 Ok((pass, slicer.work_done() - before))
             };
-            time += self.run_pass(is_timed, next).await?;
+            let slice_time = self.run_pass(is_timed, next).await?;
+            time = time.zip(slice_time).map(|(before, slice)| before + slice);
             report(slicer.progress());
         }
         Ok(time)
@@ -116,7 +115,7 @@ impl Runtime {
         &self,
         is_timed: bool,
         make: impl FnOnce(&Commands) -> Result<(ComputePass, u64)>,
-    ) -> Result<Duration> {
+    ) -> Result<Option<Duration>> {
         let number = self.shared.marks.passes.fetch_add(2, Relaxed) | 1;
         let marked = self.watch(|| {
             let (marks, mut ending) = (self.marks()?, Commands::new(self));
@@ -125,8 +124,10 @@ impl Runtime {
         });
         let (((pass, work), marks), start) = (marked.await?, Instant::now());
         let time = self.wait_for(pass, is_timed, vec![(marks, 0..4)], number, |_| ()).await?;
-        self.learn_pace(work, start.elapsed());
-        Ok(time.unwrap_or_default())
+        let waited = start.elapsed();
+        self.learn_pace(work, waited);
+        // Stale timestamps give no time, or more than has passed. So can a browser's rounded ones.
+        Ok(time.filter(|time| !time.is_zero() && *time <= waited))
     }
 
     fn marks(&self) -> Result<Buffer> {
@@ -173,5 +174,50 @@ impl Runtime {
             return Err(Error::Device(cause.into()));
         }
         Ok(time)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use pollster::block_on;
+
+    use super::*;
+    use crate::runtime::counting::Counter;
+
+    const TICK: Duration = Duration::from_nanos(1);
+    const PAUSE: Duration = Duration::from_millis(2);
+
+    /// Times work of one slice for each of the device's answers. The host pauses after each slice.
+    fn time_of(answers: &[Option<Duration>]) -> Duration {
+        let (mut runtime, counter) = Counter::runtime(Processor::DiscreteGpu);
+        runtime.slice_budget = Some(1);
+        runtime.progress = Some(std::sync::Arc::new(|_| std::thread::sleep(PAUSE)));
+        let (buffer, mut commands) =
+            (runtime.zeroed_buffer("quad", 16).unwrap(), Commands::new(&runtime));
+        for _ in answers {
+            commands.fill(&runtime, 0..1, 0, |_| Resource::whole(&buffer)).unwrap();
+        }
+        counter.answer_with(answers);
+        let time = block_on(runtime.time(&commands)).unwrap();
+        assert_eq!(counter.take_passes().len(), answers.len());
+        time
+    }
+
+    #[test]
+    fn the_times_of_slices_add_up() {
+        assert_eq!(time_of(&[Some(TICK), Some(2 * TICK), Some(4 * TICK)]), 7 * TICK);
+    }
+
+    #[test]
+    fn one_lost_or_stale_time_gives_the_wall_clock_for_all_slices() {
+        let hour = Duration::from_secs(3600);
+        for (slices, place) in [(1, 0), (3, 0), (3, 1), (3, 2)] {
+            for bad in [None, Some(Duration::ZERO), Some(hour)] {
+                let mut answers = vec![Some(TICK); slices];
+                answers[place] = bad;
+                let time = time_of(&answers);
+                assert!((PAUSE * slices as u32..hour).contains(&time), "{time:?} for {answers:?}");
+            }
+        }
     }
 }

@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use pollster::block_on;
 use wgpu_attention::ndarray::Array2;
-use wgpu_attention::{Arrays, Attention, Element, Engine, Layout, Outputs, reference};
+use wgpu_attention::{
+    Arrays, Attention, Element, Engine, Inputs, Layout, Outputs, reference, wgpu,
+};
 
 use crate::support::{full_engine, portable_engine};
 
@@ -41,6 +43,27 @@ fn a_timed_recording_runs_whole_or_in_slices() {
         for (&found, expected) in output.iter().zip(&expected) {
             assert!((f64::from(found) - expected).abs() < 1e-5, "{found}, not {expected}");
         }
+    }
+}
+
+#[test]
+fn only_the_wall_clock_counts_a_pause_on_the_host() {
+    const PAUSE: Duration = Duration::from_millis(200);
+    for engine in engines() {
+        let [x, y] =
+            [(); 2].map(|()| engine.allocate(Layout::new(Element::F32, [200, 8])).unwrap());
+        let (inputs, outputs) = (Inputs::new(x.clone(), x.clone(), x), Outputs::new(y));
+        let engine = engine.with_progress(|_| std::thread::sleep(PAUSE));
+        let plan = engine.plan(&Attention::new(), &inputs, &outputs).unwrap();
+        let recording = plan.recording(&inputs, &outputs).unwrap();
+        let leaves_out_the_pause = |_| {
+            let start = Instant::now();
+            let time = block_on(engine.time(&recording)).unwrap();
+            time + PAUSE <= start.elapsed()
+        };
+        let has_clock = engine.device().features().contains(wgpu::Features::TIMESTAMP_QUERY);
+        // A device may lose some timestamps, but not all.
+        assert_eq!((0..3).any(leaves_out_the_pause), has_clock);
     }
 }
 

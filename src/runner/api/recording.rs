@@ -124,8 +124,8 @@ impl Engine {
     /// Runs a recording as [`submit`](Self::submit) does, and returns how long it took.
     ///
     /// On a device with the feature `TIMESTAMP_QUERY` that is the device's own time, summed over
-    /// the slices. Otherwise it is the wall clock's, with encoding and waiting. Drivers may compile
-    /// during a first run, so time a later one.
+    /// the slices. Without it, or if any slice's timestamps were lost, it is the wall clock's, with
+    /// encoding and waiting. Drivers may compile during a first run, so time a later one.
     pub async fn time(&self, recording: &Recording) -> Result<Duration> {
         self.context.runtime.time(&recording.commands).await
     }
