@@ -10,7 +10,7 @@ use wgpu_attention::ndarray::s;
 use wgpu_attention::{Element, Engine, Error, Input};
 
 use crate::destination::Destination;
-use crate::device::{ProfileFlag, describe, open_with_matrices};
+use crate::device::{MatrixFlag, ProfileFlag, settle};
 use crate::failure::{Failure, Result};
 use crate::timing::{Inputs, Kind, Problem, Sizes, Trial};
 use crate::{console, table};
@@ -34,6 +34,8 @@ pub(crate) struct Bench {
     out: Option<PathBuf>,
     #[command(flatten)]
     profile: ProfileFlag,
+    #[command(flatten)]
+    matrices: MatrixFlag,
     /// Use tiny problems, only to see that the benchmarks work
     #[arg(long)]
     quick: bool,
@@ -55,12 +57,12 @@ struct Group {
 impl Bench {
     pub(crate) fn execute(self) -> Result<()> {
         let destination = self.out.as_deref().map(Destination::check).transpose()?;
-        let engine = self.profile.apply_to(open_with_matrices)?;
+        let engine = self.profile.apply_to(|| self.matrices.open())?;
         let peaks = Peaks {
             flops: block_on(engine.peak_flops())?,
             bandwidth: block_on(engine.peak_bandwidth())?,
         };
-        let mut heading = describe(&engine).to_vec();
+        let mut heading = self.matrices.describe(&engine);
         heading.push(("f32 peak", format!("{:.3} TFLOP/s, measured", peaks.flops / 1e12)));
         heading.push(("bandwidth", format!("{:.2} GB/s, measured", peaks.bandwidth / 1e9)));
         console::print(format_args!("{}\n\n{LEGEND}\n", table::fields(0, &heading)))?;
@@ -90,6 +92,8 @@ impl Bench {
                     Err(failure) => {
                         console::print(format_args!("{label}FAILED: {failure}"))?;
                         all_are_right = false;
+                        // A lost device would fail all later rows, and its status tells the kit so.
+                        settle(&engine)?;
                     }
                 }
                 if let Some(destination) = &destination {

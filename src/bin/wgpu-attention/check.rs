@@ -5,7 +5,7 @@ use comfy_table::CellAlignment;
 use serde_json::{Value, json};
 use wgpu_attention::Verdict;
 
-use crate::device::{ProfileFlag, describe, open_with_matrices};
+use crate::device::{MatrixFlag, ProfileFlag};
 use crate::failure::{Failure, Result};
 use crate::{console, table};
 
@@ -13,6 +13,8 @@ use crate::{console, table};
 pub(crate) struct Check {
     #[command(flatten)]
     profile: ProfileFlag,
+    #[command(flatten)]
+    matrices: MatrixFlag,
     /// Print one JSON object
     #[arg(long)]
     json: bool,
@@ -20,7 +22,7 @@ pub(crate) struct Check {
 
 impl Check {
     pub(crate) fn execute(self) -> Result<()> {
-        let engine = self.profile.apply_to(open_with_matrices)?;
+        let engine = self.profile.apply_to(|| self.matrices.open())?;
         // These lines are all that is left if a driver crashes or hangs.
         let verdicts = pollster::block_on(engine.check(|verdict| {
             let Verdict { kernel, problem, .. } = verdict;
@@ -39,7 +41,7 @@ impl Check {
                 "verdicts": verdicts.iter().map(as_json).collect::<Value>(),
             }))?;
         } else {
-            let heading = table::fields(0, &describe(&engine));
+            let heading = table::fields(0, &self.matrices.describe(&engine));
             console::print(format_args!("{heading}\n\n{}", as_table(&verdicts)))?;
         }
         if wrong.is_empty() {
@@ -77,7 +79,7 @@ fn as_table(verdicts: &[Verdict]) -> String {
     });
     let mut text = table::columns(0, CellAlignment::Left, [titles].into_iter().chain(lines));
     if verdicts.iter().all(|verdict| verdict.kernel != "matrix") {
-        text += "\n\nThe adapter has no cooperative matrices, so the matrix kernel did not run.";
+        text += "\n\nWith no cooperative matrices, the matrix kernel did not run.";
     }
     text
 }

@@ -29,6 +29,13 @@ pub(crate) struct ProfileFlag {
     profile: Option<PathBuf>,
 }
 
+#[derive(Args)]
+pub(crate) struct MatrixFlag {
+    /// Open the adapter without its cooperative matrices, for a driver that crashes on them
+    #[arg(long)]
+    no_matrices: bool,
+}
+
 #[derive(Clone, Copy, ValueEnum)]
 enum TilingFlag {
     Auto,
@@ -68,19 +75,31 @@ impl ProfileFlag {
     }
 }
 
-/// The adapter's name, back end and driver, for the head of a report.
-pub(crate) fn describe(engine: &Engine) -> [(&'static str, String); 2] {
-    let info = engine.device().adapter_info();
-    let is_software = info.device_type == wgpu::DeviceType::Cpu;
-    let warning = if is_software { ": a software driver, not a GPU" } else { "" };
-    [
-        ("adapter", format!("{} on {}{warning}", info.name, info.backend)),
-        ("driver", format!("{} {}", info.driver, info.driver_info).trim().into()),
-    ]
+impl MatrixFlag {
+    pub(crate) fn open(&self) -> Result<Engine> {
+        if self.no_matrices { Ok(Engine::open_blocking()?) } else { open_with_matrices() }
+    }
+
+    /// The adapter, its driver and whether it has matrices, for the head of a report.
+    pub(crate) fn describe(&self, engine: &Engine) -> Vec<(&'static str, String)> {
+        let info = engine.device().adapter_info();
+        let is_software = info.device_type == wgpu::DeviceType::Cpu;
+        let warning = if is_software { ": a software driver, not a GPU" } else { "" };
+        let matrices = match engine.device().features() {
+            _ if self.no_matrices => "left out by --no-matrices",
+            features if features.contains(wgpu::Features::EXPERIMENTAL_COOPERATIVE_MATRIX) => "yes",
+            _ => "none",
+        };
+        vec![
+            ("adapter", format!("{} on {}{warning}", info.name, info.backend)),
+            ("driver", format!("{} {}", info.driver, info.driver_info).trim().into()),
+            ("matrices", matrices.into()),
+        ]
+    }
 }
 
 /// Opens the adapter with its tensor cores, if it has any.
-pub(crate) fn open_with_matrices() -> Result<Engine> {
+fn open_with_matrices() -> Result<Engine> {
     #[expect(unsafe_code, reason = "wgpu has no other way to enable cooperative matrices")]
     // SAFETY: only the crate's own shaders use them, in shapes that the adapter lists.
     let consent = unsafe { wgpu::ExperimentalFeatures::enabled() };

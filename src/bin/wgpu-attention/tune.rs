@@ -8,7 +8,7 @@ use comfy_table::CellAlignment;
 use wgpu_attention::{Element, Engine, Tiling};
 
 use crate::destination::Destination;
-use crate::device::{describe, open_with_matrices};
+use crate::device::MatrixFlag;
 use crate::failure::{Failure, Result};
 use crate::timing::{Inputs, Kind, Problem, Sizes, Trial};
 use crate::{console, table};
@@ -28,6 +28,8 @@ pub(crate) struct Tune {
     /// Write the profile to a JSON file
     #[arg(long, value_name = "FILE")]
     out: PathBuf,
+    #[command(flatten)]
+    matrices: MatrixFlag,
     /// Try two configurations of each family on a tiny problem, only to see that tuning works
     #[arg(long)]
     quick: bool,
@@ -39,8 +41,8 @@ type Candidate<'a> = (&'static str, Result<Trial<'a>>);
 impl Tune {
     pub(crate) fn execute(self) -> Result<()> {
         let destination = Destination::check(&self.out)?;
-        let engine = open_with_matrices()?;
-        console::print(table::fields(0, &describe(&engine)))?;
+        let engine = self.matrices.open()?;
+        console::print(table::fields(0, &self.matrices.describe(&engine)))?;
         let (tokens, head_sizes) =
             if self.quick { (LEAST_TOKENS, &[64][..]) } else { (tokens(&engine)?, &[64, 128][..]) };
         let (mut profile, mut wrong) = (engine.profile(), Vec::new());
@@ -76,7 +78,7 @@ impl Tune {
         let title = format!("\n{family} at head size {head_size}");
         let mut names = match engine.configurations(family, head_size) {
             Ok(names) if names.is_empty() => {
-                return console::print(title + ": not on this adapter").map(|()| (None, true));
+                return console::print(title + ": not on this device").map(|()| (None, true));
             }
             Ok(names) => names,
             Err(error) => {

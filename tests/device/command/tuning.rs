@@ -107,6 +107,23 @@ fn tune_saves_a_profile_that_the_library_takes() {
 }
 
 #[test]
+#[ignore = "needs cooperative matrices"]
+fn the_matrix_kernel_is_tuned_unless_the_switch_leaves_it_out() {
+    let folder = Folder::with_case(&File::plain(4, 2));
+    for (switch, heading, has_matrices) in
+        [("", "yes", true), ("--no-matrices", "left out by --no-matrices", false)]
+    {
+        let mut tune = folder.command(&format!("tune --quick --out profile {switch}"));
+        let (report, _) = finish(&mut tune, 0);
+        let line = report.lines().find(|line| line.starts_with("matrices")).unwrap();
+        assert!(line.ends_with(heading), "{report}");
+        let saved: Value = serde_json::from_slice(&folder.read("profile")).unwrap();
+        let choices = saved["choices"].as_array().unwrap();
+        assert_eq!(choices.iter().any(|choice| choice["family"] == "matrix"), has_matrices);
+    }
+}
+
+#[test]
 #[ignore = "compiles every kernel at full size. `.ci/run gpu-kit` runs it"]
 fn check_finds_every_kernel_right() {
     let report: Value = serde_json::from_str(&finish(&mut command("check --json"), 0).0).unwrap();
@@ -122,8 +139,11 @@ fn check_finds_every_kernel_right() {
 fn a_tune_that_cannot_start_changes_no_file() {
     let folder = Folder::with_case(&File::plain(4, 2));
     folder.write("profile", "precious");
-    for arguments in ["tune --out profile", "check"] {
-        assert_fails(without_adapter(&mut folder.command(arguments)), 3, "lavapipe");
+    for arguments in ["tune --out profile", "check", "bench --out profile"] {
+        for switch in ["", "--no-matrices"] {
+            let mut command = folder.command(&format!("{arguments} {switch}"));
+            assert_fails(without_adapter(&mut command), 3, "lavapipe");
+        }
     }
     assert_eq!(folder.read("profile"), b"precious");
     assert_fails(&mut folder.command("tune --out absent/profile"), 2, "cannot write");
