@@ -15,6 +15,8 @@ pub(crate) struct Context {
     pub(crate) kernel: Kernel,
     pub(crate) tiling: Tiling,
     pub(crate) pins: Arc<[Pin]>,
+    /// Whether matrices may be used without [`Tiling::Matrix`] asking for them.
+    pub(crate) allows_matrices: bool,
     /// While matrices are being checked, the side to use unchecked.
     checked_side: Option<usize>,
     verdicts: Arc<Mutex<BTreeMap<Claim, bool>>>,
@@ -35,6 +37,7 @@ impl Context {
             kernel: Kernel::Auto,
             tiling: Tiling::Auto,
             pins,
+            allows_matrices: true,
             checked_side: None,
             verdicts,
         }
@@ -90,9 +93,10 @@ impl Context {
         Ok(hardware)
     }
 
-    /// The sides that the device reports, in the order in which they are tried.
+    /// The sides that the device reports, in the order in which they are tried, if any may be used.
     pub(crate) fn matrix_sides(&self) -> impl Iterator<Item = usize> {
-        let sides = &self.runtime.capabilities().matrix_sides;
+        let are_wanted = self.allows_matrices || self.tiling == Tiling::Matrix;
+        let sides = if are_wanted { &self.runtime.capabilities().matrix_sides[..] } else { &[] };
         let pinned =
             self.pins.iter().filter_map(Pin::matrix_side).filter(|side| sides.contains(side));
         pinned.chain(sides.iter().copied())

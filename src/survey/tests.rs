@@ -5,6 +5,7 @@ use pollster::block_on;
 use super::Verdict;
 use super::check::tolerance;
 use super::problems::Problem;
+use crate::kernels::Tiling;
 use crate::ops::{Context, Plan, Reuse};
 use crate::runtime::counting::Counter;
 use crate::runtime::{Processor, Runtime, Vendor};
@@ -62,6 +63,34 @@ fn a_choice_that_the_device_cannot_run_is_accepted_and_left_unused() {
             assert_eq!(plan(&chosen, "portable", &problem).families(), ["portable"]);
         }
     }
+}
+
+#[test]
+fn matrices_that_are_turned_off_serve_only_their_own_tiling() {
+    let problem = Problem::causal(Element::F16);
+    let inputs = problem.arrays.layouts().unwrap();
+    let outputs = Outputs::new(*inputs.required(Input::Q));
+    for (allows_matrices, tiling, family) in [
+        (true, Tiling::Auto, "matrix"),
+        (false, Tiling::Auto, "portable"),
+        (false, Tiling::Matrix, "matrix"),
+    ] {
+        let mut context = card(16);
+        (context.allows_matrices, context.tiling) = (allows_matrices, tiling);
+        let plan = Plan::new(&context, &problem.attention, &inputs, &outputs, Reuse::Never);
+        assert_eq!(plan.unwrap().families(), [family]);
+    }
+}
+
+#[test]
+fn matrices_that_are_turned_off_are_neither_checked_nor_tuned() {
+    let mut context = card(16);
+    context.allows_matrices = false;
+    assert!(context.configurations("matrix", 64).unwrap().is_empty());
+    let verdicts = block_on(context.check(|_| ()));
+    assert!(!verdicts.is_empty() && verdicts.iter().all(|verdict| verdict.kernel != "matrix"));
+    let shaders = context.runtime.shaders();
+    assert!(!shaders.is_empty() && shaders.iter().all(|(_, source)| !source.contains("coop_mat")));
 }
 
 #[test]

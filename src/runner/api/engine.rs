@@ -77,6 +77,14 @@ impl Engine {
         self.with(|context| context.tiling = tiling)
     }
 
+    /// A copy that may, or may not, choose the device's [tensor cores](Self::matrix_features) by
+    /// itself. A new engine may. Turn that off on a device from a framework that requests every
+    /// feature: then no shader with matrices is compiled, unless [`Tiling::Matrix`] asks for one.
+    #[must_use]
+    pub fn with_matrices(&self, are_allowed: bool) -> Self {
+        self.with(|context| context.allows_matrices = are_allowed)
+    }
+
     /// A copy whose [slices](super::Slices) hold at most this many multiply-adds, or one workgroup
     /// if that has more. Some GPU watchdogs end a submission after half a second.
     #[must_use]
@@ -153,12 +161,13 @@ impl Engine {
 
 impl std::fmt::Debug for Engine {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let Context { runtime, kernel, tiling, .. } = &self.context;
+        let Context { runtime, kernel, tiling, allows_matrices, .. } = &self.context;
         formatter
             .debug_struct("Engine")
             .field("runtime", runtime)
             .field("kernel", kernel)
             .field("tiling", tiling)
+            .field("allows_matrices", allows_matrices)
             .finish_non_exhaustive()
     }
 }
