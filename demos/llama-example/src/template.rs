@@ -2,6 +2,8 @@
 
 use anyhow::{Context, Result};
 use example_support::Files;
+use jiff::ZonedDateTime;
+use jiff::fmt::strtime;
 use minijinja::syntax::SyntaxConfig;
 use minijinja::{Environment, Error, ErrorKind, context};
 use minijinja_contrib::pycompat;
@@ -33,6 +35,7 @@ impl Template {
         jinja.add_function("raise_exception", |message: String| {
             Err::<(), _>(Error::new(ErrorKind::InvalidOperation, message))
         });
+        jinja.add_function("strftime_now", strftime_now);
         for name in ["bos_token", "eos_token", "pad_token", "unk_token"] {
             if let Some(text) = settings[name].as_str().or(settings[name]["content"].as_str()) {
                 jinja.add_global(name, text);
@@ -52,6 +55,13 @@ impl Template {
     }
 }
 
+/// The local time. Without it, Llama 3.2's template tells the model a fixed date.
+fn strftime_now(format: &str) -> Result<String, Error> {
+    strtime::format(format, &ZonedDateTime::now()).map_err(|cause| {
+        Error::new(ErrorKind::InvalidOperation, format!("strftime_now({format:?}): {cause}"))
+    })
+}
+
 /// The setting is one template, or a list of named ones.
 fn default_source(setting: &Value) -> Result<Option<&str>> {
     let source = match setting {
@@ -63,4 +73,37 @@ fn default_source(setting: &Value) -> Result<Option<&str>> {
         one => one.as_str(),
     };
     source.map(Some).context("the chat_template of tokenizer_config.json has no default template")
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    use super::*;
+
+    fn rendered(source: &str) -> Result<String> {
+        Template::new(source.into(), &Value::Null)?.render("a prompt")
+    }
+
+    fn system_time(format: &str) -> String {
+        let output = Command::new("date").arg(format!("+{format}")).env("LC_ALL", "C").output();
+        String::from_utf8(output.unwrap().stdout).unwrap().trim_end().into()
+    }
+
+    #[test]
+    fn a_template_that_looks_for_the_clock_gets_the_local_time() {
+        for format in ["%d %b %Y", "%B %d, %Y", "%Y-%m-%d %H:%M"] {
+            let call = format!("{{{{ strftime_now({format:?}) }}}}");
+            let source = ["{% if strftime_now is defined %}", &call, "{% else %}fixed{% endif %}"];
+            // The minute may change meanwhile.
+            let (before, found) = (system_time(format), rendered(&source.concat()).unwrap());
+            assert!([before, system_time(format)].contains(&found), "{found}");
+        }
+    }
+
+    #[test]
+    fn a_bad_time_format_is_named() {
+        let error = rendered("{{ strftime_now('%Y %') }}").unwrap_err().to_string();
+        assert!(error.contains(r#"strftime_now("%Y %")"#), "{error}");
+    }
 }
