@@ -29,16 +29,29 @@ pub fn adopt(setup: WgpuSetup) -> Result<Device, WgpuInitError> {
 }
 
 fn paired(device: Device, setup: &WgpuSetup) -> Device {
-    let engine = Engine::new(&setup.device, &setup.queue).with_tiling(TILING);
+    // burn requests every feature of the adapter, so having matrices is no sign that they are wanted.
+    let engine = Engine::new(&setup.device, &setup.queue).with_tiling(TILING).with_matrices(false);
     ENGINES.lock().unwrap_or_else(PoisonError::into_inner).push((device.clone(), engine));
     device
 }
 
+/// Lets later calls in f16 use the device's tensor cores, if it has any, or stops them again.
+///
+/// They are off at first, since wgpu's cooperative matrices are experimental, and some drivers are
+/// reported to crash on them.
+pub fn allow_matrices(device: &Device, are_allowed: bool) -> Result<()> {
+    with_engine(device, |engine| *engine = engine.with_matrices(are_allowed))
+}
+
 /// The engine of a device from [`open`] or [`adopt`]. It has the wgpu device and queue.
 pub fn engine(device: &Device) -> Result<Engine> {
-    let engines = ENGINES.lock().unwrap_or_else(PoisonError::into_inner);
-    let found = engines.iter().find(|(known, _)| known == device);
-    found.map(|(_, engine)| engine.clone()).ok_or_else(|| {
+    with_engine(device, |engine| engine.clone())
+}
+
+fn with_engine<T>(device: &Device, action: impl FnOnce(&mut Engine) -> T) -> Result<T> {
+    let mut engines = ENGINES.lock().unwrap_or_else(PoisonError::into_inner);
+    let found = engines.iter_mut().find(|(known, _)| known == device);
+    found.map(|(_, engine)| action(engine)).ok_or_else(|| {
         let expected = "one from wgpu_attention_burn::open or adopt";
         Error::Value(Mismatch::new("device", expected, format!("{device:?}")))
     })

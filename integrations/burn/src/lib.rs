@@ -10,10 +10,11 @@ mod fusion;
 mod module;
 mod operand;
 mod passes;
+mod seed;
 mod sharing;
 
 pub use attend::attend;
-pub use device::{adopt, engine, open};
+pub use device::{adopt, allow_matrices, engine, open};
 pub use module::{MhaInput, MhaOutput, MultiHeadAttention};
 pub use operand::Operand;
 pub use wgpu_attention;

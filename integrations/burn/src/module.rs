@@ -5,7 +5,7 @@ use burn::nn::{self, Dropout, Linear};
 use burn::tensor::{Bool, FloatDType, Tensor};
 use wgpu_attention::{Attention, Error, Input, Inputs, Mismatch, Pattern, Position, Result};
 
-use crate::{Operand, attend};
+use crate::{Operand, attend, seed};
 
 /// burn's multi-head attention with a position scheme and a pattern, and no stored weights of pairs.
 ///
@@ -100,8 +100,11 @@ impl MultiHeadAttention {
         let q = self.heads("query", &self.query, input.query)?;
         let k = self.heads("key", &self.key, input.key)?;
         let v = self.heads("value", &self.value, input.value)?;
-        let seed = input.dropout_seed.unwrap_or_else(|| fastrand::u64(..));
-        let mut inputs = Inputs::new(q, k, v).dropout_seed(seed);
+        let mut inputs = Inputs::new(q, k, v);
+        if rate > 0.0 {
+            inputs =
+                inputs.dropout_seed(input.dropout_seed.map_or_else(|| seed::draw(&device), Ok)?);
+        }
 
         let tables = self.roles.iter().zip(&self.tables);
         let tables = tables.map(|(&(role, axes), table)| (role, last_axes(table.val(), axes)));
@@ -205,7 +208,8 @@ impl MhaInput {
         self
     }
 
-    /// Makes dropout repeatable. Without it each call draws a seed, which `Device::seed` does not fix.
+    /// Chooses what dropout drops. Without it, a call that drops weights draws a seed from burn's
+    /// generator, which `Device::seed` fixes, and waits for the device to get it.
     pub fn dropout_seed(self, seed: u64) -> Self {
         Self { dropout_seed: Some(seed), ..self }
     }

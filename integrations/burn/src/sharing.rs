@@ -23,8 +23,7 @@ impl Loan {
         let layout = layout(name, tensor)?;
         let client = &tensor.client;
         if client.is_capturing() {
-            let expected = "one that is not capturing a graph, which holds only burn's own kernels";
-            return Err(Error::Value(Mismatch::new("device", expected, "one that is")));
+            return Err(capturing());
         }
         let guard = client.get_resource::<WgpuServer<AutoCompiler>>(tensor.handle.clone());
         let guard = guard.map_err(failure)?;
@@ -49,7 +48,12 @@ impl Loan {
     }
 }
 
-fn failure(error: impl Display) -> Error {
+pub(crate) fn capturing() -> Error {
+    let expected = "one that is not capturing a graph, which holds only burn's own kernels";
+    Error::Value(Mismatch::new("device", expected, "one that is"))
+}
+
+pub(crate) fn failure(error: impl Display) -> Error {
     Error::Device(error.to_string())
 }
 

@@ -1,6 +1,7 @@
 //! Compares outputs and gradients with the same attention in burn's own operations.
 
 mod formula;
+mod matrices;
 mod module;
 mod ordering;
 mod refusals;

@@ -1,9 +1,10 @@
 //! Calls that get an error.
 
 use burn::backend::DispatchDevice;
+use burn::nn::attention::MultiHeadAttentionConfig;
 use burn::tensor::{Device, FloatDType, Tensor};
 use wgpu_attention::{Attention, Custom, Error, Input, Inputs, Position};
-use wgpu_attention_burn::{adopt, attend, open};
+use wgpu_attention_burn::{MhaInput, MultiHeadAttention, adopt, allow_matrices, attend, open};
 
 use crate::support::{device, drawn, leaf, own_setup};
 
@@ -24,6 +25,7 @@ pub(crate) use assert_refused;
 fn a_device_that_burn_opened_by_itself() {
     let x = Tensor::<4>::ones(SHAPE, &Device::wgpu_options().setup(own_setup()).init().unwrap());
     assert_refused!(attend(&Attention::new(), &Inputs::new(&x, &x, &x)), Value, "device");
+    assert_refused!(allow_matrices(&x.device(), true), Value, "device");
 }
 
 #[test]
@@ -88,4 +90,9 @@ fn while_burn_captures_a_graph() {
     let DispatchDevice::Cube(inner) = device.as_dispatch() else { panic!("{device:?}") };
     inner.client().graph_prepare().unwrap();
     assert_refused!(attend(&Attention::new(), &Inputs::new(&x, &x, &x)), Value, "device");
+
+    let (config, training) = (MultiHeadAttentionConfig::new(4, 2), device.clone().autodiff());
+    let module = MultiHeadAttention::from(config.with_dropout(0.5).init(&training));
+    let input = MhaInput::self_attn(Tensor::ones([1, 6, 4], &training));
+    assert_refused!(module.forward(input), Value, "device");
 }
