@@ -37,7 +37,7 @@ fn main() -> AppExit {
         WindowPlugin { primary_window: None, exit_condition: ExitCondition::DontExit, ..default() };
     let mut app = App::new();
     app.add_plugins((DefaultPlugins.set(no_window), ScheduleRunnerPlugin::run_loop(FRAME_TIME)))
-        .add_plugins(AttentionPlugin { tiling: TILING })
+        .add_plugins(AttentionPlugin { tiling: TILING, ..default() })
         .add_systems(Startup, start)
         .add_systems(Update, (read_back, give_up));
     // In a game, Bevy's core pipeline submits each frame. This build has no cameras, and leaves it out.

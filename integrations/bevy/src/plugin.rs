@@ -36,6 +36,8 @@ pub struct Finished(pub Result<u32>);
 #[derive(Resource, Clone, Default)]
 pub struct AttentionPlugin {
     pub tiling: Tiling,
+    /// Lets f16 calls use tensor cores. Bevy requests them unasked, but they are experimental in wgpu.
+    pub allows_matrices: bool,
 }
 
 impl Plugin for AttentionPlugin {
@@ -76,6 +78,7 @@ fn make_engine(
 ) {
     let engine = Engine::new(device.wgpu_device(), &queue)
         .with_tiling(plugin.tiling)
+        .with_matrices(plugin.allows_matrices)
         .with_slice_budget(FRAME_BUDGET);
     commands.insert_resource(RenderEngine(engine));
 }
