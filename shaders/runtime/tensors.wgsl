@@ -120,6 +120,8 @@ fn {{ name }}_scalar(at: u32) -> f32 {
     return unpack_i8({{ name }}[at / 4u] >> (at % 4u * 8u)).x;
     {% elif element == "u8" %}
     return f32(({{ name }}[at / 4u] >> (at % 4u * 8u)) & 0xffu);
+    {% elif element == "i32" %}
+    return f32(bitcast<i32>({{ name }}[at]));
     {% else %}
     return f32({{ name }}[at]);
     {% endif %}

@@ -26,7 +26,11 @@ impl Runtime {
             return self.upload_bytes(name, layout, bytemuck::cast_slice(floats));
         }
         let mut bytes = reserved(&name, layout.buffer_size())?;
-        values.iter().for_each(|&value| layout.element().write(value, &mut bytes));
+        match array.integers() {
+            // The low word of one in range is its bits, with or without a sign.
+            Some(integers) => bytes.extend(integers.iter().flat_map(|&n| (n as u32).to_le_bytes())),
+            None => values.iter().for_each(|&value| layout.element().write(value, &mut bytes)),
+        }
         bytes.resize(bytes.len().next_multiple_of(4), 0);
         self.upload_bytes(name, layout, &bytes)
     }
@@ -49,10 +53,24 @@ impl Runtime {
 
     /// Reads a tensor back, widened to f32, after all that has been submitted.
     pub(crate) async fn download<D: Dimension>(&self, view: &View) -> Result<Array<f32, D>> {
-        self.download_as(view, |bytes| view.layout().element().read(bytes)).await
+        let element = view.layout().element();
+        let values: Array<f32, D> = self.download_as(view, |bytes| element.read(bytes)).await?;
+        if element.is_wide_integer() && values.iter().any(|value| value.is_nan()) {
+            let expected = "integers that f32 holds exactly (download_integers reads any)";
+            return Err(Error::value("tensor", expected, "one that it would round"));
+        }
+        Ok(values)
     }
 
     /// The same for integers, which f32 would round.
+    pub(crate) async fn download_integers(&self, view: &View) -> Result<ArrayD<i64>> {
+        let element = view.layout().element();
+        if element.is_float() {
+            return Err(Error::element("tensor", "i32, u32, i8 or u8", element));
+        }
+        self.download_as(view, |bytes| element.read_integer(bytes)).await
+    }
+
     pub(crate) async fn download_ids(&self, view: &View) -> Result<Vec<u32>> {
         let element = view.layout().element();
         if element != Element::U32 {

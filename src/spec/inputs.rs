@@ -353,7 +353,7 @@ impl Arrays<'_> {
         self.try_map(|input, array| {
             if input == Input::PageTable {
                 let expected = "a table from Inputs::page_table, which can be checked";
-                return Err(Error::presence(input, expected, "an array of floats"));
+                return Err(Error::presence(input, expected, "a plain array"));
             }
             let is_stray = |value: &&f32| **value != 0.0 && **value != 1.0;
             if input.is_mask()

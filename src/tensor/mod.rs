@@ -15,6 +15,7 @@ pub use checkpoint::Checkpoint;
 #[cfg(feature = "case")]
 pub(crate) use checkpoint::stored_floats;
 pub use element::Element;
+pub(crate) use element::exact_float;
 pub(crate) use extent::{Extent, check_floats, check_shape, each_item, with_columns};
 pub use host::HostTensor;
 pub use layout::Layout;

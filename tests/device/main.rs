@@ -17,6 +17,7 @@ mod files;
 mod gradients;
 mod grids;
 mod inspection;
+mod integers;
 mod layers;
 mod long;
 #[cfg(feature = "case")]

@@ -89,6 +89,8 @@ impl Engine {
 
     /// Reads a tensor back, widened to f32, after all that has been submitted. Its buffer needs the
     /// usage `COPY_SRC`. Natively this waits for the device on the calling thread.
+    ///
+    /// An integer that f32 would round is refused: use [`download_integers`](Self::download_integers).
     pub async fn download(&self, tensor: &Tensor) -> Result<ArrayD<f32>> {
         self.context.runtime.download(&tensor.view).await
     }
@@ -97,6 +99,17 @@ impl Engine {
     #[cfg(not(target_family = "wasm"))]
     pub fn download_blocking(&self, tensor: &Tensor) -> Result<ArrayD<f32>> {
         pollster::block_on(self.download(tensor))
+    }
+
+    /// As [`download`](Self::download), for the exact values of a tensor of any type of integers.
+    pub async fn download_integers(&self, tensor: &Tensor) -> Result<ArrayD<i64>> {
+        self.context.runtime.download_integers(&tensor.view).await
+    }
+
+    /// As [`download_integers`](Self::download_integers), for callers without an executor.
+    #[cfg(not(target_family = "wasm"))]
+    pub fn download_integers_blocking(&self, tensor: &Tensor) -> Result<ArrayD<i64>> {
+        pollster::block_on(self.download_integers(tensor))
     }
 
     /// As [`download`](Self::download), for the exact integers of a `U32` tensor, in row-major order.
