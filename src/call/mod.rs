@@ -128,6 +128,13 @@ impl Call {
             });
             return Err(Error::shape(Input::K, format!("{expected}, as planned"), found));
         }
+        for input in Input::USERS {
+            if let Some((own, planned)) =
+                self.layout(input.name()).zip(planned.layout(input.name()))
+            {
+                check_user_tensor(input, own, planned)?;
+            }
+        }
         let sizes = |shape: &Shape| [(Input::Q, shape.head_size), (Input::V, shape.value_size)];
         for ((input, size), (_, wanted)) in
             sizes(&self.shape).into_iter().zip(sizes(&planned.shape))
@@ -142,6 +149,20 @@ impl Call {
         }
         Ok(())
     }
+}
+
+/// No dispatch checks these for the functions that read them, since those read a copy.
+fn check_user_tensor(input: Input, layout: &Layout, planned: &Layout) -> Result<()> {
+    let elements @ [found, expected] = [layout.element(), planned.element()];
+    if found != expected && elements.into_iter().any(Element::is_wide_integer) {
+        return Err(Error::element(input, format!("{expected}, as planned"), found));
+    }
+    let axes = planned.shape().len();
+    if layout.shape().iter().rev().skip(axes).any(|&length| length != 1) {
+        let expected = format!("as many axes as planned, {axes}");
+        return Err(Error::shape(input, expected, format!("{:?}", layout.shape())));
+    }
+    Ok(())
 }
 
 /// The tensor that takes a role in a band of global rows, if the call has separate ones for them.

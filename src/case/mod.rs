@@ -71,9 +71,9 @@ impl Case {
         arrays.dropout_seed = dropout_seed;
         for (name, input, tensor) in &container.users {
             attention.custom = attention.custom.tensor(name, *input);
-            arrays = arrays.with(*input, tensor.any_numbers()?);
+            arrays = arrays.with(*input, tensor.of_user(name, &attention.custom)?);
         }
-        let shape = attention.shape(&arrays.layouts()?)?;
+        let (shape, _) = attention.shape_of_arrays(&arrays)?;
         let expected = container.tensor("expected").map(|expected| {
             check_shape("expected", expected.shape(), &shape.output().map(Extent::Exactly))?;
             tensor::with_axes("expected", expected.floats()?)

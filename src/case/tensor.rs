@@ -5,8 +5,12 @@ use ndarray::{Array, Array1, Array2, ArrayD, Axis, Dimension};
 use safetensors::Dtype;
 use safetensors::tensor::TensorView;
 
+use super::names::excerpt;
 use crate::error::{Error, Result};
-use crate::tensor::{Element, HostTensor, collect_array, stored_floats, too_many_axes};
+use crate::spec::Custom;
+use crate::tensor::{
+    Element, HostTensor, collect_array, exact_float, stored_floats, too_many_axes,
+};
 
 pub(super) struct StoredTensor<'a> {
     name: &'static str,
@@ -67,12 +71,44 @@ impl<'a> StoredTensor<'a> {
         })
     }
 
-    /// Numbers, flags or integers. Those that are not floats become f32.
-    pub(super) fn any_numbers(&self) -> Result<HostTensor<'static>> {
+    /// The numbers, flags or integers of `user_<name>`.
+    pub(super) fn of_user(&self, name: &str, custom: &Custom) -> Result<HostTensor<'static>> {
+        let renamed = |error| match error {
+            Error::Value(wrong) => {
+                Error::value(format!("user_{}", excerpt(name)), wrong.expected, wrong.found)
+            }
+            other => other,
+        };
+        let expected = format!("integers that fit an i32, for int_{}", excerpt(name));
+        match self.view.dtype() {
+            Dtype::BOOL => return Ok(self.flags()?.into()),
+            Dtype::F64 => {
+                if let Some(rounded) = self.rounded_count() {
+                    let found = format!("{rounded} in F64, which f32 would round");
+                    return Err(renamed(Error::value(name, expected, found)));
+                }
+            }
+            _ => {}
+        }
         if self.has_floats() {
             return self.numbers();
         }
-        Ok(self.integers("numbers", |integer| Some(integer as f32))?.into())
+        match self.integers(&expected, |integer| i32::try_from(integer).ok()) {
+            Ok(integers) => Ok(integers.into()),
+            Err(error) if custom.reads_integers_of(name) => Err(renamed(error)),
+            // Wider integers serve as floats, if those hold them.
+            Err(_) => self.integers(&expected, exact_float).map(Into::into).map_err(renamed),
+        }
+    }
+
+    /// In F64 of only whole numbers, one that f32 would round and that may be an id or a timestamp.
+    /// A mask's large numbers are negative, or past those that F64 can count.
+    fn rounded_count(&self) -> Option<f64> {
+        let values = || self.elements(f64::from_le_bytes);
+        let is_rounded = |&value: &f64| {
+            (0.0..2_f64.powi(53)).contains(&value) && f64::from(value as f32) != value
+        };
+        values().all(|value| value.fract() == 0.0).then(|| values().find(is_rounded))?
     }
 
     /// How many times each block is listed.

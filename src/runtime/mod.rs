@@ -25,6 +25,7 @@ mod submit;
 mod sum;
 mod transfer;
 mod view;
+mod word_copy;
 
 use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -48,6 +49,7 @@ pub(crate) use split::{ALL_AXES, Block, Mapping, ROW_AXES, fitting_lengths, piec
 pub(crate) use submit::DEFAULT_SLICE_BUDGET;
 pub(crate) use sum::Summation;
 pub(crate) use view::{Named, View, check_buffers, check_in_place};
+pub(crate) use word_copy::WordCopy;
 
 use crate::error::Result;
 

@@ -62,6 +62,10 @@ impl Custom {
 
     /// Lets the functions read one of the inputs [`Input::User0`] to [`Input::User7`] as
     /// `user_<name>(a, b, …) -> f32`, with an `i32` for each of its axes, clamped to that axis.
+    ///
+    /// Integers and flags can also be read as `int_<name>(a, b, …) -> i32`. No integer is read as
+    /// another number: host arrays that have such a one are refused, and on the device the pair's
+    /// score is NaN.
     pub fn tensor(mut self, name: &str, input: Input) -> Self {
         self.tensors.push((name.into(), input));
         self

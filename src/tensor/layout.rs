@@ -197,6 +197,11 @@ impl Layout {
         Self { rank, ..self }
     }
 
+    /// The same places as `U32`, for elements of four bytes.
+    pub(crate) fn as_words(&self) -> Self {
+        Self { element: Element::U32, ..*self }
+    }
+
     /// The tensor with two padded axes exchanged.
     pub(crate) fn swapped(mut self, first: usize, second: usize) -> Self {
         self.rank = self.rank.max(4 - first.min(second));

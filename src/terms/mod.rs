@@ -110,8 +110,8 @@ trait Term: Debug + Send + Sync {
         Ok(())
     }
 
-    /// The inputs that are copied whole into the tables, in f32, once for each recording. The
-    /// parameter of an input's name is its first word.
+    /// The inputs that are copied whole into the tables, once for each recording. They become f32,
+    /// but for the caller's own 32-bit integers. The parameter of an input's name is its first word.
     fn copied(&self) -> Vec<Input> {
         Vec::new()
     }

@@ -3,7 +3,7 @@
 use super::{Dependence, FINGERPRINT, Gradient, Hook, KINDS, Kind, RowSums, Tables, Term};
 use crate::call::{Binder, Call, Recorder, TABLES};
 use crate::error::Result;
-use crate::runtime::{LoopWatch, Params, Runtime, Shader, Storage, Summation};
+use crate::runtime::{LoopWatch, Params, Runtime, Shader, Storage, Summation, WordCopy};
 use crate::schedule::{Band, Words};
 use crate::spec::{Attention, Input, Layouts};
 use crate::tensor::{Element, Layout};
@@ -66,7 +66,13 @@ impl Terms {
                 LoopWatch::spoiler(runtime, result.layout.element())?;
             }
         }
-        self.copied(call).try_for_each(|(_, layout)| copier(runtime, layout).map(drop))
+        self.copied(call).try_for_each(|(input, layout)| {
+            if is_copied_exactly(input, layout) {
+                WordCopy::new(runtime).map(drop)
+            } else {
+                copier(runtime, layout).map(drop)
+            }
+        })
     }
 
     pub(crate) fn visibility(&self) -> Option<Dependence> {
@@ -103,11 +109,12 @@ impl Terms {
             let copy = Recorder::in_tables(
                 copy_of(layout).with_offset(tables.area(input.name()).start as usize),
             );
-            copier(recorder.runtime, layout)?.copy(
-                recorder.commands,
-                &source,
-                (input.name(), &copy),
-            )?;
+            let (runtime, copy) = (recorder.runtime, (input.name(), &copy));
+            if is_copied_exactly(input, layout) {
+                WordCopy::new(runtime)?.copy(recorder.commands, &source, copy)?;
+            } else {
+                copier(runtime, layout)?.copy(recorder.commands, &source, copy)?;
+            }
         }
         self.all().try_for_each(|term| term.before(recorder, tables))?;
         recorder.clear_tables(tables.zeros())?;
@@ -157,6 +164,11 @@ impl Terms {
     fn all(&self) -> impl Iterator<Item = &dyn Term> {
         self.0.iter().map(|member| &*member.term)
     }
+}
+
+/// Whether the copy of an input holds its own words, and not f32.
+fn is_copied_exactly(input: Input, layout: &Layout) -> bool {
+    Input::USERS.contains(&input) && layout.element().is_wide_integer()
 }
 
 fn copier(runtime: &Runtime, input: &Layout) -> Result<Summation> {

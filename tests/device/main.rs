@@ -6,6 +6,7 @@ mod batches;
 #[cfg(feature = "cli")]
 mod command;
 mod custom;
+mod custom_integers;
 mod custom_loops;
 mod devices;
 mod dominant_key;

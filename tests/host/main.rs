@@ -4,6 +4,8 @@ mod buckets;
 #[cfg(feature = "case")]
 mod case_files;
 #[cfg(feature = "case")]
+mod case_integers;
+#[cfg(feature = "case")]
 #[path = "../files/mod.rs"]
 mod files;
 mod positions;

@@ -19,8 +19,7 @@ impl Context {
         arrays: &Arrays<'_>,
         with_weights: bool,
     ) -> Result<Attended> {
-        let (runtime, inputs) = (&self.runtime, arrays.layouts()?);
-        let shape = attention.shape(&inputs)?;
+        let (runtime, (shape, inputs)) = (&self.runtime, attention.shape_of_arrays(arrays)?);
         let output = Layout::new(inputs.required(Input::Q).element(), shape.output());
         let lse = Layout::new(Element::F32, shape.lse());
         let weights = with_weights.then(|| shape.weights()).transpose()?;
@@ -54,8 +53,7 @@ impl Context {
         output_gradients: &OutputGradients<HostTensor<'_>>,
         wanted: &[Input],
     ) -> Result<Gradients<ArrayD<f32>>> {
-        let (runtime, layouts) = (&self.runtime, arrays.layouts()?);
-        let shape = attention.shape(&layouts)?;
+        let (runtime, (shape, layouts)) = (&self.runtime, attention.shape_of_arrays(arrays)?);
         layouts.check_backward()?;
         output_gradients.layouts()?.check(&shape)?;
         wanted.iter().try_for_each(|&input| layouts.wanted(input).map(drop))?;

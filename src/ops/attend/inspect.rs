@@ -19,8 +19,7 @@ impl Context {
         arrays: &Arrays<'_>,
         rows: Range<usize>,
     ) -> Result<Inspection> {
-        let (runtime, layouts) = (&self.runtime, arrays.layouts()?);
-        let shape = attention.shape(&layouts)?;
+        let (runtime, (shape, layouts)) = (&self.runtime, attention.shape_of_arrays(arrays)?);
         attention.needed_seed(arrays.dropout_seed)?;
         if shape.is_ragged {
             return Err(Error::presence(QUERY_STARTS, "none in an inspection", "some"));

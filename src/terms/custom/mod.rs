@@ -1,14 +1,18 @@
 //! The caller's own score and visibility functions, and the tensors that they read.
 
+mod reader;
 mod text;
+
+use std::slice::from_ref;
 
 use super::{Dependence, Gradient, Hook, Kind, Tables, Term, TermInput, with_tables};
 use crate::call::{Binder, Call};
 use crate::error::{Error, Result};
 use crate::runtime::{Appendix, Runtime, Shader};
 use crate::schedule::{Axis, Band, Words};
-use crate::spec::{Custom, Filled, Input, Layouts, Shape};
-use text::{Function, Reader};
+use crate::spec::{Arrays, Attention, Custom, Filled, Input, Layouts, Shape};
+use reader::Reader;
+use text::Function;
 
 const fn user(number: usize) -> TermInput {
     TermInput::optional(Input::USERS[number], [Axis::Whole; 4])
@@ -39,6 +43,31 @@ pub(super) const KIND: Kind = Kind {
     },
 };
 
+impl Attention {
+    /// As [`shape`](Self::shape), for a device's call on host arrays, whose integers can be checked.
+    pub(crate) fn shape_of_arrays(&self, arrays: &Arrays<'_>) -> Result<(Shape, Layouts)> {
+        let layouts = arrays.layouts()?;
+        let shape = self.shape(&layouts)?;
+        let term = CustomTerm::new(&self.custom, &layouts);
+        for reader in term.called_by(term.functions()) {
+            reader.check_values(arrays.required(reader.input()))?;
+        }
+        Ok((shape, layouts))
+    }
+}
+
+impl Custom {
+    /// Whether some function calls `int_<tensor>`.
+    #[cfg(feature = "case")]
+    pub(crate) fn reads_integers_of(&self, tensor: &str) -> bool {
+        self.parsed().flatten().any(|function| function.calls(&format!("int_{tensor}")))
+    }
+
+    fn parsed(&self) -> impl Iterator<Item = Result<Function>> {
+        self.functions().into_iter().filter_map(|(name, text, _)| Some(Function::new(name, text?)))
+    }
+}
+
 #[derive(Debug)]
 struct CustomTerm {
     custom: Custom,
@@ -48,19 +77,12 @@ struct CustomTerm {
 
 impl CustomTerm {
     fn new(custom: &Custom, layouts: &Layouts) -> Self {
-        let functions = custom
-            .functions()
-            .into_iter()
-            .filter_map(|(name, text, _)| Some(Function::new(name, text?)));
         let readers = custom.tensors.iter().filter_map(|(name, input)| {
             let number = Input::USERS.iter().position(|user| user == input)?;
-            Some(Reader {
-                name: format!("user_{name}"),
-                number,
-                axes: layouts.get(*input)?.shape().len(),
-            })
+            Some(Reader::both(name, number, layouts.get(*input)?))
         });
-        Self { custom: custom.clone(), functions: functions.collect(), readers: readers.collect() }
+        let readers = readers.flatten().collect();
+        Self { custom: custom.clone(), functions: custom.parsed().collect(), readers }
     }
 
     fn functions(&self) -> &[Function] {
@@ -110,16 +132,21 @@ impl CustomTerm {
         }
     }
 
-    /// The inputs that any of these functions reads, each once.
-    fn read_by<'a>(&self, functions: impl Iterator<Item = &'a Function> + Clone) -> Vec<Input> {
-        let is_read =
-            |reader: &&Reader| functions.clone().any(|function| function.mentions(&reader.name));
-        let numbers: Vec<_> =
-            self.readers.iter().filter(is_read).map(|reader| reader.number).collect();
-        (0..Input::USERS.len())
-            .filter(|number| numbers.contains(number))
-            .map(|number| Input::USERS[number])
-            .collect()
+    /// The readers that any of these functions calls.
+    fn called_by<'a>(&'a self, functions: &'a [Function]) -> impl Iterator<Item = &'a Reader> {
+        self.readers
+            .iter()
+            .filter(|reader| functions.iter().any(|function| function.calls(&reader.name())))
+    }
+
+    /// The inputs behind those, each once.
+    fn read_by(&self, functions: &[Function]) -> Vec<Input> {
+        let read: Vec<_> = self.called_by(functions).map(Reader::input).collect();
+        Input::USERS.into_iter().filter(|input| read.contains(input)).collect()
+    }
+
+    fn may_misread(&self, function: &Function) -> bool {
+        self.called_by(from_ref(function)).any(Reader::may_misread)
     }
 }
 
@@ -154,7 +181,8 @@ impl Term for CustomTerm {
                 length,
             ));
         }
-        self.check_tensors(layouts)
+        self.check_tensors(layouts)?;
+        self.called_by(self.functions()).try_for_each(Reader::check_element)
     }
 
     fn check_on(&self, runtime: &Runtime, call: &Call) -> Result<()> {
@@ -173,7 +201,7 @@ impl Term for CustomTerm {
         if bytes >= most {
             return Err(Error::limit(
                 "the custom tensors",
-                format!("less than one binding as f32, {most} bytes"),
+                format!("less than one binding at 4 bytes an element, {most} bytes"),
                 bytes,
             ));
         }
@@ -181,13 +209,13 @@ impl Term for CustomTerm {
     }
 
     fn copied(&self) -> Vec<Input> {
-        self.read_by(self.functions().iter())
+        self.read_by(self.functions())
     }
 
     fn visibility(&self) -> Option<Dependence> {
         let visible = self.functions().iter().find(|function| function.name == "visible")?;
         let on_plane = visible.mentions("item") || visible.mentions("head");
-        Some(Dependence { on_plane, on_copies: self.read_by([visible].into_iter()) })
+        Some(Dependence { on_plane, on_copies: self.read_by(from_ref(visible)) })
     }
 
     fn has_loops(&self) -> bool {
@@ -197,19 +225,21 @@ impl Term for CustomTerm {
     }
 
     fn bind(&self, shader: Shader, _: &Binder<'_>) -> Shader {
-        let is_read = |reader: &&Reader| {
-            self.functions().iter().any(|function| function.mentions(&reader.name))
-        };
-        let readers = || self.readers.iter().filter(is_read);
-        let text = readers()
-            .map(Reader::source)
-            .chain(self.functions().iter().map(Function::source))
-            .collect();
-        let calls = readers().map(Reader::callee).collect();
-        with_tables(shader).append(Appendix { text, calls, has_loops: self.has_loops() })
+        let (functions, readers) = (self.functions(), || self.called_by(self.functions()));
+        let sources = functions.iter().map(|function| function.source(self.may_misread(function)));
+        let text = readers().map(Reader::source).chain(sources).collect();
+        let may_misread = readers().any(Reader::may_misread);
+        let spoiler = may_misread.then(|| "spoiled_if_misread".into());
+        let calls = readers().flat_map(Reader::callees).chain(spoiler).collect();
+        let in_visible = functions.iter().any(|own| own.name == "visible" && self.may_misread(own));
+        with_tables(shader)
+            .define("may_misread", may_misread)
+            .define("visible_may_misread", in_visible)
+            .append(Appendix { text, calls, has_loops: self.has_loops() })
     }
 
     fn lay_out(&self, call: &Call, _: &Band, tables: &mut Tables, _: &mut Words) -> Result<()> {
+        tables.params.set("nan_bits", f32::NAN);
         for (input, name) in Input::USERS.into_iter().zip(DIMS) {
             call.layout(input.name())
                 .into_iter()

@@ -3,6 +3,7 @@
 //! With its comments gone and its braces balanced, a body cannot end its function. It is then checked
 //! in a module that has nothing but its readers, so it can name nothing of a kernel.
 
+use super::reader::Reader;
 use crate::error::{Error, Result};
 use crate::runtime::Runtime;
 
@@ -16,14 +17,6 @@ pub(super) struct Function {
     pub(super) name: &'static str,
     /// With no comment, and with the caller's lines.
     body: String,
-}
-
-/// The function through which the caller's text reads one tensor.
-#[derive(Debug)]
-pub(super) struct Reader {
-    pub(super) name: String,
-    pub(super) number: usize,
-    pub(super) axes: usize,
 }
 
 impl Function {
@@ -71,26 +64,49 @@ impl Function {
         mentions(&self.body, word)
     }
 
-    /// The whole function. Its body starts on its second line.
-    pub(super) fn source(&self) -> String {
+    /// Whether it calls a function. A variable may have the same name.
+    pub(super) fn calls(&self, name: &str) -> bool {
+        self.body.match_indices(name).any(|(start, _)| {
+            let (before, after) = (&self.body[..start], &self.body[start + name.len()..]);
+            !before.ends_with(is_in_word) && after.trim_start().starts_with('(')
+        })
+    }
+
+    /// The function that kernels call. If it may misread an integer, that shows in its result.
+    pub(super) fn source(&self, may_misread: bool) -> String {
+        if !may_misread {
+            return self.with_body("given", &self.body);
+        }
+        let (score, result) = match self.name {
+            // The pair must stay, for its score to become NaN.
+            "visible" => ("", "given | has_misread"),
+            _ => ("score, ", "spoiled_if_misread(given)"),
+        };
+        let call = format!("unguarded_{}({score}item, head, i, j)", self.name);
+        let guard =
+            format!("    has_misread = false;\n    let given = {call};\n    return {result};");
+        self.with_body("unguarded", &self.body) + &self.with_body("given", &guard)
+    }
+
+    /// A function with this one's arguments and result. Its body starts on its second line.
+    fn with_body(&self, prefix: &str, body: &str) -> String {
         let (score, result) =
             if self.name == "visible" { ("", "bool") } else { ("score: f32, ", "f32") };
         format!(
-            "fn given_{}({score}item: i32, head: i32, i: i32, j: i32) -> {result} {{\n{}\n}}\n",
-            self.name, self.body
+            "fn {prefix}_{}({score}item: i32, head: i32, i: i32, j: i32) -> {result} {{\n{body}\n}}\n",
+            self.name
         )
     }
 
     pub(super) fn check(&self, runtime: &Runtime, readers: &[Reader]) -> Result<()> {
-        let stand_ins =
-            readers.iter().map(|reader| format!("{} {{ return 0.0; }} ", reader.signature()));
+        let stand_ins = readers.iter().map(Reader::stand_in);
         let score = if self.name == "visible" { "" } else { "0.0, " };
         // An entry point may not be called, and it shows what a compute shader must not do.
         let main = format!(
             "@compute @workgroup_size(1) fn main() {{ _ = given_{}({score}0, 0, 0, 0); }} ",
             self.name
         );
-        let module = stand_ins.collect::<String>() + &main + &self.source();
+        let module = stand_ins.collect::<String>() + &main + &self.source(false);
         runtime.device.check(&module).map_err(|mistake| match mistake.line {
             Some(line @ 2..) => self.mistake(line - 1, &mistake.message),
             _ if mistake.message.contains("`return`") => {
@@ -114,28 +130,12 @@ impl Function {
     }
 }
 
-impl Reader {
-    /// The kernel's function behind it.
-    pub(super) fn callee(&self) -> String {
-        format!("custom_read_{}", self.number)
-    }
-
-    pub(super) fn source(&self) -> String {
-        let index = [&["0"; 4][self.axes..], &AXES[..self.axes]].concat().join(", ");
-        format!("{} {{\n    return {}(vec4i({index}));\n}}\n", self.signature(), self.callee())
-    }
-
-    fn signature(&self) -> String {
-        let arguments: Vec<_> =
-            AXES[..self.axes].iter().map(|axis| format!("{axis}: i32")).collect();
-        format!("fn {}({}) -> f32", self.name, arguments.join(", "))
-    }
+fn mentions(text: &str, word: &str) -> bool {
+    text.split(|letter| !is_in_word(letter)).any(|found| found == word)
 }
 
-const AXES: [&str; 4] = ["a", "b", "c", "d"];
-
-fn mentions(text: &str, word: &str) -> bool {
-    text.split(|letter: char| !letter.is_alphanumeric() && letter != '_').any(|found| found == word)
+fn is_in_word(letter: char) -> bool {
+    letter.is_alphanumeric() || letter == '_'
 }
 
 /// The text with a space for each comment, and `\n` for each of WGSL's line breaks. Also whether its

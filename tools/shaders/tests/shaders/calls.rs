@@ -64,6 +64,19 @@ pub(crate) fn backward(engine: &Engine) -> Result<()> {
         let (given, wanted) = (OutputGradients::new(&x), arrays.differentiable());
         engine.gradients_blocking(&attention.clone().custom(custom), &arrays, &given, &wanted)?;
     }
+    // Each way of reading each type of integers.
+    let arrays = Arrays::new(&x, &x, &x)
+        .with(Input::User0, Array1::<i32>::zeros(2))
+        .with(Input::User1, Array1::<u32>::zeros(2))
+        .with(Input::User2, Array1::<i8>::zeros(2));
+    let custom =
+        Custom::new().tensor("a", Input::User0).tensor("b", Input::User1).tensor("c", Input::User2);
+    let custom = custom
+        .score("return score + user_a(i) + user_b(j);")
+        .derivative("return 1.0;")
+        .visible("return int_a(i) + int_b(j) > int_c(j);");
+    let (attention, given) = (Attention::new().custom(custom), OutputGradients::new(&x));
+    engine.gradients_blocking(&attention, &arrays, &given, &[Input::Q, Input::K])?;
 
     let floats = |shape| Layout::new(Element::F32, shape);
     let (tokens, weights) = (floats([20, 8]), LinearWeights::new(engine.allocate(floats([8, 8]))?));
