@@ -120,6 +120,9 @@ fn score_of(pair: Pair, product: f32) -> Score {
 {% for term in visible_hooks %}
     if tests_pairs {
         score.value = select(HIDDEN, score.value, {{ term }}_visible(pair.row, pair.key.position));
+  {% if visible_may_misread %}
+        score.value = select(spoiled_if_misread(score.value), HIDDEN, is_hidden(score.value));
+  {% endif %}
     }
 {% endfor %}
     return Score(score.value + pair.key.log_count, score.distance);

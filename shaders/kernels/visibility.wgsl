@@ -26,7 +26,8 @@ fn test_steps(task: Task, group: u32, line: u32) {
         if cursor.steps_left <= 32u * group + 32u {
             for (var key = 0u; key < min(step.keys, STEP_KEYS); key++) {
                 let visible = is_visible(task, own, position_in(task, step, key));
-                bits |= vec2u(vec2(visible, !visible)) << vec2u((cursor.steps_left - 1u) % 32u);
+                // A misread counts as both, so that the kernel tests the pair again and finds it.
+                bits |= vec2u(vec2(visible, !visible{{ " | has_misread" if visible_may_misread else "" }})) << vec2u((cursor.steps_left - 1u) % 32u);
             }
             steps = 1u;
         }
