@@ -25,8 +25,6 @@ pub(crate) struct Workload {
     lengths: (usize, usize),
     head_size: usize,
     element: Element,
-    /// The equal documents in a sequence, which `Coverage` leaves out of its count.
-    documents: u64,
     tables: Vec<(Input, Vec<usize>)>,
     /// Padding masks, each of which leaves the first eighth.
     masks: Vec<Input>,
@@ -53,7 +51,6 @@ impl Workload {
             lengths: (tokens, tokens),
             head_size: if is_timed_run() { head_size } else { 16 },
             element: Element::F32,
-            documents: 1,
             tables: Vec::new(),
             masks: Vec::new(),
             has_backward: false,
@@ -75,7 +72,7 @@ impl Workload {
             return Self { batch: 16, ..one };
         }
         let ids = Array2::from_shape_fn((1, 16 * length), |(_, token)| (token / length) as i64);
-        Self { lengths: (16 * length, 16 * length), documents: 16, ..one }
+        Self { lengths: (16 * length, 16 * length), ..one }
             .with(|attention| attention.segment_ids(ids))
     }
 
@@ -216,10 +213,8 @@ impl Workload {
         let pairs = Coverage::of(&self.attention, &inputs).unwrap().pairs();
         // As is usual, a backward pass counts as five products.
         let products = if self.has_backward { 7 } else { 2 };
-        let flops = (pairs / self.documents / 8_u64.pow(self.masks.len() as u32))
-            * 2
-            * products
-            * self.head_size as u64;
+        let flops =
+            (pairs / 8_u64.pow(self.masks.len() as u32)) * 2 * products * self.head_size as u64;
         let prepared = Prepared { engine: engine.clone(), plan, inputs, outputs, backward, flops };
         prepared.time();
         prepared

@@ -8,9 +8,9 @@ use crate::spec::{Attention, Inputs, Items, Part, Shape};
 use crate::tensor::Layout;
 use crate::tensor::check_stored;
 
-/// The pairs that a pattern and `causal` allow at given lengths. It needs no device.
+/// The pairs that a pattern, `causal` and segments allow at given lengths. It needs no device.
 ///
-/// Padding masks, lengths, segments, `bias` and [`Custom`](crate::Custom) functions may hide some of
+/// Padding masks, lengths, `bias` and [`Custom`](crate::Custom) functions may hide some of
 /// these pairs in a call.
 ///
 /// ```
@@ -28,9 +28,9 @@ pub struct Coverage {
 }
 
 impl Coverage {
-    /// For `queries × keys`, with as many batch items and heads as the pattern's masks have.
+    /// For `queries × keys`, with as many batch items and heads as the masks and segments have.
     pub fn new(attention: &Attention, queries: usize, keys: usize) -> Result<Self> {
-        let attention = Attention { segment_ids: None, ..attention.clone() };
+        let segmented = attention.segment_ids.as_ref().map_or(1, |ids| ids.nrows().max(1));
         let sizes = attention.pattern.parts.iter().map(|part| match part {
             Part::GlobalMask(mask) => (mask.nrows(), 1),
             Part::Blocks { counts, .. } => (1, counts.dim().0),
@@ -38,7 +38,7 @@ impl Coverage {
             _ => (1, 1),
         });
         let (batch, heads) =
-            sizes.fold((1, 1), |most, size| (size.0.max(most.0), size.1.max(most.1)));
+            sizes.fold((segmented, 1), |most, size| (size.0.max(most.0), size.1.max(most.1)));
         let shape = Shape {
             batch,
             heads,
@@ -51,7 +51,7 @@ impl Coverage {
             page_size: None,
         };
         attention.check_settings(&shape)?;
-        Self::checked(Visibility::new(&attention, shape, &Items::default())?)
+        Self::checked(Visibility::new(attention, shape, &Items::default())?)
     }
 
     /// For a call with these inputs.
@@ -76,7 +76,7 @@ impl Coverage {
         let planes = ndarray::indices([items, heads]).into_iter();
         let rows = planes
             .flat_map(|(item, head)| self.visibility.rows(item).map(move |row| (item, head, row)));
-        let lengths = rows.map(|(item, head, row)| reader.named(item, head, row).len() as u64);
+        let lengths = rows.map(|(item, head, row)| reader.covered(item, head, row).len() as u64);
         lengths.fold(0, u64::saturating_add).saturating_mul(alike_items * alike_heads)
     }
 
@@ -92,7 +92,7 @@ impl Coverage {
         self.check_plane(item, head)?;
         self.check_row(item, row)?;
         let mut reader = RowReader::new(&self.visibility);
-        let named = reader.named(item, head, row);
+        let named = reader.covered(item, head, row);
         check_stored("the keys of a row", &[usize::try_from(named.len()).unwrap_or(usize::MAX)])?;
         let mut keys: Vec<_> = named.spans().flat_map(|s| s.keys()).map(|k| k as usize).collect();
         keys.sort_unstable();
@@ -145,7 +145,7 @@ impl Coverage {
         let mut reader = RowReader::new(&self.visibility);
         let width = size.min(self.keys()) as i64;
         for row in self.visibility.rows(item) {
-            for span in reader.named(item, head, row).spans() {
+            for span in reader.covered(item, head, row).spans() {
                 for block in span.start / width..=span.last() / width {
                     let pairs = span.len_below((block + 1) * width) - span.len_below(block * width);
                     if pairs > 0 {

@@ -41,6 +41,16 @@ impl<'a> RowReader<'a> {
         Ok(&self.keys)
     }
 
+    /// The keys that the description allows: the pattern, `causal` and segments.
+    pub(crate) fn covered(&mut self, item: usize, head: usize, row: usize) -> &RowKeys {
+        self.named(item, head, row);
+        if let Some(document) = self.visibility.document(item, self.visibility.position(item, row))
+        {
+            self.keys.restrict(document);
+        }
+        &self.keys
+    }
+
     /// The keys that the pattern and `causal` allow.
     pub(crate) fn named(&mut self, item: usize, head: usize, row: usize) -> &RowKeys {
         let visibility = self.visibility;

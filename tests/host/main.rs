@@ -10,4 +10,5 @@ mod case_integers;
 mod files;
 mod positions;
 mod reference;
+mod segments;
 mod structure;
