@@ -3,6 +3,7 @@
 mod backward;
 mod call;
 mod description;
+mod drafts;
 mod gradients;
 mod names;
 mod paged;

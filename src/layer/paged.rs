@@ -3,7 +3,7 @@
 use super::Projection::Query;
 use super::call::Operands;
 use super::plan::{check_pool, check_shapes};
-use super::{GlobalForm, Layer, LayerPlan};
+use super::{GlobalForm, Layer, LayerPlan, drafts};
 use crate::error::{Error, Result};
 use crate::ops::{LayerShare, PagedCache, Placement};
 use crate::runtime::{Commands, View};
@@ -31,6 +31,10 @@ impl LayerPlan {
         }
         self.check_buffers(operands, Some(pool))?;
         let cached = cache.planned_inputs(index, &projections.heads(Query, input)?)?;
+        if let Some(positions) = &operands.positions {
+            let (inputs, _) = projections.attention_operands(operands, Some(cached.clone()))?;
+            drafts::check(&projections.layer.attention, &inputs, rows, positions)?;
+        }
         let is_decoding = cached.items.most_rows() <= Some(1);
         let place = |_, row: usize| match &operands.positions {
             Some(positions) => Placement { position: positions[row], ..rows[row] },

@@ -180,7 +180,7 @@ pub(super) fn check_positions(
     {
         return Err(Error::presence(
             "positions",
-            "a paged cache and a rotation to use them",
+            "a paged cache and a rotation to use them (no position scheme can serve a tree of drafts)",
             "none",
         ));
     }

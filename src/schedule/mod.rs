@@ -6,6 +6,7 @@
 mod backward;
 mod band;
 mod boxes;
+mod drafts;
 mod draw_limit;
 mod geometry;
 mod grid;
@@ -28,6 +29,7 @@ mod words;
 pub(crate) use backward::{Backward, Side, Wave};
 use band::Roster;
 pub(crate) use band::{Band, FusedWalk, Walk};
+pub(crate) use drafts::Drafts;
 pub(crate) use geometry::{Geometry, TileShape, merge_rounds};
 pub(crate) use problem::{Needs, Problem};
 pub(crate) use region::{Axes, Axis, Region};

@@ -56,7 +56,11 @@ impl<'a, T: Clone> LayerCall<'a, T> {
     }
 
     /// Rotates each token of a [paged](Self::paged) batch to a position of the caller's choice, as a
-    /// tree of draft tokens needs. Patterns and position schemes still go by its place in the cache.
+    /// tree of draft tokens needs.
+    ///
+    /// All else goes by a token's place in the cache. So a tree is refused beside a position scheme,
+    /// dropout or a custom function of distances, and where the pattern would name other keys at a
+    /// draft's position than at its place.
     pub fn positions(mut self, positions: impl IntoIterator<Item = i64>) -> Self {
         self.call.operands.positions = Some(positions.into_iter().collect());
         self

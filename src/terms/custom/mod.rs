@@ -1,5 +1,6 @@
 //! The caller's own score and visibility functions, and the tensors that they read.
 
+mod positions;
 mod reader;
 mod text;
 
@@ -61,6 +62,13 @@ impl Custom {
     #[cfg(feature = "case")]
     pub(crate) fn reads_integers_of(&self, tensor: &str) -> bool {
         self.parsed().flatten().any(|function| function.calls(&format!("int_{tensor}")))
+    }
+
+    /// The name of a function of the forward pass that takes `i` and `j` for positions.
+    pub(crate) fn function_of_positions(&self) -> Option<&'static str> {
+        let mut functions =
+            self.parsed().flatten().filter(|function| function.name != "derivative");
+        functions.find(Function::goes_by_position).map(|function| function.name)
     }
 
     fn parsed(&self) -> impl Iterator<Item = Result<Function>> {

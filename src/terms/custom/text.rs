@@ -60,6 +60,10 @@ impl Function {
         if depth > 0 { Err(function.mistake(usize::MAX, "a { with no }")) } else { Ok(function) }
     }
 
+    pub(super) fn body(&self) -> &str {
+        &self.body
+    }
+
     pub(super) fn mentions(&self, word: &str) -> bool {
         mentions(&self.body, word)
     }
@@ -134,7 +138,7 @@ fn mentions(text: &str, word: &str) -> bool {
     text.split(|letter| !is_in_word(letter)).any(|found| found == word)
 }
 
-fn is_in_word(letter: char) -> bool {
+pub(super) fn is_in_word(letter: char) -> bool {
     letter.is_alphanumeric() || letter == '_'
 }
 

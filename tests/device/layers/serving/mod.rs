@@ -1,6 +1,7 @@
 //! Pages, ragged batches, 8-bit caches, and what else serving a model needs.
 
 mod bad_input;
+mod drafts;
 mod eight_bits;
 mod layers;
 mod operations;
