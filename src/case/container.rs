@@ -71,13 +71,31 @@ impl<'a> Container<'a> {
     }
 
     /// The metadata under `key`, in any letter case.
-    pub(super) fn metadata(&self, key: &str) -> Result<Option<&str>> {
+    fn metadata(&self, key: &str) -> Result<Option<&str>> {
         let mut entries = self.metadata.iter().filter(|(name, _)| name.eq_ignore_ascii_case(key));
         match (entries.next(), entries.next()) {
             (Some(_), Some(_)) => {
                 Err(Error::presence(key, "one metadata entry", "several in different letter cases"))
             }
             (entry, _) => Ok(entry.map(|(_, value)| value.as_str())),
+        }
+    }
+
+    /// The same, but with no such entry, one that `is_meant` by its name and value is refused.
+    /// Ignoring it would run another problem than the file's author wrote.
+    pub(super) fn spelt_metadata(
+        &self,
+        key: &str,
+        is_meant: impl Fn(&str, &str) -> bool,
+    ) -> Result<Option<&str>> {
+        let value = self.metadata(key)?;
+        let others =
+            self.metadata.iter().filter(|(name, own)| value.is_none() && is_meant(name, own));
+        match others.map(|(name, _)| excerpt(name)).min() {
+            Some(name) => Err(Error::Format(format!(
+                "unknown metadata key {name:?}: its value belongs under {key:?}"
+            ))),
+            None => Ok(value),
         }
     }
 }

@@ -91,6 +91,16 @@ fn table<'a, T, D: Dimension>(
     container.tensor(name).map(|tensor| with_axes(name, read(tensor)?)).transpose()
 }
 
+/// Whether a text is an object of some of a description's fields, and of nothing else.
+pub(super) fn has_only_its_fields(text: &str) -> bool {
+    let Ok(json) = Json::parse("description", text) else { return false };
+    json.fields(&FIELDS).is_ok_and(|fields| {
+        let has = |name| matches!(fields.optional(name, |_| Ok(())), Ok(Some(())));
+        // A model's settings have a bare rate of dropout, and often a scale.
+        FIELDS.into_iter().any(|name| has(name) && !["dropout", "scale"].contains(&name))
+    })
+}
+
 /// Also returns the dropout seed, which goes with the inputs.
 pub(super) fn attention(json: &Json, tables: HostTables) -> Result<(Attention, Option<u64>)> {
     let mut attention = Attention { segment_ids: tables.segment_ids.clone(), ..Attention::new() };

@@ -35,6 +35,7 @@ use container::Container;
 use description::HostTables;
 pub use difference::Difference;
 use json::Json;
+use names::resembles;
 
 /// An attention problem whose description and tensors fit together.
 #[derive(Clone, Debug)]
@@ -53,7 +54,11 @@ impl Case {
     /// Reads and checks the content of a case file.
     pub fn from_bytes(file: &[u8]) -> Result<Self> {
         let container = Container::read(file)?;
-        Self::read(&container, container.metadata("attention")?.unwrap_or("{}").as_bytes())
+        let description = container.spelt_metadata("attention", |name, value| {
+            (resembles(name, "attention") && value.trim_start().starts_with('{'))
+                || description::has_only_its_fields(value)
+        })?;
+        Self::read(&container, description.unwrap_or("{}").as_bytes())
     }
 
     /// As [`from_bytes`](Self::from_bytes), with another description in place of the file's own:
@@ -78,8 +83,11 @@ impl Case {
             check_shape("expected", expected.shape(), &shape.output().map(Extent::Exactly))?;
             tensor::with_axes("expected", expected.floats()?)
         });
+        let tolerance = container.spelt_metadata("tolerance", |name, value| {
+            resembles(name, "tolerance") && parse_tolerance(value).is_ok()
+        })?;
         Ok(Self {
-            tolerance: container.metadata("tolerance")?.map(parse_tolerance).transpose()?,
+            tolerance: tolerance.map(parse_tolerance).transpose()?,
             expected: expected.transpose()?,
             output_gradients: gradients::read_given(container, &shape)?,
             expected_gradients: gradients::read_expected(container, &arrays)?,

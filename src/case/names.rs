@@ -60,6 +60,12 @@ pub(super) fn recognise(name: &str, known: &[&'static str], kind: &str) -> Resul
     Err(Error::Format(message))
 }
 
+/// Whether `name` is `key` with a slip or two, or cut short.
+pub(super) fn resembles(name: &str, key: &str) -> bool {
+    let folded = excerpt(name.trim()).to_ascii_lowercase();
+    strsim::damerau_levenshtein(&folded, key) <= 2 || (folded.len() > 2 && key.starts_with(&folded))
+}
+
 /// The start of a text from a file, short enough for a message.
 pub(super) fn excerpt(text: &str) -> String {
     const MOST: usize = 80;

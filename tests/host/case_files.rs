@@ -78,6 +78,32 @@ fn metadata_may_be_absent_or_hold_other_things() {
 }
 
 #[test]
+fn a_misspelt_metadata_key_is_refused() {
+    let file =
+        |key, value| File::plain(4, 2).with_metadata("format", "pt").with_metadata(key, value);
+    for key in ["atention", "Attnetion", "attention ", "attentions", "attn", "description"] {
+        assert_refused(&file(key, r#"{"causal": true}"#).bytes(), &[key, r#"under "attention""#]);
+    }
+    assert_refused(&file("atention", r#"{"scale": 1}"#).bytes(), &["atention"]);
+    for key in ["tolerence", "tollerance", "TOL"] {
+        assert_refused(&file(key, "1e-7").bytes(), &[key, r#"under "tolerance""#]);
+    }
+    let unrelated = [
+        file("retention", "30 days"),
+        file("attention_config", r#"{"causal": false, "heads": 8}"#),
+        file("config", r#"{"dropout": 0.1, "scale": 2}"#),
+        file("extras", "{}"),
+        file("total", "3"),
+        file("attention2", r#"{"causal": true}"#).described("{}"),
+    ];
+    for file in unrelated {
+        assert_eq!(Case::from_bytes(&file.bytes()).unwrap().tolerance(), 5e-5);
+    }
+    let replaced = Case::with_description(&file("atention", "{}").bytes(), b"{}");
+    assert_eq!(replaced.unwrap().shape().keys, 4);
+}
+
+#[test]
 fn a_description_may_come_as_windows_saves_it() {
     let file = File::vector("edges/dense_causal_short_query").described("replaced").bytes();
     for text in ["{\r\n\t\"causal\": true\r\n}\r\n", "\u{FEFF}{\"causal\": true}\r\n"] {
