@@ -5,6 +5,7 @@
 // read a copy, since another recording may replace it between two slices.
 
 {% include "band/task.wgsl" %}
+// 0 where the schedule has no room for these answers.
 {{ param("remembered: u32") }}
 {{ param("fingerprint: u32") }}
 
@@ -42,8 +43,9 @@ fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index
     let index = params.first_workgroup + workgroup.x;
     // The set bit tells it from a new schedule's zeros.
     let fingerprint = vec2u(tables[params.fingerprint] | 1u, tables[params.fingerprint + 1u]);
+    let remembers = params.remembered != 0u;
     if line == 0u {
-        let remembered = schedule_quad(params.remembered + index);
+        let remembered = select(vec4u(), schedule_quad(params.remembered + select(0u, index, remembers)), remembers);
 {% if "loop_watch" in binding %}
         // An answer may have come from a loop that was cut.
         let is_same = false;
@@ -63,7 +65,9 @@ fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index
     workgroupBarrier();
     if line == 0u {
         let bits = vec2u(atomicLoad(&found[0]), atomicLoad(&found[1]));
-        schedule[params.remembered + index] = quad_of(vec4u(bits, fingerprint));
+        if remembers {
+            schedule[params.remembered + index] = quad_of(vec4u(bits, fingerprint));
+        }
         tables[params.step_bits + 2u * index] = bits.x;
         tables[params.step_bits + 2u * index + 1u] = bits.y;
     }
