@@ -44,17 +44,27 @@ fn sizes(band: &Band, terms: &Terms) -> Vec<(usize, usize)> {
         .collect()
 }
 
-/// Makes room in the schedule for what is remembered, and in the tables for one dispatch's copy.
-pub(crate) fn lay_out(band: &Band, terms: &Terms, tables: &mut Tables, words: &mut Words) {
-    let groups: Vec<_> =
-        sizes(band, terms).into_iter().map(|(tasks, groups)| tasks * groups).collect();
-    tables.first_remembered = words.push(&vec![[0_u32; 4]; groups.iter().sum()]) as usize;
-    tables.reserve("step_bits", 2 * groups.into_iter().max().unwrap_or(0) as u64);
+/// Makes room in the tables for one dispatch's answers, and in the schedule to remember all of the
+/// band's, if they take at most `spare_quads`.
+pub(crate) fn lay_out(
+    band: &Band,
+    terms: &Terms,
+    tables: &mut Tables,
+    words: &mut Words,
+    spare_quads: usize,
+) {
+    let sizes = sizes(band, terms);
+    let groups = || sizes.iter().map(|&(tasks, groups)| tasks as u64 * groups as u64);
+    let quads: u64 = groups().sum();
+    if quads <= spare_quads as u64 {
+        tables.remembered = words.push_zeros(quads as usize);
+    }
+    tables.reserve("step_bits", 2 * groups().max().unwrap_or(0));
 }
 
 /// Records the passes for a band's dispatches.
 pub(super) struct Skipper {
-    /// As [`sizes`], each with the quad of the schedule that remembers it.
+    /// As [`sizes`], each with the quad of the schedule that remembers it, or 0.
     dispatches: Vec<(usize, usize, usize)>,
 }
 
@@ -79,10 +89,11 @@ impl Skipper {
                 recorder.run(job.with("threads", threads), Grid::plain(threads, THREAD_WORDS))?;
             }
         }
-        let mut next = tables.first_remembered;
+        let mut next = tables.remembered.start;
         let dispatches = sizes(recorder.band, terms).into_iter().map(|(tasks, groups)| {
-            next += tasks * groups;
-            (tasks, groups, next - tasks * groups)
+            let first = next;
+            next += if tables.remembered.is_empty() { 0 } else { tasks * groups };
+            (tasks, groups, first)
         });
         Ok(Self { dispatches: dispatches.collect() })
     }

@@ -1,5 +1,7 @@
 //! A band's schedule as shaders read it. `shaders/band/` has the other side.
 
+use std::ops::Range;
+
 use bytemuck::{Pod, Zeroable};
 
 use super::TileShape;
@@ -90,6 +92,13 @@ impl Words {
         self.0.extend_from_slice(bytemuck::cast_slice(values));
         self.0.resize(self.0.len().next_multiple_of(4), 0);
         start as u32
+    }
+
+    /// Appends so many quads of zeros, and returns them.
+    pub(crate) fn push_zeros(&mut self, quads: usize) -> Range<usize> {
+        let start = self.0.len() / 4;
+        self.0.resize(4 * (start + quads), 0);
+        start..start + quads
     }
 
     /// As [`push`](Self::push), but returns the word at which the values start.

@@ -16,8 +16,8 @@ pub(crate) const FINGERPRINT: &str = "fingerprint";
 #[derive(Debug, Default)]
 pub(crate) struct Tables {
     pub(crate) params: Params,
-    /// The quad of the schedule at which the visibility pass remembers its answers.
-    pub(crate) first_remembered: usize,
+    /// The quads of the schedule in which the visibility pass remembers its answers, if it does.
+    pub(crate) remembered: Range<usize>,
     /// In words.
     areas: Vec<(&'static str, Range<u64>)>,
     /// The word from which the tables start as zeros.

@@ -8,6 +8,7 @@ mod command;
 mod custom;
 mod custom_integers;
 mod custom_loops;
+mod custom_memory;
 mod devices;
 mod dominant_key;
 mod drawn;

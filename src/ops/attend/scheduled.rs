@@ -1,5 +1,6 @@
 //! A call's bands, with their schedules on the device.
 
+use std::cell::Cell;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -17,6 +18,9 @@ use crate::terms::{Tables, Terms};
 const BUFFER_BYTES: u64 = 16 << 20;
 /// The most that a step's schedules may add to each pass. Larger ones get buffers.
 const INLINE_BYTES: usize = 1 << 20;
+/// The most that a plan keeps of a visibility pass's answers, which grow with the pairs. The bands
+/// past that find theirs again in each recording.
+const REMEMBERED_BYTES: u64 = 256 << 20;
 
 #[derive(Debug)]
 pub(super) struct Scheduled {
@@ -68,9 +72,10 @@ impl Scheduled {
         };
         let upload = |bytes: &[u8]| runtime.filled_buffer("schedule", Usage::Storage, bytes);
         let (mut bands, mut buffers, mut bytes) = (Vec::new(), Vec::new(), Vec::new());
+        let spare_quads = Cell::new((REMEMBERED_BYTES.min(limits.binding_bytes) / 16) as usize);
         let lay_out = |band: &Band, words: &mut Words| {
             let mut tables = terms.lay_out(call, band, words)?;
-            lay_out_skipping(band, &terms, &mut tables, words);
+            lay_out_skipping(band, &terms, &mut tables, words, spare_quads.get());
             Ok((tables.needs(band), tables))
         };
         // A cache's next call has other lengths. But a visibility pass keeps its answers in the schedule.
@@ -97,6 +102,7 @@ impl Scheduled {
             Ok(Home::Buffer(buffers.len(), start..bytes.len() as u64))
         };
         let emit = |band, tables: Tables, words: &[u8]| {
+            spare_quads.update(|spare| spare.saturating_sub(tables.remembered.len()));
             let params = Form::params(attention, call, &band).and(&tables.params);
             house(words)
                 .map(|schedule| bands.push(ScheduledBand { band, tables, params, schedule }))
