@@ -74,16 +74,15 @@ fn fetch_values(task: Task, step: Step, thread: u32) -> bool {
 }
 
 // A weight of 0 would not hide NaN, so the thread that has fetched one replaces it, and says so.
+// The loop is flat, since a nested one costs the usual step 7% on NVIDIA's chips.
 fn replace_unsound(thread: u32) {
-    for (var index = thread; index < {{ step_quads * value_quads }}u; index += WORKGROUP) {
+    for (var turn = 0u; turn / 4u * WORKGROUP + thread < {{ step_quads * value_quads }}u; turn++) {
+        let index = turn / 4u * WORKGROUP + thread;
         let four_keys = index / {{ value_quads }}u;
-        let first = index % {{ value_quads }}u * 4u;
-        for (var line = first; line < min(first + 4u, params.value_size); line++) {
-            let at = line * {{ weight_pitch }}u + four_keys;
-            let column = fetched_get(at);
-            atomicOr(&unsound[four_keys], dot(vec4u(!are_finite(column)), vec4u(1u, 2u, 4u, 8u)));
-            fetched_set(at, finite(column));
-        }
+        let at = (index % {{ value_quads }}u * 4u + turn % 4u) * {{ weight_pitch }}u + four_keys;
+        let column = fetched_get(at);
+        atomicOr(&unsound[four_keys], dot(vec4u(!are_finite(column)), vec4u(1u, 2u, 4u, 8u)));
+        fetched_set(at, finite(column));
     }
 }
 
