@@ -188,5 +188,5 @@ some_device_tests() {
         vectors::fused_kernel vectors::staged_kernel vectors::gradients_match not_finite::vectors \
         layers::vectors::in_the layers::merge::into_half_precision \
         layers::whole::half_precision layers::whole::prompts_of_different_lengths \
-        serving::layers::prompts_and_single serving::saved::version_1 layers::gradients::vectors "$@"
+        serving::layers::prompts_and_single serving::saved::version_1 layers::gradients::vectors
 }
