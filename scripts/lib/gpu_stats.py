@@ -172,6 +172,10 @@ def print_registers() -> None:
         for size in (64, 128):
             for chip in ("navi31", "gfx1201", "Ampere") if kernel == "matrix" else CHIPS:
                 shaders = Call(size, kernel).shaders(chip)
+                if kernel == "backward":
+                    # The call makes the forward pass too, whose shader may be the largest.
+                    forward = Call(size).shaders(chip)[0]["size"]
+                    shaders = [shader for shader in shaders if shader["size"] != forward]
                 largest = shaders[0].groupdict()
                 registers = int(largest["registers"]) * CHIPS[chip][0].register_unit
                 spills, scratch = (
