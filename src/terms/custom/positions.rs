@@ -2,7 +2,12 @@
 //!
 //! In a tree of drafts they are slots, which index a tensor rightly, but give wrong distances.
 
+use std::collections::HashMap;
+
 use super::text::{Function, is_in_word};
+
+/// Longer definitions match no distance, and nested ones could grow without bound.
+const MOST_INLINED_TOKENS: usize = 8;
 
 impl Function {
     pub(super) fn goes_by_position(&self) -> bool {
@@ -28,10 +33,35 @@ fn is_reader(token: &str) -> bool {
     token.starts_with("user_") || token.starts_with("int_")
 }
 
-/// Finds `i - j`, `j > i - n` and `j + n > i`, either way round and through casts.
+/// Puts each short definition, such as that of `let first = i - 8;`, in the place of its name.
+fn inline_names<'a>(tokens: &[&'a str]) -> Vec<&'a str> {
+    let mut definitions = HashMap::<&str, Vec<&str>>::new();
+    let mut inlined = Vec::new();
+    for statement in tokens.split_inclusive(|&token| [";", "{", "}"].contains(&token)) {
+        let (name, rest) = match statement {
+            ["let" | "var", name, ":", rest @ ..] | ["let" | "var", name, rest @ ..] => {
+                (Some(*name), rest)
+            }
+            _ => (None, statement),
+        };
+        let start = inlined.len();
+        for token in rest {
+            inlined.extend(definitions.get(token).map_or(std::slice::from_ref(token), |own| own));
+        }
+        if let (Some(name), [value @ .., _]) = (name, &inlined[start..])
+            && value.len() <= MOST_INLINED_TOKENS
+        {
+            definitions.insert(name, value.to_vec());
+        }
+    }
+    inlined
+}
+
+/// Finds `i - j`, `j > i - n` and `j + n > i`, either way round and through casts and names.
 fn takes_distance(tokens: &[&str]) -> bool {
     let is_kept = |token: &&str| !["(", ")", "=", "f32", "i32", "u32"].contains(token);
     let tokens: Vec<_> = tokens.iter().copied().filter(is_kept).collect();
+    let tokens = inline_names(&tokens);
     (0..tokens.len()).any(|start| {
         let is_index = start > 0 && is_reader(tokens[start - 1]);
         match tokens[start..] {
@@ -42,7 +72,7 @@ fn takes_distance(tokens: &[&str]) -> bool {
                 first != second
             }
             [first @ ("i" | "j"), "<" | ">", second @ ("i" | "j"), "+" | "-", ..]
-            | [first @ ("i" | "j"), "+" | "-", _, "<" | ">", second @ ("i" | "j"), ..] => {
+            | [first @ ("i" | "j"), "+" | "-", _, "<" | ">" | "-", second @ ("i" | "j"), ..] => {
                 first != second
             }
             _ => false,
@@ -79,6 +109,14 @@ mod tests {
             ("visible", "return j >= i - 8;", true),
             ("visible", "return j + reach > i;", true),
             ("visible", "return f32(i) - f32(j) < user_reach(head);", true),
+            ("visible", "let first = i - 8; return j >= first;", true),
+            ("visible", "var query: i32 = i; let key = j; return query - key < 8;", true),
+            ("visible", "let a = i - 5; let b = j - 5; return a - b < 8;", true),
+            (
+                "visible",
+                "let a = i - 5; let b = j - 5; return b <= a && user_tree(a, b) > 0.0;",
+                false,
+            ),
             ("score", "return score / user_temperature(head);", false),
             ("score", "return score + user_gate(item, (i)) - user_gate(item, j);", false),
             ("score", "return score + user_bias(i - j);", true),
