@@ -63,11 +63,15 @@ test("the editor", async (context) => {
     assert.equal(await page.innerText("#mistake"), "The text is longer than 16,384 bytes.");
   });
 
-  await context.test("a function that gives no number gets a warning", async () => {
+  await context.test("a function that gives no number gets an error", async () => {
     await choose(page, { score: "return sqrt(f32(i - j));" });
+    assert.match(await outcome(page), /^Some weights are not numbers.*finite number/);
+  });
+
+  await context.test("a function that hides whole rows gets a warning", async () => {
+    await choose(page, { score: "return select(-1e30, score, i == 63);" });
     await pictures(page);
-    // Only the last query has no later key, whose root would be NaN.
-    assert.match(await page.innerText("#empty-rows"), /^63 of the 64 queries got no weights.*finite number/);
+    assert.match(await page.innerText("#empty-rows"), /^63 of the 64 queries got no weights.*hides all their keys/);
   });
 
   await context.test("mending the text brings the picture back", async () => {

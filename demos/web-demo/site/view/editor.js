@@ -45,13 +45,9 @@ export function showMistake(mistake) {
   mark.style.setProperty("--line-number", `${line ?? 1}`);
 }
 
-/**
- * WGSL leaves NaN and infinity undefined, and some adapters then give a query no weights at all.
- * @param {import("../worker/picture.js").Picture} [picture] none clears the warning
- */
+/** @param {import("../worker/picture.js").Picture} [picture] none clears the warning */
 export function showEmptyRows(picture) {
   element("empty-rows").textContent = picture?.emptyRows
-    ? `${whole(picture.emptyRows)} of the ${whole(picture.tokens)} queries got no weights. The function hides all their ` +
-      "keys, or does not return a finite number for one, as after a division by 0."
+    ? `${whole(picture.emptyRows)} of the ${whole(picture.tokens)} queries got no weights. The function hides all their keys.`
     : "";
 }
