@@ -106,28 +106,29 @@ impl Summation {
     }
 
     /// Matching parts of both that fit a binding, and that would take at most `bytes` as f32.
-    fn parts(
+    fn parts<'a>(
         &self,
-        source: &View,
-        target: &View,
+        source: &'a View,
+        target: &'a View,
         bytes: Option<u64>,
     ) -> impl Iterator<Item = [View; 2]> {
-        let (dims, binding) = (source.layout().dims(), self.runtime.limits().tensor_bytes());
-        let mut lengths = fitting_lengths(
-            dims,
-            &[source, target].map(|view| (*view.layout(), ALL_AXES)),
-            binding,
-        );
-        if let Some(bytes) = bytes {
-            lengths = fitting_lengths(
-                lengths,
-                &[(Layout::new(Element::F32, lengths), ALL_AXES)],
-                bytes.min(binding),
-            );
-        }
-        Block::all(dims, lengths)
-            .map(move |block| [source, target].map(|view| view.part(&block, ALL_AXES)))
+        parts_of([source, target], self.runtime.limits().tensor_bytes(), bytes)
     }
+}
+
+/// Cuts a source and its target into parts that fit a `binding`, and as f32 any `bytes` too.
+pub(super) fn parts_of(
+    views: [&View; 2],
+    binding: u64,
+    bytes: Option<u64>,
+) -> impl Iterator<Item = [View; 2]> {
+    let dims = views[0].layout().dims();
+    let mut lengths = fitting_lengths(dims, &views.map(|view| (*view.layout(), ALL_AXES)), binding);
+    if let Some(bytes) = bytes {
+        let floats = Layout::new(Element::F32, lengths);
+        lengths = fitting_lengths(lengths, &[(floats, ALL_AXES)], bytes.min(binding));
+    }
+    Block::all(dims, lengths).map(move |block| views.map(|view| view.part(&block, ALL_AXES)))
 }
 
 impl Round {

@@ -1,9 +1,7 @@
 //! Copies tensors of 32-bit integers bit for bit.
 
-use super::{
-    ALL_AXES, Block, Commands, Grid, Named, Params, Pipeline, Resource, Runtime, Shader, Storage,
-    View, fitting_lengths,
-};
+use super::sum::parts_of;
+use super::{Commands, Grid, Named, Params, Pipeline, Resource, Runtime, Shader, Storage, View};
 use crate::error::Result;
 use crate::tensor::Element;
 
@@ -31,10 +29,7 @@ impl WordCopy {
         (name, target): Named<'_>,
     ) -> Result<()> {
         let views = [source, target].map(|view| view.with_layout(view.layout().as_words()));
-        let dims = source.layout().dims();
-        let layouts = views.each_ref().map(|view| (*view.layout(), ALL_AXES));
-        Block::all(dims, fitting_lengths(dims, &layouts, self.tensor_bytes)).try_for_each(|block| {
-            let [source, target] = views.each_ref().map(|view| view.part(&block, ALL_AXES));
+        parts_of(views.each_ref(), self.tensor_bytes, None).try_for_each(|[source, target]| {
             let dims = target.layout().dims();
             let params = Params::default().with("shape", dims);
             commands.dispatch(&self.pipeline, &params, Grid::of_quads(dims), |binding| {
