@@ -35,11 +35,9 @@ fn custom_i32_of_i32(word: u32) -> i32 {
 
 // Whether the caller's latest function has read an integer as another number.
 var<private> has_misread: bool = false;
-// WGSL has no constant for it.
-{{ param("nan_bits: u32") }}
 
 fn spoiled_if_misread(score: f32) -> f32 {
-    return bitcast<f32>(select(bitcast<u32>(score), params.nan_bits, has_misread));
+    return nan_if(has_misread, score);
 }
 
 fn custom_is_rounded(magnitude: u32) -> bool {

@@ -247,7 +247,6 @@ impl Term for CustomTerm {
     }
 
     fn lay_out(&self, call: &Call, _: &Band, tables: &mut Tables, _: &mut Words) -> Result<()> {
-        tables.params.set("nan_bits", f32::NAN);
         for (input, name) in Input::USERS.into_iter().zip(DIMS) {
             call.layout(input.name())
                 .into_iter()
