@@ -102,6 +102,11 @@ impl std::fmt::Display for Projection {
 impl Layer {
     /// Multi-head attention over every key, on tokens of `width` numbers.
     pub fn full(width: usize, heads: usize) -> Self {
+        Self::new(width, heads, Attention::new())
+    }
+
+    /// A layer that computes `attention` between its projections, on tokens of `width` numbers.
+    pub fn new(width: usize, heads: usize, attention: Attention) -> Self {
         Self {
             width,
             memory_width: width,
@@ -109,7 +114,7 @@ impl Layer {
             key_heads: heads,
             head_size: None,
             value_size: None,
-            attention: Attention::new(),
+            attention,
             rotary: None,
             norm_epsilon: None,
             global_form: GlobalForm::Shared,
@@ -138,12 +143,6 @@ impl Layer {
         seed: u64,
     ) -> Self {
         Self::full(width, heads).pattern(Pattern::bigbird(window, global, random, seed))
-    }
-
-    /// Replaces all that is computed between the projections, a preset's pattern included.
-    #[deprecated(note = "it drops what was set before it: use the setter of each option")]
-    pub fn attention(self, attention: Attention) -> Self {
-        Self { attention, ..self }
     }
 
     /// Replaces only the pattern.

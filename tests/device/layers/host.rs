@@ -118,14 +118,12 @@ impl HostLayer {
         }
     }
 
-    #[expect(deprecated, reason = "the tests give the layer and the reference one description")]
     pub(super) fn layer(&self) -> Layer {
-        let layer = Layer::full(self.widths.0, self.heads.0)
+        let layer = Layer::new(self.widths.0, self.heads.0, self.attention.clone())
             .memory_width(self.widths.1)
             .key_heads(self.heads.1)
             .head_size(self.sizes.0)
             .value_size(self.sizes.1)
-            .attention(self.attention.clone())
             .global_form(self.global_form);
         let layer = self.norm_epsilon.into_iter().fold(layer, Layer::query_key_norm);
         self.rotary.iter().fold(layer, |layer, rotary| layer.rotary(rotary.rotary()))
