@@ -27,6 +27,9 @@ pub enum Error {
     /// A size is past a limit of the device or of this crate.
     #[error("past a limit: {0}")]
     Limit(Mismatch),
+    /// Work came out of its order: twice, too early, too late, or after work that it needs was dropped.
+    #[error("out of order: {0}")]
+    Order(Mismatch),
     /// Bytes or text are not in the format that they should be.
     #[error("{0}")]
     Format(String),
@@ -85,5 +88,6 @@ constructors!(
     element => Element,
     buffer => Buffer,
     presence => Presence,
-    limit => Limit
+    limit => Limit,
+    order => Order
 );

@@ -13,8 +13,6 @@ mod error;
 
 mod tensor;
 
-pub mod position;
-
 mod runtime;
 mod spec;
 
@@ -34,6 +32,8 @@ mod ops;
 mod layer;
 mod survey;
 
+pub mod handles;
+
 #[cfg(all(doctest, feature = "wgpu-31"))]
 mod manual;
 #[cfg(feature = "wgpu-30")]
@@ -43,15 +43,22 @@ mod wgpu31;
 
 pub use error::{Error, Mismatch, Result};
 pub use kernels::{Kernel, Tiling};
-pub use layer::{GlobalForm, GradientOf, Layer, LayerGradients, Projection, WeightNames};
+pub use layer::{Biases, GlobalForm, GradientOf, Layer, LayerGradients, Projection, WeightNames};
 pub use ops::{Coverage, Sequence};
-pub use position::Position;
 pub use spec::{
     Arrays, Attended, Attention, CacheShape, Custom, Gradients, Input, Inputs, Inspection, Layouts,
-    MAX_HEAD_SIZE, MAX_LENGTH, OutputGradients, Outputs, Paging, Pattern, Rotary, Shape,
+    Lengths, MAX_HEAD_SIZE, MAX_LENGTH, OutputGradients, Outputs, Paging, Pattern, Position,
+    Rotary, Shape,
 };
 pub use survey::{Profile, Verdict};
 pub use tensor::{Checkpoint, Element, HostTensor, Layout, MAX_STORED_PAIRS};
 #[cfg(feature = "wgpu-31")]
 pub use wgpu31::*;
 pub use {half, ndarray};
+
+/// The tables and constants of relative position schemes.
+///
+/// The distance from a query at `i` to a key at `j` is `d = j - i`, as in published checkpoints.
+pub mod position {
+    pub use crate::spec::{Position, SinusoidOrder, T5Buckets, alibi_slopes, sinusoid_table};
+}

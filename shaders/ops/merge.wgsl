@@ -11,14 +11,8 @@ fn main(@builtin(global_invocation_id) invocation: vec3u) {
     if !is_inside(place) {
         return;
     }
-{% if binding.first_lse is defined %}
-    // A log-sum-exp is a peak whose sum is 1.
-    let of_first = vec2f(first_lse_scalar(first_lse_at(place.row)), 1.0);
-    let of_second = vec2f(second_lse_scalar(second_lse_at(place.row)), 1.0);
-{% else %}
     let of_first = first_statistics_quad(first_statistics_at(place.row), 0u, 2u).xy;
     let of_second = second_statistics_quad(second_statistics_at(place.row), 0u, 2u).xy;
-{% endif %}
     let is_empty = vec2(is_hiding(of_first.x), is_hiding(of_second.x));
     let is_spoiled = !all(are_finite(vec4f(of_first, of_second)) | is_empty.xxyy);
     let peaks = select(vec2f(of_first.x, of_second.x), vec2f(EMPTY), is_empty);

@@ -5,10 +5,18 @@
 {% if rotates %}
   {% include "ops/turning.wgsl" %}
 {% endif %}
+{% if "notes" in binding %}
+  {% include "ops/cache/ledger.wgsl" %}
+{% endif %}
+// Of the pool's entries that are bound.
+{{ param("first_entry: u32") }}
+// The strides of the pool's scales.
+{{ param("scale_steps: vec4u") }}
 {{ param("rows: u32") }}
 {{ param("row_threads: u32") }}
 {{ param("epsilon: f32") }}
-// The quad of `table` at which its rows start. Each has two: a `Row`, and its position.
+// The quad of `table` at which its rows start. Each has two: a `Row`, and then its position and the
+// mark that it follows.
 {{ param("first_row: u32") }}
 
 @group(0) @binding({{ binding.table }}) var<storage, read> table: array<vec4u>;
@@ -40,46 +48,53 @@ fn scale_for(largest: u32) -> f32 {
     return bitcast<f32>(select(max(rounded_up, 0x00800000u), largest | 0x00400000u, largest >= 0x7f800000u));
 }
 
-{% for part in parts %}
-{% set is_normed, is_scaled = (part ~ "_norm") in binding, part in scaled %}
-// Where its first head starts in a row of the input, the distance between heads, and their number and size.
-{{ param(part ~ "_heads: vec4u") }}
-{{ param(part ~ "_first_scale: u32") }}
+// The word's other half belongs to another thread.
+fn store_scale(at: u32, scale: f32) {
+    let half = 0xffffu << (at % 2u * 16u);
+    atomicAnd(&notes[at / 2u], ~half);
+    atomicOr(&notes[at / 2u], pack_bf16(vec2f(scale)) & half);
+}
 
-fn {{ part }}_columns(start: u32, columns: vec4u, factor: f32) -> vec4f {
+{% for role in roles %}
+{% set is_normed, is_scaled = (role ~ "_norm") in binding, role in scaled %}
+// Where its first head starts in a row of the input, the distance between heads, and their number and size.
+{{ param(role ~ "_heads: vec4u") }}
+{{ param(role ~ "_first_scale: u32") }}
+
+fn {{ role }}_columns(start: u32, columns: vec4u, factor: f32) -> vec4f {
     let at = start + columns * params.input_strides.w;
     let values = vec4f({% for n in range(4) %}input_scalar(at[{{ n }}]), {% endfor %});
   {% if is_normed %}
-    return values * factor * vec4f({% for n in range(4) %}{{ part }}_norm_scalar({{ part }}_norm_at(vec4u(0u, 0u, 0u, columns[{{ n }}]))), {% endfor %});
+    return values * factor * vec4f({% for n in range(4) %}{{ role }}_norm_scalar({{ role }}_norm_at(vec4u(0u, 0u, 0u, columns[{{ n }}]))), {% endfor %});
   {% else %}
     return values;
   {% endif %}
 }
 
-fn fill_{{ part }}(row: Row, position: vec2u, head: u32, piece: u32) {
-    let size = params.{{ part }}_heads.w;
-    let start = input_at(vec4u(row.item, 0u, row.row, 0u)) + params.{{ part }}_heads.x + head * params.{{ part }}_heads.y;
+fn fill_{{ role }}(row: Row, position: vec2u, head: u32, piece: u32, is_spoiled: bool) {
+    let size = params.{{ role }}_heads.w;
+    let start = input_at(vec4u(row.item, 0u, row.row, 0u)) + params.{{ role }}_heads.x + head * params.{{ role }}_heads.y;
     let factor = {{ "inverse_root_mean_square(start, size)" if is_normed else "1.0" }};
     var quads = array<vec4f, THREAD_QUADS>();
     var largest = vec4u();
     for (var n = 0u; n < THREAD_QUADS; n++) {
         let quad = piece * THREAD_QUADS + n;
         let columns = 4u * quad + vec4u(0u, 1u, 2u, 3u);
-        var values = {{ part }}_columns(start, min(columns, vec4u(size - 1u)), factor);
-  {% if rotates and part != "v" %}
-        values = turned(values, {{ part }}_columns(start, partners_of(quad), factor), quad, position);
+        var values = {{ role }}_columns(start, min(columns, vec4u(size - 1u)), factor);
+  {% if rotates and role != "v" %}
+        values = turned(values, {{ role }}_columns(start, partners_of(quad), factor), quad, position);
   {% endif %}
         quads[n] = select(vec4f(), values, columns < vec4u(size));
         largest = max(largest, bitcast<vec4u>(quads[n]) & vec4u(0x7fffffffu));
     }
-    let index = {{ "vec4u(row.item, head, row.row, 0u)" if part == "q" else "vec4u(row.entry, head, row.slot, 0u)" }};
+    let index = {{ "vec4u(row.item, head, row.row, 0u)" if role == "q" else "vec4u(row.entry, head, row.slot, 0u)" }};
   {% if is_scaled %}
     let scale = scale_for(max(max(largest.x, largest.y), max(largest.z, largest.w)));
-    scales_store(scales_at(vec4u(index.xyz, params.{{ part }}_first_scale + piece)), scale);
+    store_scale(params.{{ role }}_first_scale + dot(index, params.scale_steps) + piece, scale);
   {% endif %}
     for (var n = 0u; n < THREAD_QUADS; n++) {
-        let stored = {{ "clamp(round(quads[n] / scale), vec4f(-127.0), vec4f(127.0))" if is_scaled else "quads[n]" }};
-        {{ part }}_store_quad({{ part }}_at(index), piece * THREAD_QUADS + n, size, stored);
+        let stored = {{ "clamp(round(quads[n] / scale), vec4f(-127.0), vec4f(127.0))" if is_scaled else "nans_if(is_spoiled, quads[n])" if role == "q" else "quads[n]" }};
+        {{ role }}_store_quad({{ role }}_at(index), piece * THREAD_QUADS + n, size, stored);
     }
 }
 
@@ -92,14 +107,21 @@ fn main(@builtin(global_invocation_id) invocation: vec3u) {
     }
     let words = table[params.first_row + 2u * index];
     let row = Row(words.x, words.y, words.z, words.w);
-    let position = table[params.first_row + 2u * index + 1u].xy;
+    let place = table[params.first_row + 2u * index + 1u];
+    let is_spoiled = {{ "!is_sound(place.zw)" if "notes" in binding else "false" }};
+    let is_kept = !is_spoiled & (row.slot != NO_SLOT);
     // Once it has passed its own part, this wraps round to a number past all others.
     var thread = thread_index(invocation) - index * params.row_threads;
-{% for part in parts %}
-    let {{ part }}_pieces = (quads_of(params.{{ part }}_heads.w) + THREAD_QUADS - 1u) / THREAD_QUADS;
-    if (thread < params.{{ part }}_heads.z * {{ part }}_pieces){{ "" if part == "q" else " & (row.slot != NO_SLOT)" }} {
-        fill_{{ part }}(row, position, thread / {{ part }}_pieces, thread % {{ part }}_pieces);
+{% if "notes" in binding %}
+    if is_kept & (thread == 0u) {
+        sign_entry(params.first_entry + row.entry);
     }
-    thread -= params.{{ part }}_heads.z * {{ part }}_pieces;
+{% endif %}
+{% for role in roles %}
+    let {{ role }}_pieces = (quads_of(params.{{ role }}_heads.w) + THREAD_QUADS - 1u) / THREAD_QUADS;
+    if (thread < params.{{ role }}_heads.z * {{ role }}_pieces){{ "" if role == "q" else " & is_kept" }} {
+        fill_{{ role }}(row, place.xy, thread / {{ role }}_pieces, thread % {{ role }}_pieces, is_spoiled);
+    }
+    thread -= params.{{ role }}_heads.z * {{ role }}_pieces;
 {% endfor %}
 }

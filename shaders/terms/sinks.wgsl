@@ -1,9 +1,11 @@
 // Attention sinks: `exp(sinks[h])` joins the softmax's denominator.
 
 {{ param("sinks: u32") }}
+// Of the calls on ranges of the keys, only one does.
+{{ param("counts_sinks: u32") }}
 
 fn sinks_sink(row: Row) -> f32 {
-    return table_number(small_line(params.sinks, row.head, 1u));
+    return select(HIDDEN, table_number(small_line(params.sinks, row.head, 1u)), params.counts_sinks != 0u);
 }
 {% if pass == "gradients" %}
 

@@ -19,11 +19,7 @@ impl Recorder<'_> {
     /// The region's part of the operand in a role, if the call has it.
     pub(crate) fn view(&self, role: &'static str) -> Option<View> {
         let (Operand { layout, axes, .. }, view) = self.in_role(role)?;
-        Some(
-            view.with_layout(
-                layout.window(self.band.region.window(*axes, &(0..self.call.shape.keys))),
-            ),
-        )
+        Some(view.with_layout(layout.window(self.window(*axes, &(0..self.call.shape.keys)))))
     }
 
     /// The region's part of an input's gradient, in f32, if that is wanted.

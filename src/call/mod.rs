@@ -11,7 +11,7 @@ pub(crate) use recorder::{Job, PREPARED, Pipelines, Recorder, TABLES};
 
 use crate::error::{Error, Result};
 use crate::schedule::{Axes, Axis};
-use crate::spec::{GRAD_LSE, GRAD_OUTPUT, Input, Items, Shape};
+use crate::spec::{Batch, GRAD_LSE, GRAD_OUTPUT, Input, Shape};
 use crate::tensor::{Element, Extent, Layout, check_shape};
 
 pub(crate) const OUTPUT: &str = "output";
@@ -26,7 +26,7 @@ pub(crate) const POSITION: &str = "position";
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Call {
     pub(crate) shape: Shape,
-    pub(crate) items: Items,
+    pub(crate) batch: Batch,
     /// The rows to compute. Tensors with a row axis hold only these.
     pub(crate) rows: Range<usize>,
     pub(crate) operands: Vec<Operand>,
@@ -73,6 +73,19 @@ impl Call {
 
     pub(crate) fn layout(&self, name: &str) -> Option<&Layout> {
         self.operand(name).map(|operand| &operand.layout)
+    }
+
+    /// Where some slots lie in `k` and the tensors like it, which may hold only a range of the keys.
+    pub(crate) fn stored_slots(&self, slots: &Range<usize>) -> Range<usize> {
+        let stored = self.layout(Input::K.name()).map_or(0, |keys| keys.dims()[2]);
+        let place = |slot: usize| slot.saturating_sub(self.first_stored_key()).min(stored);
+        place(slots.start)..place(slots.end)
+    }
+
+    /// The key that those tensors start with.
+    pub(crate) fn first_stored_key(&self) -> usize {
+        let keys = self.layout(Input::K.name()).filter(|_| self.shape.page_size.is_none());
+        keys.map_or(0, |keys| self.batch.first_key_of(keys.dims()[2]))
     }
 
     pub(crate) fn is_backward(&self) -> bool {

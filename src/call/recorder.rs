@@ -8,7 +8,7 @@ use crate::runtime::{
     Commands, Grid, LOOP_WATCH, LoopWatch, Param, Params, Pipeline, Resource, Runtime, Scratch,
     View,
 };
-use crate::schedule::Band;
+use crate::schedule::{Axes, Axis, Band};
 use crate::spec::Input;
 use crate::tensor::{Layout, Window};
 
@@ -128,7 +128,13 @@ impl<'a> Recorder<'a> {
     /// The region's part of an operand, if the call has it.
     pub(crate) fn part(&self, name: &str) -> Option<Layout> {
         let Operand { layout, axes, .. } = self.call.operand(name)?;
-        Some(layout.window(self.band.region.window(*axes, &(0..self.call.shape.keys))))
+        Some(layout.window(self.window(*axes, &(0..self.call.shape.keys))))
+    }
+
+    /// The part of a tensor that lies in the region and in these slots.
+    pub(super) fn window(&self, axes: Axes, slots: &Range<usize>) -> Window {
+        let slots = if holds_keys(axes) { &self.call.stored_slots(slots) } else { slots };
+        self.band.region.window(axes, slots)
     }
 
     /// Whether the output has a buffer to itself. A dispatch cannot both read a buffer and write it.
@@ -189,11 +195,12 @@ impl<'a> Recorder<'a> {
         let tensor = |name: &'static str, narrower: &Window| {
             let (&Operand { name, layout, axes }, view) =
                 self.in_role(name).expect("a plan's shaders bind only tensors that its calls have");
-            let of_region = region.window(axes, &slots);
+            let of_region = self.window(axes, &slots);
             let window: Window =
                 std::array::from_fn(|axis| narrower[axis].clone().or(of_region[axis].clone()));
-            let origin =
+            let mut origin =
                 window.each_ref().map(|range| range.as_ref().map_or(0, |range| range.start));
+            origin[2] += if holds_keys(axes) { call.first_stored_key() } else { 0 };
             Resource::Tensor { name, view: view.with_layout(layout.window(window)), origin }
         };
         let resource = |name| match (name, job.bindings.iter().find(|(known, _)| *known == name)) {
@@ -222,4 +229,9 @@ impl<'a> Recorder<'a> {
         self.commands.append(added);
         Ok(())
     }
+}
+
+/// Whether a tensor has a row for each key, as `k` does.
+fn holds_keys(axes: Axes) -> bool {
+    axes[2] == Axis::Key
 }

@@ -9,8 +9,9 @@ use super::container::Container;
 use super::json::{Fields, Json};
 use super::tensor::{StoredTensor, with_axes};
 use crate::error::{Error, Result};
-use crate::position::{Position, Scheme};
-use crate::spec::{Attention, Custom, Part, Pattern};
+use crate::spec::{
+    Attention, Custom, Float, GLOBAL_MASK, Part, Pattern, Position, SEGMENT_IDS, Scheme,
+};
 use crate::tensor::check_stored;
 
 const FIELDS: [&str; 8] =
@@ -37,19 +38,19 @@ const PARTS: [(&str, &[&str]); 8] = [
     ("mask", &[]),
 ];
 
-/// The tensors that become part of the description, and never go to the device as they are.
+/// The tensors that belong to the description or the batch, and never go to the device as they are.
 #[derive(Default)]
 pub(super) struct HostTables {
     alibi_slopes: Option<Array1<f32>>,
     mask: Option<Arc<Array4<bool>>>,
-    global_mask: Option<Arc<Array2<bool>>>,
+    pub(super) global_mask: Option<Arc<Array2<bool>>>,
     block_mask: Option<Arc<Array3<u32>>>,
-    segment_ids: Option<Arc<Array2<i64>>>,
+    pub(super) segment_ids: Option<Arc<Array2<i64>>>,
 }
 
 impl HostTables {
     pub(super) const NAMES: [&str; 5] =
-        ["alibi_slopes", "mask", "global_mask", "block_mask", "segment_ids"];
+        ["alibi_slopes", "mask", GLOBAL_MASK, "block_mask", SEGMENT_IDS];
 
     pub(super) fn read(container: &Container) -> Result<Self> {
         if let Some(mask) = container.tensor("mask") {
@@ -58,9 +59,9 @@ impl HostTables {
         Ok(Self {
             alibi_slopes: table(container, "alibi_slopes", StoredTensor::floats)?,
             mask: table(container, "mask", StoredTensor::flags)?.map(Arc::new),
-            global_mask: table(container, "global_mask", StoredTensor::flags)?.map(Arc::new),
+            global_mask: table(container, GLOBAL_MASK, StoredTensor::flags)?.map(Arc::new),
             block_mask: table(container, "block_mask", StoredTensor::counts)?.map(Arc::new),
-            segment_ids: table(container, "segment_ids", StoredTensor::ids)?.map(Arc::new),
+            segment_ids: table(container, SEGMENT_IDS, StoredTensor::ids)?.map(Arc::new),
         })
     }
 
@@ -73,7 +74,7 @@ impl HostTables {
         } else if self.mask.is_some() && !has(|part| matches!(part, Part::Mask(_))) {
             ("mask", r#"the part {"type": "mask"} in the pattern"#)
         } else if self.global_mask.is_some() && !attention.pattern.has_global_part() {
-            ("global_mask", r#"the part {"type": "global"} in the pattern"#)
+            (GLOBAL_MASK, r#"the part {"type": "global"} in the pattern"#)
         } else if self.block_mask.is_some() && !has(|part| matches!(part, Part::Blocks { .. })) {
             ("block_mask", r#"the part {"type": "blocks", "size": …} in the pattern"#)
         } else {
@@ -102,22 +103,22 @@ pub(super) fn has_only_its_fields(text: &str) -> bool {
 }
 
 /// Also returns the dropout seed, which goes with the inputs.
-pub(super) fn attention(json: &Json, tables: HostTables) -> Result<(Attention, Option<u64>)> {
-    let mut attention = Attention { segment_ids: tables.segment_ids.clone(), ..Attention::new() };
+pub(super) fn attention(json: &Json, tables: &HostTables) -> Result<(Attention, Option<u64>)> {
+    let mut attention = Attention::new();
     let mut dropout_seed = None;
     if !json.is_null() {
         let fields = json.fields(&FIELDS)?;
-        attention.scale = fields.optional("scale", Json::number)?;
+        attention.scale = fields.optional("scale", Json::number)?.map(Float);
         attention.query_offset = fields.optional("query_offset", Json::offset)?;
         attention.causal = fields.optional("causal", Json::boolean)?.unwrap_or(false);
-        attention.softcap = fields.optional("softcap", Json::number)?;
+        attention.softcap = fields.optional("softcap", Json::number)?.map(Float);
         if let Some((rate, seed)) = fields.optional("dropout", dropout)? {
-            (attention.dropout, dropout_seed) = (rate, Some(seed));
+            (attention.dropout, dropout_seed) = (Float(rate), Some(seed));
         }
         attention.position =
-            fields.optional("position", |json| position(json, &tables))?.unwrap_or_default();
+            fields.optional("position", |json| position(json, tables))?.unwrap_or_default();
         attention.pattern =
-            fields.optional("pattern", |json| pattern(json, &tables))?.unwrap_or_default();
+            fields.optional("pattern", |json| pattern(json, tables))?.unwrap_or_default();
         attention.custom = fields.optional("custom", custom)?.unwrap_or_default();
     }
     tables.check_used(&attention)?;
@@ -181,7 +182,7 @@ fn part(json: &Json, tables: &HostTables) -> Result<Pattern> {
         "global" => {
             let mut pattern =
                 Pattern::global(fields.optional("tokens", sizes)?.unwrap_or_default());
-            pattern.parts.extend(tables.global_mask.clone().map(Part::GlobalMask));
+            pattern.parts.extend(tables.global_mask.as_ref().map(|_| Part::GlobalMask));
             pattern
         }
         "random" => {

@@ -25,10 +25,9 @@ pub(crate) mod text;
 use ndarray::{Array4, ArrayD, ArrayView4, ArrayViewD};
 
 use crate::error::{Error, Result};
-use crate::position::Position;
 use crate::spec::{
-    Arrays, Attention, Gradients, Input, OutputGradients, PADDED_LENGTHS, Pattern, QUERY_STARTS,
-    Shape,
+    Arrays, Attention, Gradients, Input, KEY_LENGTHS, Lengths, OutputGradients, PADDED_LENGTHS,
+    Pattern, Position, QUERY_STARTS, Scheme, Shape,
 };
 use crate::tensor::{Element, Extent, HostTensor, check_shape};
 use container::Container;
@@ -62,7 +61,7 @@ impl Case {
     }
 
     /// As [`from_bytes`](Self::from_bytes), with another description in place of the file's own:
-    /// JSON in UTF-8 or UTF-16, with or without a byte-order mark.
+    /// JSON in UTF-8, or in UTF-16 with a byte-order mark.
     pub fn with_description(file: &[u8], description: &[u8]) -> Result<Self> {
         Self::read(&Container::read(file)?, description)
     }
@@ -70,10 +69,17 @@ impl Case {
     fn read(container: &Container, description: &[u8]) -> Result<Self> {
         let description = text::decode(description)?;
         let description = Json::parse("description", &description)?;
-        let (mut attention, dropout_seed) =
-            description::attention(&description, HostTables::read(container)?)?;
+        let tables = HostTables::read(container)?;
+        let (mut attention, dropout_seed) = description::attention(&description, &tables)?;
         let mut arrays = read_arrays(container)?;
         arrays.dropout_seed = dropout_seed;
+        (arrays.batch.segment_ids, arrays.batch.global_mask) =
+            (tables.segment_ids, tables.global_mask);
+        if attention.scale.is_none() && matches!(attention.position.0, Scheme::Deberta { .. }) {
+            // The format has one default for every scheme.
+            let head_size = arrays.required(Input::Q).layout(Input::Q)?.dims()[3].max(1);
+            attention = attention.scale((head_size as f64).powf(-0.5) as f32);
+        }
         for (name, input, tensor) in &container.users {
             attention.custom = attention.custom.tensor(name, *input);
             arrays = arrays.with(*input, tensor.of_user(name, &attention.custom)?);
@@ -194,17 +200,25 @@ fn read_arrays(container: &Container) -> Result<Arrays<'static>> {
             arrays = arrays.with(input, values);
         }
     }
-    if let Some(lengths) = container.tensor("key_lengths") {
-        arrays = arrays.key_lengths(lengths.lengths()?);
-    }
+    arrays = arrays.lengths(read_lengths(container)?);
     if let Some(table) = container.tensor(Input::PageTable.name()) {
         arrays = arrays.page_table(&table.pages()?);
     }
-    if let Some(starts) = container.tensor(QUERY_STARTS) {
-        arrays = arrays.query_starts(starts.starts()?);
-    }
-    if let Some(lengths) = container.tensor(PADDED_LENGTHS) {
-        arrays = arrays.padded_lengths(lengths.lengths()?);
-    }
     Ok(arrays)
+}
+
+fn read_lengths(container: &Container) -> Result<Lengths> {
+    let [padded, cached, starts] =
+        [PADDED_LENGTHS, KEY_LENGTHS, QUERY_STARTS].map(|name| container.tensor(name));
+    let lengths = match (padded, cached) {
+        (Some(padded), None) if starts.is_none() => Lengths::padded(padded.lengths()?),
+        (Some(_), _) => {
+            let expected = format!("none beside {KEY_LENGTHS} or {QUERY_STARTS}");
+            return Err(Error::presence(PADDED_LENGTHS, expected, "both"));
+        }
+        (None, Some(cached)) => Lengths::cached(cached.lengths()?),
+        (None, None) => Lengths::default(),
+    };
+    let starts = starts.map(|starts| starts.starts()).transpose()?;
+    Ok(Lengths { query_starts: starts.map(|starts| starts.into_iter().collect()), ..lengths })
 }

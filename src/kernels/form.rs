@@ -66,7 +66,7 @@ impl Form {
     /// The parameters that all of a band's dispatches share, beside those of its terms.
     pub(crate) fn params(attention: &Attention, call: &Call, band: &Band) -> Params {
         let shape = &call.shape;
-        let scale = attention.scale.unwrap_or((shape.head_size as f64).powf(-0.5) as f32);
+        let scale = attention.scale.map_or(shape.default_scale(), |scale| scale.0);
         Params::default()
             .with("scale", scale)
             .with("group", shape.group())

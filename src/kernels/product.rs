@@ -1,8 +1,7 @@
 //! Tiled matrix products: for linear maps, the staged kernel, and the passes of terms.
 
-use super::Hardware;
-use super::matrix;
 use super::software::LANES;
+use super::{Hardware, matrix};
 use crate::runtime::{LOOP_BUDGET, Shader};
 
 /// The longest inner axis of one dispatch.

@@ -76,7 +76,7 @@ pub(super) fn record(recorder: &mut Recorder<'_>, patterns: u32) -> Result<()> {
     recorder.run(Job::new(SCORES).with("patterns", patterns), by_row)?;
     recorder.run(Job::new(SOFTMAX), by_row)?;
     for (index, slots) in chunks().flat_map(|slots| pieces(slots, MOST_ADDITIONS)).enumerate() {
-        let joins = (index + 1) % PIECES_APART == 0 || slots.end == shape.keys;
+        let joins = (index + 1) % PIECES_APART == 0 || slots.end == band.slots.end;
         let job = Job::new(VALUES).on_slots(slots.clone()).with("joins", joins);
         recorder.run_product(job, shape.value_size, slots.len())?;
     }

@@ -1,7 +1,8 @@
 //! The tensors of one call of a layer.
 
 use crate::ops::{KvCache, PagedCache};
-use crate::spec::Input;
+use crate::runtime::{Named, View};
+use crate::spec::{Batch, Input};
 
 #[derive(Debug)]
 pub(crate) struct LayerCall<'a, T> {
@@ -9,14 +10,15 @@ pub(crate) struct LayerCall<'a, T> {
     pub(crate) cache: CacheUse<'a>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Operands<T> {
     pub(crate) input: T,
     pub(crate) output: T,
     pub(crate) memory: Option<T>,
     pub(crate) weights: Option<T>,
     pub(crate) extras: Vec<(Input, T)>,
-    pub(crate) padded_lengths: Option<Vec<usize>>,
+    /// A cache's lengths and pages take the place of these.
+    pub(crate) batch: Batch,
     pub(crate) dropout_seed: Option<u64>,
     /// What each row of a paged batch is rotated to, if not to its place in its sequence.
     pub(crate) positions: Option<Vec<i64>>,
@@ -41,7 +43,7 @@ impl<T> LayerCall<'_, T> {
             memory: None,
             weights: None,
             extras: Vec::new(),
-            padded_lengths: None,
+            batch: Batch::default(),
             dropout_seed: None,
             positions: None,
         };
@@ -62,10 +64,24 @@ impl<T> Operands<T> {
             memory: self.memory.as_ref().map(&convert),
             weights: self.weights.as_ref().map(&convert),
             extras: self.extras.iter().map(|(input, tensor)| (*input, convert(tensor))).collect(),
-            padded_lengths: self.padded_lengths.clone(),
+            batch: self.batch.clone(),
             dropout_seed: self.dropout_seed,
             positions: self.positions.clone(),
         }
+    }
+}
+
+impl Operands<View> {
+    /// What the layer reads of the call, apart from a cache.
+    pub(super) fn read(&self) -> impl Iterator<Item = Named<'_>> {
+        let extras = self.extras.iter().map(|(input, tensor)| (input.name(), tensor));
+        [("input", &self.input), self.source()].into_iter().chain(extras)
+    }
+
+    pub(super) fn written(&self) -> impl Iterator<Item = Named<'_>> {
+        [("output", &self.output)]
+            .into_iter()
+            .chain(self.weights.iter().map(|own| ("weights", own)))
     }
 }
 

@@ -2,13 +2,12 @@
 
 use std::ops::Range;
 
-use ndarray::Array2;
-
 use crate::error::{Error, Result};
-use crate::position::Position;
 use crate::spec::{
-    Attention, CacheShape, Custom, MAX_HEAD_SIZE, MAX_LENGTH, Pattern, Rotary, check_size,
+    Attention, Batch, CacheShape, Custom, MAX_HEAD_SIZE, MAX_LENGTH, Pattern, Position, Rotary,
+    check_size,
 };
+use crate::tensor::{Layout, Window};
 
 /// Attention between projections: the sizes, and what is computed. It is plain data.
 ///
@@ -20,7 +19,7 @@ use crate::spec::{
 ///     .rotary(Rotary::split_half().base(500_000.0))
 ///     .causal(true);
 /// ```
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 #[must_use]
 pub struct Layer {
     pub(crate) width: usize,
@@ -187,11 +186,6 @@ impl Layer {
         Self { attention: self.attention.custom(custom), ..self }
     }
 
-    /// Packs documents into one sequence, as [`Attention::segment_ids`] does.
-    pub fn segment_ids(self, ids: Array2<i64>) -> Self {
-        Self { attention: self.attention.segment_ids(ids), ..self }
-    }
-
     /// Shares each key and value head among `heads / key_heads` query heads.
     pub fn key_heads(self, key_heads: usize) -> Self {
         Self { key_heads, ..self }
@@ -285,10 +279,38 @@ impl Layer {
         }
     }
 
+    /// The parts of `tokens` that are global, where each item's rows start at one of `firsts`, or all at
+    /// one. Neighbouring items with the same ones share a part.
+    pub(super) fn global_windows(
+        &self,
+        batch: &Batch,
+        tokens: &Layout,
+        firsts: &[i64],
+    ) -> Vec<Window> {
+        let [_, items, rows, _] = tokens.dims();
+        let ranges_of = |item| self.global_rows(batch, item, firsts[item % firsts.len()], rows);
+        let ranges: Vec<_> = (0..items).map(ranges_of).collect();
+        let (mut windows, mut first_item) = (Vec::new(), 0);
+        for alike in ranges.chunk_by(Vec::eq) {
+            let items = first_item..first_item + alike.len();
+            first_item = items.end;
+            for range in &alike[0] {
+                windows.push([None, Some(items.clone()), Some(range.clone()), None]);
+            }
+        }
+        windows
+    }
+
     /// The ranges of global tokens among a batch item's `rows` rows, which start at `position`.
-    pub(crate) fn global_rows(&self, item: usize, position: i64, rows: usize) -> Vec<Range<usize>> {
+    fn global_rows(
+        &self,
+        batch: &Batch,
+        item: usize,
+        position: i64,
+        rows: usize,
+    ) -> Vec<Range<usize>> {
         let row = |token| (token as i128 - i128::from(position)).clamp(0, rows as i128) as usize;
-        let tokens = self.attention.pattern.global_tokens(Some(item)).into_iter();
+        let tokens = self.attention.pattern.global_tokens(batch.global_flags(item)).into_iter();
         tokens
             .map(|range| row(range.start)..row(range.end))
             .filter(|rows| !rows.is_empty())

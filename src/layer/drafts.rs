@@ -4,10 +4,9 @@
 
 use crate::error::{Error, Result};
 use crate::ops::Placement;
-use crate::position::Scheme;
 use crate::runtime::View;
 use crate::schedule::Drafts;
-use crate::spec::{Attention, Input, Inputs, Part};
+use crate::spec::{Attention, Input, Inputs, Part, Scheme};
 
 /// For a ragged batch that has been checked. `rows` and `positions` have an entry for each token.
 pub(super) fn check(
@@ -22,9 +21,9 @@ pub(super) fn check(
         || attention.custom.score.is_some()
         || inputs.has(Input::KeyMask);
     let names_every_key =
-        parts.iter().any(|part| matches!(part, Part::Full)) && attention.segment_ids.is_none();
+        parts.iter().any(|part| matches!(part, Part::Full)) && inputs.batch.segment_ids.is_none();
     for item in 0..shape.batch {
-        let own = inputs.items.rows(item, &shape);
+        let own = inputs.batch.rows(item, &shape);
         let Some(first) = rows[own.clone()].first() else { continue };
         let drafts = Drafts { item, first_slot: first.position, positions: &positions[own] };
         // With nothing to hide a sibling, each token follows all those before it, whatever its angle.
@@ -36,7 +35,8 @@ pub(super) fn check(
         }
         let is_the_tree = has_predicate && !hides_on_device;
         if !names_every_key
-            && let Some(misled) = drafts.first_misled(attention, shape, is_the_tree)?
+            && let Some(misled) =
+                drafts.first_misled(attention, shape, &inputs.batch, is_the_tree)?
         {
             return Err(refusal("the pattern, with any segment_ids,", misled));
         }
@@ -47,7 +47,7 @@ pub(super) fn check(
 fn term_by_slot(attention: &Attention) -> Option<String> {
     if attention.position.0 != Scheme::None {
         Some(format!("the position scheme {}", attention.position.0.name()))
-    } else if attention.dropout > 0.0 {
+    } else if attention.drops_weights() {
         Some("dropout".into())
     } else {
         let function = attention.custom.function_of_positions()?;

@@ -2,14 +2,16 @@
 
 mod backward;
 mod call;
+mod check;
 mod description;
 mod drafts;
 mod gradients;
+mod group;
 mod names;
 mod paged;
 mod plan;
 mod projections;
-mod step;
+mod saved;
 #[cfg(test)]
 mod tests;
 mod weights;
@@ -18,6 +20,7 @@ pub(crate) use backward::LayerBackwardPlan;
 pub(crate) use call::{CacheUse, LayerCall};
 pub use description::{GlobalForm, Layer, Projection};
 pub use gradients::{GradientOf, LayerGradients};
-pub use names::WeightNames;
+pub use names::{Biases, WeightNames};
 pub(crate) use plan::LayerPlan;
+pub(crate) use saved::SavedLayer;
 pub(crate) use weights::LayerWeights;

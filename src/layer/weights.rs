@@ -3,9 +3,9 @@
 use std::ops::Range;
 
 use super::names::Packing;
-use super::{Layer, Projection, WeightNames};
+use super::{Biases, Layer, Projection, WeightNames};
 use crate::error::{Error, Result};
-use crate::ops::{Context, LinearWeights, parameter};
+use crate::ops::{Context, LinearWeights, Provenance, parameter};
 use crate::runtime::{Usage, View};
 use crate::tensor::{Checkpoint, Storing, check_floats};
 
@@ -26,10 +26,12 @@ impl LayerWeights {
         layer: &Layer,
         checkpoint: &Checkpoint<'_>,
         names: &WeightNames,
+        biases: Biases<'_>,
     ) -> Result<Self> {
         layer.check()?;
         let modules = names.norm_modules();
         check_norm_presence(layer, modules.is_some(), "names, from WeightNames::norms")?;
+        names.check_all_read(checkpoint, layer.projections())?;
         let (_, head_size) = layer.heads_of(Projection::Key);
         let load_norm =
             |module: String| context.load(checkpoint, &parameter(&module, "weight"), &[head_size]);
@@ -42,12 +44,25 @@ impl LayerWeights {
                 || Error::presence(projection, "its name, from WeightNames::global", "none");
             let module = names.module(projection).ok_or_else(unnamed)?;
             let storing = Storing { is_transposed: names.is_transposed, rows };
-            LinearWeights::load_stored(context, checkpoint, &module, shape, storing)
+            LinearWeights::load(
+                context,
+                checkpoint,
+                (&module, shape),
+                biases.include(projection),
+                storing,
+            )
         };
         let mut projections = Vec::new();
         if let Some(packing) = names.packing {
             let [query, key, value] =
                 [0, 1, 2].map(|index| layer.weight_shape(Projection::ALL[index])[0]);
+            if Projection::ALL[1..3]
+                .iter()
+                .any(|&own| biases.include(own) != biases.include(Projection::Query))
+            {
+                let expected = "all or none of the three projections of a packed module";
+                return Err(Error::value("biases", expected, format!("{biases:?}")));
+            }
             let rows = match packing {
                 Packing::ByProjection => None,
                 Packing::ByHead => Some(rows_by_head(layer, [query, key, value])),
@@ -61,6 +76,14 @@ impl LayerWeights {
             projections.push(load(projection, layer.weight_shape(projection), None)?);
         }
         Ok(Self { projections, norms })
+    }
+
+    /// What the keys and values of a layer with these weights depend on.
+    pub(super) fn provenance(&self, layer: &Layer) -> Result<Provenance> {
+        let [key, value] = [Projection::Key, Projection::Value].map(|own| self.get(own)?.checksum);
+        let (head_size, weights) =
+            (layer.heads_of(Projection::Key).1, key.zip(value).map(Into::into));
+        Provenance::new(layer.rotary.as_ref(), head_size, layer.norm_epsilon, weights)
     }
 
     pub(crate) fn get(&self, projection: Projection) -> Option<&LinearWeights> {

@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
+use super::attend::Recent;
 use super::self_check;
 use crate::error::{Error, Result};
 use crate::kernels::{Hardware, Kernel, Pin, Tiling};
@@ -17,6 +18,7 @@ pub(crate) struct Context {
     pub(crate) pins: Arc<[Pin]>,
     /// Whether matrices may be used without [`Tiling::Matrix`] asking for them.
     pub(crate) allows_matrices: bool,
+    pub(crate) recent: Arc<Recent>,
     /// While matrices are being checked, the side to use unchecked.
     checked_side: Option<usize>,
     verdicts: Arc<Mutex<BTreeMap<Claim, bool>>>,
@@ -31,13 +33,14 @@ enum Claim {
 
 impl Context {
     pub(crate) fn new(runtime: Runtime) -> Self {
-        let (pins, verdicts) = Default::default();
+        let (pins, recent, verdicts) = Default::default();
         Self {
             runtime,
             kernel: Kernel::Auto,
             tiling: Tiling::Auto,
             pins,
             allows_matrices: true,
+            recent,
             checked_side: None,
             verdicts,
         }

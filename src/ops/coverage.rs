@@ -4,7 +4,7 @@ use ndarray::Array2;
 
 use crate::error::{Error, Result};
 use crate::schedule::{RowReader, Visibility};
-use crate::spec::{Attention, Inputs, Items, Part, Shape};
+use crate::spec::{Attention, Batch, Inputs, Part, Shape};
 use crate::tensor::Layout;
 use crate::tensor::check_stored;
 
@@ -28,17 +28,15 @@ pub struct Coverage {
 }
 
 impl Coverage {
-    /// For `queries × keys`, with as many batch items and heads as the masks and segments have.
+    /// For `queries × keys`, with as many batch items and heads as the pattern's masks have.
     pub fn new(attention: &Attention, queries: usize, keys: usize) -> Result<Self> {
-        let segmented = attention.segment_ids.as_ref().map_or(1, |ids| ids.nrows().max(1));
         let sizes = attention.pattern.parts.iter().map(|part| match part {
-            Part::GlobalMask(mask) => (mask.nrows(), 1),
             Part::Blocks { counts, .. } => (1, counts.dim().0),
             Part::Mask(mask) => (mask.dim().0, mask.dim().1),
             _ => (1, 1),
         });
         let (batch, heads) =
-            sizes.fold((segmented, 1), |most, size| (size.0.max(most.0), size.1.max(most.1)));
+            sizes.fold((1, 1), |most, size| (size.0.max(most.0), size.1.max(most.1)));
         let shape = Shape {
             batch,
             heads,
@@ -47,17 +45,17 @@ impl Coverage {
             keys,
             head_size: 1,
             value_size: 1,
-            is_ragged: false,
+            is_packed: false,
             page_size: None,
         };
-        attention.check_settings(&shape)?;
-        Self::checked(Visibility::new(attention, shape, &Items::default())?)
+        attention.check_settings(&shape, &Batch::default())?;
+        Self::checked(Visibility::new(attention, shape, &Batch::default())?)
     }
 
-    /// For a call with these inputs.
+    /// For a call with these inputs, which bring any segments, global mask and range of keys.
     pub fn of<T: AsRef<Layout>>(attention: &Attention, inputs: &Inputs<T>) -> Result<Self> {
         let shape = attention.shape(inputs)?;
-        Self::checked(Visibility::new(attention, shape, &inputs.items)?)
+        Self::checked(Visibility::new(attention, shape, &inputs.batch)?)
     }
 
     /// Counting pairs cannot fail, so a draw that it would never finish is refused here.

@@ -46,7 +46,7 @@ impl JointLinear {
                 .define("is_joint", true)
                 .reads("input", Storage::quads(input))
                 .writes("output", Storage { element: output, in_quads: true });
-            for (map, LinearWeights { weight, bias }) in weights.into_iter().enumerate() {
+            for (map, LinearWeights { weight, bias, .. }) in weights.into_iter().enumerate() {
                 shader = shader
                     .reads(WEIGHTS[map], Storage::quads(weight.layout()))
                     .reads(BIASES[map], bias.as_ref().map(|bias| Storage::quads(bias.layout())));

@@ -113,7 +113,7 @@ impl Linear {
         part: &View,
         mut block: Block<5>,
     ) -> Result<()> {
-        let LinearWeights { weight, bias } = &self.weights;
+        let LinearWeights { weight, bias, .. } = &self.weights;
         let [outer, batch, length, columns, all_inner] = block.lengths();
         let rows = outer * batch * length;
         for inner in pieces(0..all_inner, self.piece[1]) {

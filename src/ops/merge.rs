@@ -15,8 +15,6 @@ const STATISTICS_NAMES: [&str; 3] = ["first_statistics", "second_statistics", ST
 
 #[derive(Clone, Debug)]
 pub(crate) struct Merge {
-    /// Otherwise the parts give their denominators as `lse`.
-    by_statistics: bool,
     output: Pointwise,
     /// Writes `lse` or statistics.
     denominator: Pointwise,
@@ -31,8 +29,7 @@ impl Merge {
     ) -> Result<Self> {
         let results = [first, second, merged];
         check(results)?;
-        let by_statistics = results.iter().any(|result| result.statistics.is_some());
-        let of_denominator = denominators([first, second], by_statistics)?
+        let of_denominator = denominators([first, second])?
             .into_iter()
             .fold(Shader::new("ops/merge"), |shader, (name, _)| {
                 shader.reads(name, Storage::scalars(Element::F32))
@@ -43,7 +40,6 @@ impl Merge {
             .reads("second", Storage::quads(second.output.as_ref()));
         let scalar = Layout::new(Element::F32, [1]);
         Ok(Self {
-            by_statistics,
             output: Pointwise::new(context, of_output, merged.output.as_ref(), None)?,
             denominator: Pointwise::new(context, of_denominator, &scalar, None)?,
         })
@@ -56,17 +52,7 @@ impl Merge {
         merged: &Outputs<View>,
     ) -> Result<Commands> {
         check([first, second, merged])?;
-        let mut named = STATISTICS_NAMES.into_iter().zip([first, second, merged]);
-        if !self.by_statistics
-            && let Some((name, _)) = named.find(|(_, result)| result.statistics.is_some())
-        {
-            return Err(Error::presence(name, "no such tensor, as planned", "one"));
-        }
-        let [first, second, merged] = [first, second, merged].map(|result| Outputs {
-            lse: result.lse().map(|lse| lse.with_layout(lse.layout().as_column())),
-            ..result.clone()
-        });
-        let denominators = denominators([&first, &second], self.by_statistics)?;
+        let (denominators, merged) = (denominators([first, second])?, merged.by_row());
         let inputs =
             [denominators, [("first", first.output()), ("second", second.output())]].concat();
         // The parts' denominators may be overwritten. In this order, that happens last.
@@ -75,9 +61,10 @@ impl Merge {
         check_buffers(&denominators, &outputs[..1])?;
         let no_params = |_: &_| Params::default();
         let commands = self.output.commands(&inputs, outputs[0], no_params)?;
-        outputs[1..].iter().try_fold(commands, |commands, &output| {
+        let commands = outputs[1..].iter().try_fold(commands, |commands, &output| {
             Ok(commands.then(self.denominator.commands(&denominators, output, no_params)?))
-        })
+        });
+        Ok(self.output.runtime.noting_writes(commands?, merged.all(), None))
     }
 }
 
@@ -100,19 +87,11 @@ fn check<T: AsRef<Layout>>(results: [&Outputs<T>; 3]) -> Result<()> {
     Ok(())
 }
 
-/// The tensor that weighs each part, with its name.
-fn denominators<T>(
-    parts: [&Outputs<T>; 2],
-    by_statistics: bool,
-) -> Result<[(&'static str, &T); 2]> {
-    let of_part = |index: usize| {
-        let (name, tensor, expected) = if by_statistics {
-            let expected = "the part's statistics, in a merge that takes or gives any";
-            (STATISTICS_NAMES[index], parts[index].statistics(), expected)
-        } else {
-            (LSE_NAMES[index], parts[index].lse(), "the part's log-sum-exp")
-        };
-        Ok((name, tensor.ok_or_else(|| Error::presence(name, expected, "none"))?))
-    };
-    Ok([of_part(0)?, of_part(1)?])
+/// The statistics that weigh each part, with their names.
+fn denominators<T>(parts: [&Outputs<T>; 2]) -> Result<[(&'static str, &T); 2]> {
+    let [first, second] = [0, 1].map(|index| {
+        let name = STATISTICS_NAMES[index];
+        Ok((name, parts[index].needed_statistics(name)?))
+    });
+    Ok([first?, second?])
 }

@@ -40,7 +40,7 @@ impl PaddingFilter {
     ) -> Result<Commands> {
         self.input.check(name, input.layout())?;
         let [_, batch, rows, _] = input.layout().dims();
-        let lengths = match &call.items.filled {
+        let lengths = match call.batch.filled() {
             Filled::Padded(lengths) => &lengths[..],
             _ => &[rows],
         };

@@ -42,7 +42,7 @@ pub(super) async fn multiplies_matrices(context: Context) -> Result<bool> {
     let runtime = &context.runtime;
     let input = runtime.upload("input", &x)?;
     let output = runtime.allocate("output", Layout::new(Element::F32, [150, 150]))?;
-    let weights = LinearWeights { weight: input.clone(), bias: None };
+    let weights = LinearWeights::new(input.clone());
     let linear =
         Linear::new(&context, &weights, input.layout(), output.layout(), Default::default())?;
     runtime.submit(&linear.commands(&input, &output)?).await?;

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::cache::{Mark, NOTES, Pool};
 use super::rotation::Turns;
 use crate::error::Result;
 use crate::kernels::Hardware;
@@ -13,16 +14,16 @@ use crate::runtime::{
 use crate::spec::{Input, Rotary, SCALED_COLUMNS};
 use crate::tensor::{Element, Layout};
 
-/// The queries, the keys or the values of a [`Store`].
+/// Where a [`Store`] puts the queries, the keys or the values.
 #[derive(Clone, Copy)]
-pub(crate) struct Part<'a> {
+pub(crate) struct Destination<'a> {
     /// Queries keep their item and row. Keys and values go to the slot of their row.
     pub(crate) role: Input,
     pub(crate) output: &'a View,
-    /// Where its heads start in the input's rows, if it shares those with other parts.
+    /// Where its heads start in the input's rows, if it shares those with others.
     pub(crate) first_column: usize,
-    /// For an 8-bit output: all scales, and the first column that is its own.
-    pub(crate) scales: Option<(&'a View, usize)>,
+    /// For an 8-bit output, its first column of the pool's scales.
+    pub(crate) first_scale: Option<usize>,
     /// The weight of a norm over each head.
     pub(crate) norm: Option<&'a View>,
 }
@@ -33,9 +34,11 @@ pub(crate) struct Placement {
     pub(crate) position: i64,
     /// The entry of the pool and the slot in it, if the row's key is kept.
     pub(crate) slot: Option<[usize; 2]>,
+    /// The keys that its sequence had. If the device lacks them, its query is NaN and its key is not kept.
+    pub(crate) follows: Mark,
 }
 
-/// The input of one part is `[B, heads, L, size]`. That of several is `[B, 1, L, columns]`.
+/// Its input is `[B, heads, L, size]`, or `[B, 1, L, columns]` with the heads side by side.
 #[derive(Clone, Debug)]
 pub(crate) struct Store {
     runtime: Runtime,
@@ -44,9 +47,20 @@ pub(crate) struct Store {
     epsilon: f32,
 }
 
-impl<'a> Part<'a> {
+/// What one dispatch takes.
+struct Piece<'a> {
+    input: Named<'a>,
+    /// Items, heads of the pool, and rows.
+    block: &'a Block<3>,
+    /// Entries, the same heads, and slots.
+    pooled: Block<3>,
+    /// Two quads for each row.
+    rows: Vec<[u32; 4]>,
+}
+
+impl<'a> Destination<'a> {
     pub(crate) fn new(role: Input, output: &'a View) -> Self {
-        Self { role, output, first_column: 0, scales: None, norm: None }
+        Self { role, output, first_column: 0, first_scale: None, norm: None }
     }
 
     /// Those of its norm's binding, and of its parameters.
@@ -58,75 +72,70 @@ impl<'a> Part<'a> {
         }
     }
 
-    fn pooled(&self) -> impl Iterator<Item = &'a View> + use<'a> {
-        let output = (self.role != Input::Q).then_some(self.output);
-        output.into_iter().chain(self.scales.map(|(scales, _)| scales))
+    fn is_pooled(&self) -> bool {
+        self.role != Input::Q
     }
 }
 
 impl Store {
-    /// Later parts must have the types, the alignment and the head size of these.
+    /// Later destinations must have the types, the alignment and the head size of these.
     pub(crate) fn new(
         hardware: &Hardware,
         input: Element,
-        parts: &[Part<'_>],
+        destinations: &[Destination<'_>],
         rotary: Option<&Rotary>,
         epsilon: f32,
     ) -> Result<Self> {
-        let head_size = parts[0].output.layout().dims()[3];
+        let head_size = destinations[0].output.layout().dims()[3];
         let turns = rotary.map(|rotary| Turns::new(rotary, head_size, |turns| turns));
-        let scaled = parts.iter().filter(|part| part.scales.is_some());
+        let scaled = destinations.iter().filter(|own| own.first_scale.is_some());
         // A thread needs all the columns of a scale, and each thread of a norm reads the whole head.
-        let is_wide = parts.iter().any(|part| part.scales.is_some() || part.norm.is_some());
-        let scales = parts.iter().find_map(|part| part.scales);
+        let is_wide =
+            destinations.iter().any(|own| own.first_scale.is_some() || own.norm.is_some());
         let mut shader = Shader::new("ops/store")
-            .define("parts", Vec::from_iter(parts.iter().map(|part| part.role.name())))
-            .define("scaled", Vec::from_iter(scaled.map(|part| part.role.name())))
+            .define("roles", Vec::from_iter(destinations.iter().map(|own| own.role.name())))
+            .define("scaled", Vec::from_iter(scaled.map(|own| own.role.name())))
             .define("thread_quads", if is_wide { SCALED_COLUMNS / 4 } else { 1 })
             .define("rotates", rotary.is_some())
             .define("is_interleaved", rotary.is_some_and(|rotary| rotary.is_interleaved))
             .buffer("table", false)
-            .reads("input", Storage::scalars(input))
-            .writes("scales", scales.map(|(all, _)| Storage::scalars(all.layout().element())));
-        for part in parts {
-            let norm = part.norm.map(|norm| Storage::scalars(norm.layout().element()));
+            .reads("input", Storage::scalars(input));
+        if destinations.iter().any(Destination::is_pooled) {
+            shader = shader.buffer(NOTES, true);
+        }
+        for own in destinations {
+            let norm = own.norm.map(|norm| Storage::scalars(norm.layout().element()));
             shader = shader
-                .reads(part.names()[0], norm)
-                .writes(part.role.name(), Storage::quads(part.output.layout()));
+                .reads(own.names()[0], norm)
+                .writes(own.role.name(), Storage::quads(own.output.layout()));
         }
         let (runtime, turns) = (hardware.runtime.clone(), turns.transpose()?);
         Ok(Self { runtime, pipeline: hardware.pipeline(shader)?, turns, epsilon })
     }
 
-    /// Whether these parts can share an input. Their heads are then never cut apart.
-    pub(crate) fn can_join(&self, parts: &[Part<'_>]) -> bool {
-        let slot = Block([0..1, 0..1, 0..1]);
-        let fits = |view: &View| {
-            let heads = slot.of(view.layout(), ALL_HEADS);
-            heads.buffer_size() <= self.runtime.limits().tensor_bytes()
-        };
-        parts.iter().flat_map(Part::pooled).all(fits)
-    }
-
-    /// For tensors that have been checked. `place` gets an item and a row.
+    /// For tensors that have been checked. Keys and values need their pool, with the number of the
+    /// write. `place` gets an item and a row.
     pub(crate) fn commands(
         &self,
-        (name, input): Named<'_>,
-        parts: &[Part<'_>],
+        input: Named<'_>,
+        destinations: &[Destination<'_>],
+        pool: Option<(&Pool, u64)>,
         place: impl Fn(usize, usize) -> Placement,
     ) -> Result<Commands> {
-        let axes = if parts.len() == 1 { ROW_AXES } else { ALL_HEADS };
-        let [items, heads, rows, _] = input.layout().dims();
-        let ([entries, slots], lengths) = self.block_lengths(input, parts, axes);
-        let has_queries = parts.iter().any(|part| part.role == Input::Q);
+        let [items, _, rows, _] = input.1.layout().dims();
+        let [all_entries, heads, all_slots, _] =
+            pool.map_or([1; 4], |(pool, _)| pool.keys.layout().dims());
+        let ([entries, slots], lengths) = self.block_lengths(input.1, destinations);
+        let has_queries = !destinations.iter().all(Destination::is_pooled);
         let mut commands = Commands::new(&self.runtime);
-        commands.is_step = parts.iter().any(|part| part.role != Input::Q);
-        for block in Block::all([items, heads, rows], lengths) {
+        commands.is_step = pool.is_some();
+        for block in &Vec::from_iter(Block::all([items, heads, rows], lengths)) {
             let [items, heads, rows] = block.0.clone();
             // The rows that go to each block of the pool.
             let mut tables = BTreeMap::<_, Vec<[u32; 4]>>::new();
             for (item, row) in ndarray::indices([items.len(), rows.len()]) {
-                let Placement { position, slot } = place(items.start + item, rows.start + row);
+                let Placement { position, slot, follows } =
+                    place(items.start + item, rows.start + row);
                 let (home, [entry, slot]) = match slot {
                     Some([entry, slot]) => {
                         ([entry / entries, slot / slots], [entry % entries, slot % slots])
@@ -134,79 +143,85 @@ impl Store {
                     None if has_queries => ([0, 0], [NO_SLOT; 2]),
                     None => continue,
                 };
+                let [followed_entry, followed_write] = follows.words();
                 tables.entry(home).or_default().extend([
                     [item, row, entry, slot].map(|index| index as u32),
-                    [position as u32, (position >> 32) as u32, 0, 0],
+                    [position as u32, (position >> 32) as u32, followed_entry, followed_write],
                 ]);
             }
-            for ([entry, slot], table) in tables {
-                let pooled = |view: &View| {
-                    let [all_entries, _, all_slots, _] = view.layout().dims();
-                    let entries = entry * entries..all_entries.min((entry + 1) * entries);
-                    let slots = slot * slots..all_slots.min((slot + 1) * slots);
-                    view.part(&Block([entries, heads.clone(), slots]), axes)
-                };
-                let mut views = vec![("input", name, input.part(&block, axes))];
-                for part in parts {
-                    views.push(match part.role {
-                        Input::Q => ("q", "q", part.output.part(&block, axes)),
-                        role => (role.name(), "the cache", pooled(part.output)),
-                    });
-                    views.extend(part.scales.map(|(all, _)| ("scales", "the cache", pooled(all))));
-                    let [norm, ..] = part.names();
-                    views.extend(part.norm.map(|weight| (norm, norm, weight.clone())));
-                }
-                self.dispatch(&mut commands, parts, &views, &table)?;
+            for ([entry, slot], rows) in tables {
+                let entries = entry * entries..all_entries.min((entry + 1) * entries);
+                let slots = slot * slots..all_slots.min((slot + 1) * slots);
+                let pooled = Block([entries, heads.clone(), slots]);
+                let piece = Piece { input, block, pooled, rows };
+                self.dispatch(&mut commands, destinations, pool, &piece)?;
             }
         }
-        Ok(commands)
+        // Any thread's signature in the ledger vouches for the whole write.
+        Ok(if pool.is_some() { commands.tied() } else { commands })
     }
 
     /// The entries and slots of a block of the pool, and the items, heads and rows of one of the input.
     fn block_lengths(
         &self,
         input: &View,
-        parts: &[Part<'_>],
-        axes: Mapping,
+        destinations: &[Destination<'_>],
     ) -> ([usize; 2], [usize; 3]) {
         let bytes = self.runtime.limits().tensor_bytes();
-        let [items, heads, rows, _] = input.layout().dims();
-        let pooled: Vec<_> =
-            parts.iter().flat_map(Part::pooled).map(|view| (*view.layout(), axes)).collect();
-        let [entries, _, slots, _] = pooled.first().map_or([1; 4], |(layout, _)| layout.dims());
+        let [items, _, rows, _] = input.layout().dims();
+        let (pooled, queries): (Vec<&Destination<'_>>, _) =
+            destinations.iter().partition(|own| own.is_pooled());
+        let pooled: Vec<_> = pooled.iter().map(|own| (*own.output.layout(), ROW_AXES)).collect();
+        let [entries, heads, slots, _] = pooled.first().map_or([1; 4], |(layout, _)| layout.dims());
         let [entries, heads, slots] = fitting_lengths([entries, heads, slots], &pooled, bytes);
 
         let table = Layout::new(Element::U32, [items, 1, rows, 4 * (2 + self.turns().len())]);
-        let queries = parts.iter().filter(|part| part.role == Input::Q);
-        let by_row = queries.map(|part| *part.output.layout()).chain([*input.layout(), table]);
-        let by_row: Vec<_> = by_row.map(|layout| (layout, axes)).collect();
+        let mut by_row = vec![(*input.layout(), ROW_AXES), (table, ROW_AXES)];
+        by_row.extend(queries.iter().map(|own| (*own.output.layout(), ALL_HEADS)));
         ([entries, slots], fitting_lengths([items, heads, rows], &by_row, bytes))
     }
 
-    /// Each of `views` has the name of its binding, and its name in errors. The input is the first.
     fn dispatch(
         &self,
         commands: &mut Commands,
-        parts: &[Part<'_>],
-        views: &[(&str, &'static str, View)],
-        rows: &[[u32; 4]],
+        destinations: &[Destination<'_>],
+        pool: Option<(&Pool, u64)>,
+        Piece { input: (name, whole), block, pooled, rows }: &Piece<'_>,
     ) -> Result<()> {
         let (input, thread_columns) =
-            (views[0].2.layout(), 4 * self.pipeline.shader.number("thread_quads"));
+            (whole.part(block, ROW_AXES), 4 * self.pipeline.shader.number("thread_quads"));
         let mut params = self.turns.as_ref().map(Turns::params).unwrap_or_default();
-        let mut row_threads = 0;
-        for part in parts {
-            let [_, heads, _, size] = part.output.layout().dims();
-            let (heads, stride) = match parts {
-                [_] => (input.dims()[1], input.broadcast_strides()[1]),
-                _ => (heads, size),
+        let scale_strides =
+            pool.map_or([0; 4], |(pool, _)| pool.scales.layout().broadcast_strides());
+        let first_scale: usize =
+            pooled.0.iter().zip(scale_strides).map(|(range, stride)| range.start * stride).sum();
+        let (mut views, mut row_threads) = (Vec::new(), 0);
+        for own in destinations {
+            let ([_, all_heads, _, size], [norm, heads_name, scale_name]) =
+                (own.output.layout().dims(), own.names());
+            let heads = match own.is_pooled() {
+                true => block.0[1].clone(),
+                // The queries go with the first of the pool's heads.
+                false => 0..if block.0[1].start == 0 { all_heads } else { 0 },
             };
-            let [_, heads_name, scale_name] = part.names();
-            params.set(heads_name, [part.first_column, stride, heads, size]);
-            params.set(scale_name, part.scales.map_or(0, |(_, first)| first));
-            row_threads += heads * size.div_ceil(thread_columns);
+            let (start, stride) = match whole.layout().dims()[1] {
+                1 => (own.first_column + heads.start * size, size),
+                _ => (0, input.layout().broadcast_strides()[1]),
+            };
+            params.set(heads_name, [start, stride, heads.len(), size]);
+            params.set(scale_name, first_scale + own.first_scale.unwrap_or(0));
+            row_threads += heads.len() * size.div_ceil(thread_columns);
+            views.push(match own.is_pooled() {
+                true => (own.role.name(), "the cache", own.output.part(pooled, ROW_AXES)),
+                false => ("q", "q", own.output.part(block, ALL_HEADS)),
+            });
+            views.extend(own.norm.map(|weight| (norm, norm, weight.clone())));
         }
+        views.push(("input", name, input));
         let params = params
+            .and(&pool.map(|(pool, write)| pool.ledger.params(write)).unwrap_or_default())
+            .with("first_entry", pooled.0[0].start)
+            .with("scale_steps", scale_strides)
             .with("rows", rows.len() / 2)
             .with("row_threads", row_threads)
             .with("first_row", self.turns().len())
@@ -214,9 +229,10 @@ impl Store {
         let table: Arc<[u8]> = bytemuck::cast_slice(&[self.turns(), rows].concat()).into();
         let grid = Grid::plain(rows.len() / 2 * row_threads, 3 * thread_columns);
         commands.dispatch(&self.pipeline, &params, grid, |binding| {
-            match views.iter().find(|(known, ..)| *known == binding) {
-                Some((_, name, view)) => Resource::tensor(name, view.clone()),
-                None => Resource::Inline(&table),
+            match (views.iter().find(|(known, ..)| *known == binding), pool) {
+                (Some((_, name, view)), _) => Resource::tensor(name, view.clone()),
+                (None, Some((pool, _))) if binding == NOTES => pool.ledger.resource(),
+                (None, _) => Resource::Inline(&table),
             }
         })
     }

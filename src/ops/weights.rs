@@ -24,33 +24,45 @@ impl Context {
 pub(crate) struct LinearWeights {
     pub(crate) weight: View,
     pub(crate) bias: Option<View>,
+    /// Of the weight's bytes as they were loaded, if they were.
+    pub(crate) checksum: Option<u32>,
 }
 
 impl LinearWeights {
+    pub(crate) fn new(weight: View) -> Self {
+        Self { weight, bias: None, checksum: None }
+    }
+
+    /// Whether a module has a bias is the caller's to say, since one may lie in a file that was not given.
     pub(crate) fn load(
         context: &Context,
         checkpoint: &Checkpoint<'_>,
-        module: &str,
-        shape: [usize; 2],
-    ) -> Result<Self> {
-        Self::load_stored(context, checkpoint, module, shape, Storing::default())
-    }
-
-    pub(crate) fn load_stored(
-        context: &Context,
-        checkpoint: &Checkpoint<'_>,
-        module: &str,
-        shape: [usize; 2],
+        (module, shape): (&str, [usize; 2]),
+        has_bias: bool,
         storing: Storing,
     ) -> Result<Self> {
-        let load = |name: &str, shape| {
-            let (layout, bytes) = storing.read(checkpoint, name, shape)?;
-            context.runtime.upload_bytes(name, layout, &bytes)
-        };
         let [weight, bias] = ["weight", "bias"].map(|name| parameter(module, name));
-        let weight = load(&weight, &shape[..])?;
-        let bias = checkpoint.contains(&bias).then(|| load(&bias, &shape[..1]));
-        Ok(Self { weight, bias: bias.transpose()? })
+        let (layout, bytes) = storing.read(checkpoint, &weight, &shape)?;
+        match (has_bias, checkpoint.contains(&bias)) {
+            (true, false) => {
+                let expected = "this tensor, since the module is said to have a bias";
+                return Err(Error::presence(bias, expected, "none (is a shard missing?)"));
+            }
+            (false, true) => {
+                let expected = "none, since the module is said to have no bias";
+                return Err(Error::presence(bias, expected, "one"));
+            }
+            _ => {}
+        }
+        let bias = has_bias.then(|| {
+            let (layout, bytes) = storing.read(checkpoint, &bias, &shape[..1])?;
+            context.runtime.upload_bytes(&bias, layout, &bytes)
+        });
+        Ok(Self {
+            bias: bias.transpose()?,
+            weight: context.runtime.upload_bytes(&weight, layout, &bytes)?,
+            checksum: Some(crc32fast::hash(&bytes)),
+        })
     }
 
     pub(crate) fn outputs(&self, range: Range<usize>) -> Result<Self> {
@@ -60,7 +72,7 @@ impl LinearWeights {
             Ok(tensor.with_layout(tensor.layout().narrow(axis, range.clone())?))
         };
         let bias = self.bias.as_ref().map(|bias| narrow(bias, 1));
-        Ok(Self { weight: narrow(&self.weight, 2)?, bias: bias.transpose()? })
+        Ok(Self { weight: narrow(&self.weight, 2)?, bias: bias.transpose()?, ..*self })
     }
 
     pub(crate) fn shape(&self) -> [usize; 2] {

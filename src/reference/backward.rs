@@ -30,7 +30,7 @@ pub(super) fn add_row(
     let mut grad_weights = Vec::new();
     for pair in &softmax.pairs {
         let mut grad_weight = 0.0;
-        for value in formula.positions.values(v.row(pair.key.slot), head, pair.distance) {
+        for value in formula.positions.values(v.row(pair.key.row), head, pair.distance) {
             sums.add_scaled(value, pair.weight_after_dropout(), grad_output);
             grad_weight += pair.dropout_factor * dot(grad_output, value.values);
         }
@@ -55,7 +55,7 @@ pub(super) fn add_row(
         {
             sums.add(entry, grad_score);
         }
-        let (q, k) = (q.row(query.row), k.row(key.slot));
+        let (q, k) = (q.row(query.row), k.row(key.row));
         formula.positions.each_dot_product(q, k, head, distance, |left, right| {
             sums.add_scaled(left, grad_score * slope, right.values);
             sums.add_scaled(right, grad_score * slope, left.values);

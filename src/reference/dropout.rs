@@ -15,7 +15,7 @@ impl Dropout {
     /// `None` for a call that drops nothing.
     pub(super) fn of(attention: &Attention, arrays: &Arrays) -> Result<Option<Self>> {
         let seed = attention.needed_seed(arrays.dropout_seed)?;
-        Ok(seed.map(|seed| Self { rate: attention.dropout.into(), seed }))
+        Ok(seed.map(|seed| Self { rate: attention.dropout.0.into(), seed }))
     }
 
     /// What a weight is multiplied by: 0, or `1 / (1 - rate)`.

@@ -78,7 +78,10 @@ impl<'a> Formula<'a> {
 
     pub(super) fn softmax(&mut self, query: &Query, head: usize) -> Softmax {
         let scores = self.scores(query, head);
-        let sink = self.operand(Input::Sinks).map(|sinks| sinks.entry([0, 0, 0, head]));
+        let sink = self
+            .operand(Input::Sinks)
+            .filter(|_| query.has_sink())
+            .map(|sinks| sinks.entry([0, 0, 0, head]));
         let sink_score = sink.map_or(f64::NEG_INFINITY, |sink| sink.value.into());
         if scores.is_empty() {
             let sink = sink.filter(|_| sink_score.abs() < WILD_SCORE).map(|sink| (sink, 1.0));
@@ -116,7 +119,7 @@ impl<'a> Formula<'a> {
         let [.., v] = self.projections(query, head);
         for pair in &softmax.pairs {
             let weight = pair.weight_after_dropout();
-            for value in self.positions.values(v.row(pair.key.slot), head, pair.distance) {
+            for value in self.positions.values(v.row(pair.key.row), head, pair.distance) {
                 output.zip_mut_with(&value.values, |sum, &x| *sum += weight * f64::from(x));
             }
         }
@@ -137,7 +140,7 @@ impl<'a> Formula<'a> {
         let [q, k, _] = self.projections(query, head);
         let (key_mask, biases) = (self.operand(Input::KeyMask), self.operand(Input::Bias));
         let default_scale = (self.shape.head_size as f64).sqrt().recip();
-        let scale = self.attention.scale.map_or(default_scale, f64::from);
+        let scale = self.attention.scale.map_or(default_scale, |scale| scale.0.into());
 
         let (custom, mut scores) = (&self.attention.custom, Vec::new());
         for key in query.stored_keys() {
@@ -148,27 +151,29 @@ impl<'a> Formula<'a> {
             let bias = biases.map_or(0.0, |biases| biases.entry([item, head, row, key.slot]).value);
             let (b, h, i, j) = (item as i64, head as i64, query.position, key.position);
             if bias <= HIDING_BIAS
-                || custom.visible_twin.as_ref().is_some_and(|twin| !twin(b, h, i, j))
+                || custom.visible_twin.as_ref().is_some_and(|twin| !twin.0(b, h, i, j))
             {
                 continue;
             }
             let (distance, mut product) = (key.position - query.position, 0.0);
-            let (q, k) = (q.row(row), k.row(key.slot));
+            let (q, k) = (q.row(row), k.row(key.row));
             self.positions.each_dot_product(q, k, head, distance, |left, right| {
                 product += dot(left.values, right.values);
             });
             let (mut score, mut slope) = (scale * product, scale);
-            if let Some(cap) = self.attention.softcap.map(f64::from).filter(|_| score.is_finite()) {
+            if let Some(cap) =
+                self.attention.softcap.map(|cap| f64::from(cap.0)).filter(|_| score.is_finite())
+            {
                 let tanh = (score / cap).tanh();
                 (score, slope) = (cap * tanh, scale * (1.0 - tanh * tanh));
             }
             score += self.positions.bias(head, query.position, distance) + f64::from(bias);
             let derivative =
-                custom.derivative_twin.as_ref().map_or(1.0, |twin| twin(score, b, h, i, j));
+                custom.derivative_twin.as_ref().map_or(1.0, |twin| twin.0(score, b, h, i, j));
             if let Some(twin) = &custom.score_twin {
                 // A function may hide a pair whose score is wild, but cannot make that score a number.
                 let is_tame = score.abs() < WILD_SCORE;
-                let given = twin(if is_tame { score } else { 0.0 }, b, h, i, j);
+                let given = twin.0(if is_tame { score } else { 0.0 }, b, h, i, j);
                 if given <= HIDING_BIAS.into() {
                     continue;
                 }

@@ -92,7 +92,7 @@ pub fn gradients(
     arrays.check_backward()?;
     output_gradients.layouts()?.check(&shape)?;
     attention.custom.check_derivative()?;
-    let stream = Stream::new(attention, &arrays.items, &shape)?;
+    let stream = Stream::new(attention, arrays, &shape)?;
     let mut formula = Formula::new(attention, arrays, &shape)?;
     let mut sums = Sums::zeros(arrays, wanted)?;
     if shape.lse().contains(&0) {
@@ -131,7 +131,7 @@ fn compute(
     weights_shape: Option<[usize; 4]>,
 ) -> Result<Attended<f64>> {
     let arrays = &unpack::flat_floats(arrays, shape)?;
-    let stream = Stream::new(attention, &arrays.items, shape)?;
+    let stream = Stream::new(attention, arrays, shape)?;
     let mut formula = Formula::new(attention, arrays, shape)?;
     let chosen = Shape { queries: rows.len(), ..*shape };
     let mut attended = Attended {
@@ -146,7 +146,7 @@ fn compute(
     for (index, row) in rows.enumerate() {
         for item in (0..shape.batch).filter(|&item| stream.rows(item).contains(&row)) {
             let query = Query::new(attention, &stream, item, row)?;
-            let item = if shape.is_ragged { 0 } else { item };
+            let item = if shape.is_packed { 0 } else { item };
             for head in 0..shape.heads {
                 let softmax = formula.softmax(&query, head);
                 let mut output = attended.output.index_axis_mut(Axis(0), item);

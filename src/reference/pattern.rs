@@ -5,7 +5,7 @@ use super::operand::broadcast;
 use super::random::Drawn;
 use super::stream::{Key, Stream};
 use crate::error::{Error, Result};
-use crate::spec::{Attention, GridPart, Part};
+use crate::spec::{Attention, Batch, GridPart, Part};
 
 /// One row of one batch item.
 pub(super) struct Query<'a> {
@@ -29,7 +29,8 @@ impl<'a> Query<'a> {
             attention.pattern.grid_parts().try_for_each(GridPart::check_on_wrapped_ring)?;
         }
         let position = stream.position(item, row);
-        let is_global = attention.pattern.parts.iter().any(|part| is_global(part, item, position));
+        let mut parts = attention.pattern.parts.iter();
+        let is_global = parts.any(|part| is_global(part, stream.batch, item, position));
         let drawn = Drawn::new(attention, position, stream.extent);
         let query = Self { attention, stream, item, row, position, is_global, drawn };
         if let Some(key) = stream.freed(item).find(|&key| query.copies(0, key) > 0) {
@@ -49,12 +50,18 @@ impl<'a> Query<'a> {
         }
     }
 
+    pub(super) fn has_sink(&self) -> bool {
+        self.stream.batch.counts_sinks()
+    }
+
     pub(super) fn is_padding(&self) -> bool {
         self.stream.is_padding(self.item, self.row)
     }
 
     pub(super) fn stored_keys(&self) -> impl Iterator<Item = Key> {
-        self.stream.stored(self.item).map(|position| self.stream.key(position))
+        let range = self.stream.batch.key_range.as_ref().map(|range| &range.keys);
+        let is_attended = move |&key: &i64| range.is_none_or(|keys| keys.contains(&(key as usize)));
+        self.stream.stored(self.item).filter(is_attended).map(|position| self.stream.key(position))
     }
 
     /// How many times `pattern` and `causal` let a key count: only block masks give more than 1.
@@ -67,7 +74,7 @@ impl<'a> Query<'a> {
     }
 
     pub(super) fn shares_segment(&self, key: Key) -> bool {
-        self.attention.segment_ids.as_ref().is_none_or(|ids| {
+        self.stream.batch.segment_ids.as_ref().is_none_or(|ids| {
             let [item] = broadcast(ids.shape(), [self.item]);
             let own = usize::try_from(self.position).ok().and_then(|i| ids.get([item, i]));
             own == Some(&ids[[item, key.slot]])
@@ -89,8 +96,8 @@ impl<'a> Query<'a> {
             }
             Part::Grid(part) => grid::names(part, self.stream.extent, i, j),
             Part::Keys(keys) => (signed(keys.start)..signed(keys.end)).contains(&j),
-            Part::Global(_) | Part::LeadingGlobal(_) | Part::GlobalMask(_) => {
-                self.is_global || is_global(part, item, j)
+            Part::Global(_) | Part::LeadingGlobal(_) | Part::GlobalMask => {
+                self.is_global || is_global(part, self.stream.batch, item, j)
             }
             Part::Random { .. } => self.drawn.contains(j),
             Part::Blocks { size, counts } => {
@@ -128,14 +135,14 @@ impl<'a> Query<'a> {
 }
 
 /// Whether `part` makes the token at `position` global.
-pub(super) fn is_global(part: &Part, item: usize, position: i64) -> bool {
+pub(super) fn is_global(part: &Part, batch: &Batch, item: usize, position: i64) -> bool {
     usize::try_from(position).is_ok_and(|token| match part {
         Part::Global(tokens) => tokens.contains(&token),
         Part::LeadingGlobal(count) => token < *count,
-        Part::GlobalMask(mask) => {
+        Part::GlobalMask => batch.global_mask.iter().any(|mask| {
             let [item] = broadcast(mask.shape(), [item]);
             mask.get([item, token]) == Some(&true)
-        }
+        }),
         _ => false,
     })
 }

@@ -10,8 +10,7 @@ use num_bigint::BigUint;
 
 use super::operand::{Entry, Operand, Vector};
 use crate::error::Result;
-use crate::position::Scheme;
-use crate::spec::{Arrays, Attention, Input, Inputs, Shape};
+use crate::spec::{Arrays, Attention, Input, Inputs, Scheme, Shape};
 
 pub(super) struct Positions<'a> {
     scheme: &'a Scheme,
@@ -91,7 +90,7 @@ impl<'a> Positions<'a> {
             return self.learned_bias(head, i, distance).map_or(0.0, |entry| entry.value.into());
         };
         let slope = match slopes {
-            Some(slopes) => slopes[head].into(),
+            Some(slopes) => slopes[head].0.into(),
             None => default_slope(head, self.heads),
         };
         -slope * distance.abs() as f64

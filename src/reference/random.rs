@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use super::pattern::{is_global, signed};
-use crate::spec::{Attention, Part, draw_ranks};
+use crate::spec::{Attention, Batch, Part, draw_ranks};
 
 /// For each random part, its block size and the blocks that it drew for one position, in order.
 pub(super) struct Drawn(Vec<(i64, Vec<i64>)>);
@@ -54,7 +54,9 @@ fn excludes(part: &Part, positions: &RangeInclusive<i64>, keys: &RangeInclusive<
             let (least, greatest) = distances(signed(size));
             least <= signed(each_side) && greatest >= -signed(each_side)
         }
-        Part::Global(_) | Part::LeadingGlobal(_) => keys.clone().any(|key| is_global(part, 0, key)),
+        Part::Global(_) | Part::LeadingGlobal(_) => {
+            keys.clone().any(|key| is_global(part, &Batch::default(), 0, key))
+        }
         _ => false,
     }
 }

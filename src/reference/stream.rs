@@ -3,11 +3,13 @@
 use std::ops::Range;
 
 use crate::error::{Error, Result};
-use crate::spec::{Attention, Filled, Items, MAX_LENGTH, Part, Shape};
+use crate::spec::{Arrays, Attention, Batch, Filled, Input, MAX_LENGTH, Part, Shape};
 
 /// The keys that each batch item has had. A ring has lost all but the last `Lk` of them.
 pub(super) struct Stream<'a> {
-    items: &'a Items,
+    pub(super) batch: &'a Batch,
+    /// The key that `k` and `v` start with.
+    first_stored: usize,
     query_offset: Option<i64>,
     queries: usize,
     capacity: i64,
@@ -20,25 +22,30 @@ pub(super) struct Key {
     pub(super) position: i64,
     /// The key's index in `k`, `v`, `key_mask`, `bias` and the weights.
     pub(super) slot: usize,
+    /// Its row in `k` and `v`.
+    pub(super) row: usize,
 }
 
 impl<'a> Stream<'a> {
-    pub(super) fn new(attention: &Attention, items: &'a Items, shape: &Shape) -> Result<Self> {
-        let (filled, capacity) = (&items.filled, shape.keys as i64);
+    pub(super) fn new(attention: &Attention, arrays: &'a Arrays, shape: &Shape) -> Result<Self> {
+        let (batch, capacity) = (&arrays.batch, shape.keys as i64);
+        let filled = batch.filled();
         let extent = match filled {
             Filled::Ring(lengths) => lengths.iter().fold(capacity, |most, &n| most.max(n as i64)),
             Filled::All | Filled::Prefix(_) | Filled::Padded(_) => capacity,
         };
         if extent > capacity {
-            check_wrapped(attention, extent)?;
+            check_wrapped(attention, batch, extent)?;
         }
         let query_offset = if filled.is_padded() { Some(0) } else { attention.query_offset };
-        Ok(Self { items, query_offset, queries: shape.queries, capacity, extent })
+        let stored = arrays.required(Input::K).layout(Input::K)?.dims()[2];
+        let first_stored = if shape.page_size.is_some() { 0 } else { batch.first_key_of(stored) };
+        Ok(Self { batch, first_stored, query_offset, queries: shape.queries, capacity, extent })
     }
 
     /// An item's rows in `q`.
     pub(super) fn rows(&self, item: usize) -> Range<usize> {
-        match &self.items.query_starts {
+        match &self.batch.lengths.query_starts {
             Some(starts) => starts[item]..starts[item + 1],
             None => 0..self.queries,
         }
@@ -52,17 +59,17 @@ impl<'a> Stream<'a> {
 
     /// The keys whose pages a cache has freed.
     pub(super) fn freed(&self, item: usize) -> Range<i64> {
-        let freed = self.items.freed(item);
+        let freed = self.batch.freed(item);
         freed.start as i64..freed.end as i64
     }
 
     pub(super) fn is_padding(&self, item: usize, row: usize) -> bool {
-        matches!(&self.items.filled, Filled::Padded(lengths) if row >= lengths[item])
+        matches!(self.batch.filled(), Filled::Padded(lengths) if row >= lengths[item])
     }
 
     /// The positions of the keys that the tensors hold.
     pub(super) fn stored(&self, item: usize) -> Range<i64> {
-        let length = match &self.items.filled {
+        let length = match self.batch.filled() {
             Filled::All => self.capacity,
             Filled::Prefix(lengths) | Filled::Padded(lengths) => lengths[item] as i64,
             Filled::Ring(lengths) => lengths[item] as i64,
@@ -72,21 +79,21 @@ impl<'a> Stream<'a> {
 
     pub(super) fn key(&self, position: i64) -> Key {
         let slot = if position < self.capacity { position } else { position % self.capacity };
-        Key { position, slot: slot as usize }
+        Key { position, slot: slot as usize, row: slot as usize - self.first_stored }
     }
 }
 
 /// Refuses what has no meaning, or no end, on a ring that has lost keys.
-fn check_wrapped(attention: &Attention, length: i64) -> Result<()> {
+fn check_wrapped(attention: &Attention, batch: &Batch, length: i64) -> Result<()> {
     let by_position = |name| {
         let expected = "a ring that has overwritten no key";
         Err(Error::value(name, expected, format!("a stream of {length} keys")))
     };
-    if attention.segment_ids.is_some() {
+    if batch.segment_ids.is_some() {
         return by_position("segment_ids");
     }
     attention.pattern.parts.iter().try_for_each(|part| match part {
-        Part::GlobalMask(_) => by_position("global_mask"),
+        Part::GlobalMask => by_position("global_mask"),
         Part::Blocks { .. } => by_position("block_mask"),
         Part::Mask(_) => by_position("mask"),
         Part::Random { .. } | Part::Predicate(_) if length > MAX_LENGTH as i64 => {

@@ -7,7 +7,7 @@ use crate::tensor::{Element, HostTensor, collect_array};
 
 pub(super) fn flat_floats<'a>(arrays: &'a Arrays, shape: &Shape) -> Result<Arrays<'a>> {
     let mut flat = arrays.map(|_, array| HostTensor::from(array));
-    let table = arrays.items.page_table.as_ref();
+    let table = arrays.batch.page_table.as_ref();
     for (input, scales) in Input::SCALED {
         if table.is_none() && !arrays.has(scales) {
             continue;
@@ -16,7 +16,7 @@ pub(super) fn flat_floats<'a>(arrays: &'a Arrays, shape: &Shape) -> Result<Array
         let scales = arrays.get(scales).map(|array| four_axes(scales.name(), array)).transpose()?;
         let (entries, heads, slots, columns) = stored.dim();
         // Where a key lies, if its item has it.
-        let place = |item: usize, key: usize| match (table, &arrays.items.filled) {
+        let place = |item: usize, key: usize| match (table, arrays.batch.filled()) {
             (Some(table), Filled::Prefix(lengths)) => {
                 let list = &table.lists[item];
                 let is_held = key < lengths[item] && !list.freed.contains(&key);
@@ -24,7 +24,7 @@ pub(super) fn flat_floats<'a>(arrays: &'a Arrays, shape: &Shape) -> Result<Array
             }
             _ => Some((item, key)),
         };
-        let dims = match &arrays.items.filled {
+        let dims = match arrays.batch.filled() {
             Filled::Prefix(lengths) if table.is_some() => {
                 [shape.batch, heads, lengths.iter().copied().max().unwrap_or(0), columns]
             }

@@ -1,6 +1,6 @@
 //! Makes wgpu's pipelines, and checks WGSL.
 
-use super::device::{Handles, own};
+use super::device::{Connection, own};
 use super::{Portable, naga, wgpu};
 use crate::runtime::{Mistake, Pipeline, Shader};
 
@@ -16,7 +16,7 @@ impl OwnPipeline {
     }
 }
 
-impl Handles {
+impl Connection {
     pub(super) fn compile(&self, shader: &Shader, source: &str) -> OwnPipeline {
         let (device, name) = (&self.device, shader.label());
         let label = Some(name.as_str());

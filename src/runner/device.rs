@@ -12,14 +12,14 @@ use super::staging::Staging;
 use super::{Portable, wgpu};
 use crate::error::{Error, Result};
 use crate::runtime::{
-    Allocation, Buffer, Contents, Device, Opaque, Pending, Pipeline, Runtime, Shader, Submission,
-    Usage,
+    Allocation, Buffer, ComputePass, Contents, Device, Opaque, Pending, Pipeline, Runtime, Shader,
+    Submission, Usage,
 };
 
-pub(super) struct Runner(Portable<Handles>);
+pub(super) struct OwnDevice(Portable<Connection>);
 
 #[derive(Clone)]
-pub(super) struct Handles {
+pub(super) struct Connection {
     pub(super) device: wgpu::Device,
     pub(super) queue: wgpu::Queue,
     pub(super) pipeline_cache: Option<wgpu::PipelineCache>,
@@ -68,13 +68,13 @@ impl Allocation for OwnBuffer {
     }
 }
 
-impl Handles {
+impl Connection {
     pub(super) fn of(runtime: &Runtime) -> &Self {
-        &own::<Runner>(&*runtime.device).0
+        &own::<OwnDevice>(&*runtime.device).0
     }
 
     pub(super) fn into_device(self) -> Arc<dyn Device> {
-        Arc::new(Runner(Portable::new(self)))
+        Arc::new(OwnDevice(Portable::new(self)))
     }
 
     /// wgpu panics on an error that no scope catches.
@@ -127,7 +127,7 @@ impl Handles {
     }
 }
 
-impl Device for Runner {
+impl Device for OwnDevice {
     fn buffer(&self, label: &str, usage: Usage, contents: Contents<'_>) -> Result<Buffer> {
         let usage = match usage {
             Usage::Words => BufferUsages::UNIFORM | BufferUsages::STORAGE | BufferUsages::COPY_DST,
@@ -156,6 +156,11 @@ impl Device for Runner {
         let scopes = self.0.open_scopes();
         work();
         pending(verdict(scopes))
+    }
+
+    fn encode(&self, encoder: &mut dyn Any, pass: &ComputePass) -> Result<()> {
+        let encoder = encoder.downcast_mut().expect("a recording takes only its runner's encoders");
+        self.0.encode(encoder, pass, None)
     }
 
     fn submit<'a>(&'a self, submission: Submission<'a>) -> Pending<'a, Option<Duration>> {

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::compile::OwnPipeline;
-use super::device::{Handles, buffer_of, own};
+use super::device::{Connection, buffer_of, own};
 use super::{Portable, wgpu};
 use crate::error::Result;
 use crate::runtime::{Buffer, ComputePass, Launch, Opaque, Pipeline};
@@ -30,7 +30,7 @@ impl ForeignDispatch {
     }
 }
 
-impl Handles {
+impl Connection {
     /// On an error, it has recorded nothing.
     pub(super) fn encode(
         &self,

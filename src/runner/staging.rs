@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 
 use wgpu::BufferUsages;
 
-use super::device::{Handles, lost};
+use super::device::{Connection, lost};
 use super::wgpu;
 use crate::error::Result;
 use crate::runtime::lock;
@@ -26,7 +26,7 @@ impl Staging {
     }
 }
 
-impl Handles {
+impl Connection {
     /// On an error, it has recorded nothing.
     pub(super) fn upload(
         &self,

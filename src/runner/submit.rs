@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures_intrusive::channel::shared::oneshot_channel;
 use wgpu::BufferUsages;
 
-use super::device::{Handles, buffer_of, lost};
+use super::device::{Connection, buffer_of, lost};
 use super::wgpu;
 use crate::error::Result;
 use crate::runtime::{Contents, Submission};
@@ -18,7 +18,7 @@ const TIMESTAMPS: &str = "attention timestamps";
 /// Bytes to copy to the host.
 type Copies = Vec<(wgpu::Buffer, Range<u64>)>;
 
-impl Handles {
+impl Connection {
     pub(super) async fn submit(&self, submission: Submission<'_>) -> Result<Option<Duration>> {
         let Submission { pass, is_timed, is_trusted, copies, read } = submission;
         let is_timed = is_timed && self.device.features().contains(wgpu::Features::TIMESTAMP_QUERY);

@@ -60,6 +60,11 @@ impl Drop for Handle {
 }
 
 impl Runtime {
+    /// For a pipeline that is about to be freed, since another may get its address.
+    pub(super) fn drop_groups_of(&self, pipeline: &Pipeline) {
+        lock(&self.shared.groups).retain(|(own, _), _| *own != Arc::as_ptr(pipeline).addr());
+    }
+
     /// The bind group that these bindings had before, or else a new one.
     pub(super) fn kept_group(
         &self,

@@ -7,7 +7,8 @@ use super::pipeline::Field;
 use super::scratch::Sizes;
 use super::view::Memory;
 use super::{
-    Buffer, Limits, LoopWatch, Opaque, PLAIN_THREADS, Params, Pipeline, Runtime, Scratch, View,
+    Buffer, Limits, LoopWatch, Opaque, PLAIN_THREADS, Params, Pipeline, Runtime, Scratch, Turn,
+    View,
 };
 use crate::error::{Error, Result};
 
@@ -21,6 +22,7 @@ pub(crate) struct Commands {
     /// no bind group.
     pub(crate) is_step: bool,
     pub(super) loop_watches: Vec<LoopWatch>,
+    pub(super) turns: Vec<Arc<dyn Turn>>,
     limits: Limits,
 }
 
@@ -28,6 +30,8 @@ pub(crate) struct Commands {
 pub(super) struct Dispatch {
     pub(super) program: Program,
     pub(super) grid: Grid,
+    /// Whether no slice may end within it, or between it and a tied neighbour.
+    pub(super) is_tied: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -103,15 +107,15 @@ impl Commands {
             scratch: Sizes::new(),
             is_step: false,
             loop_watches: Vec::new(),
+            turns: Vec::new(),
             limits: runtime.limits(),
         }
     }
 
     /// One dispatch of the application's, of about so many multiply-adds.
     pub(crate) fn foreign(runtime: &Runtime, dispatch: Opaque, work: u64) -> Self {
-        let dispatch =
-            Dispatch { program: Program::Foreign(dispatch), grid: Grid { workgroups: 1, work } };
-        Self { dispatches: vec![dispatch], ..Self::new(runtime) }
+        let (program, grid) = (Program::Foreign(dispatch), Grid { workgroups: 1, work });
+        Self { dispatches: vec![Dispatch { program, grid, is_tied: false }], ..Self::new(runtime) }
     }
 
     /// These commands, and then others.
@@ -124,7 +128,14 @@ impl Commands {
         self.dispatches.append(&mut next.dispatches);
         self.is_step |= next.is_step;
         self.loop_watches.append(&mut next.loop_watches);
+        self.turns.append(&mut next.turns);
         next.scratch.into_iter().for_each(|(scratch, bytes)| self.need(scratch, bytes));
+    }
+
+    /// Keeps them in one slice, so that they run wholly or not at all. It is for quick work.
+    pub(crate) fn tied(mut self) -> Self {
+        self.dispatches.iter_mut().for_each(|dispatch| dispatch.is_tied = true);
+        self
     }
 
     /// What they need of all scratch buffers together.
@@ -217,7 +228,7 @@ impl Commands {
         }
         let pipeline = pipeline.clone();
         let program = Program::Own(BoundShader { pipeline, words, first_workgroup, bindings });
-        self.dispatches.push(Dispatch { program, grid });
+        self.dispatches.push(Dispatch { program, grid, is_tied: false });
         Ok(())
     }
 

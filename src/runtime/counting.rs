@@ -10,8 +10,8 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use super::{
-    Allocation, Buffer, Capabilities, Contents, Device, Launch, Limits, Mistake, Opaque, Pending,
-    Pipeline, Processor, Runtime, Shader, Submission, Usage, Vendor, lock,
+    Allocation, Buffer, Capabilities, ComputePass, Contents, Device, Launch, Limits, Mistake,
+    Opaque, Pending, Pipeline, Processor, Runtime, Shader, Submission, Usage, Vendor, lock,
 };
 use crate::error::Result;
 
@@ -53,6 +53,20 @@ impl Counter {
         };
         let counter = Arc::new(Self::default());
         (Runtime::new(counter.clone(), capabilities), counter)
+    }
+
+    fn count(&self, pass: &ComputePass) {
+        let launches = pass.launches.iter();
+        lock(&self.passes).push(
+            launches
+                .map(|launch| match launch {
+                    Launch::Own { pipeline, workgroups, .. } => {
+                        (pipeline.shader.label(), *workgroups)
+                    }
+                    Launch::Foreign(_) => ("foreign".into(), 1),
+                })
+                .collect(),
+        );
     }
 
     pub(crate) fn answer_with(&self, times: &[Option<Duration>]) {
@@ -120,19 +134,14 @@ impl Device for Counter {
         Box::pin(std::future::ready(Ok(())))
     }
 
+    fn encode(&self, _: &mut dyn Any, pass: &ComputePass) -> Result<()> {
+        self.count(pass);
+        Ok(())
+    }
+
     /// Like a killed command buffer, it leaves zeros and reports no error.
     fn submit<'a>(&'a self, submission: Submission<'a>) -> Pending<'a, Option<Duration>> {
-        let launches = submission.pass.launches.iter();
-        lock(&self.passes).push(
-            launches
-                .map(|launch| match launch {
-                    Launch::Own { pipeline, workgroups, .. } => {
-                        (pipeline.shader.label(), *workgroups)
-                    }
-                    Launch::Foreign(_) => ("foreign".into(), 1),
-                })
-                .collect(),
-        );
+        self.count(&submission.pass);
         let size: u64 = submission.copies.iter().map(|(_, bytes)| bytes.end - bytes.start).sum();
         (submission.read)(&vec![0; size as usize]);
         let time = if submission.is_timed { lock(&self.times).pop_front().flatten() } else { None };

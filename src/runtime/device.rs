@@ -34,6 +34,10 @@ pub(crate) trait Device: Any + Send + Sync {
     /// Runs `work` at once, and returns the errors that the device met meanwhile.
     fn watch(&self, work: Box<dyn FnOnce() + '_>) -> Pending<'static, ()>;
 
+    /// Adds a pass to the application's encoder, which is of the runner's own type. On an error it has
+    /// added nothing.
+    fn encode(&self, encoder: &mut dyn Any, pass: &ComputePass) -> Result<()>;
+
     /// Waits for the work. Returns the pass's time, if that was asked for and the device gave one.
     fn submit<'a>(&'a self, submission: Submission<'a>) -> Pending<'a, Option<Duration>>;
 

@@ -10,6 +10,7 @@ mod commands;
 pub(crate) mod counting;
 mod device;
 mod disguise;
+mod intact;
 mod link;
 mod loop_watch;
 mod multiply;
@@ -24,6 +25,7 @@ mod split;
 mod submit;
 mod sum;
 mod transfer;
+mod turn;
 mod view;
 mod word_copy;
 
@@ -38,6 +40,7 @@ pub(crate) use commands::{Commands, Grid, Resource};
 pub(crate) use device::{
     Allocation, ComputePass, Contents, Device, Launch, Mistake, Opaque, Pending, Submission, Usage,
 };
+pub(crate) use intact::Intact;
 pub(crate) use loop_watch::{LOOP_WATCH, LoopWatch};
 pub(crate) use multiply::{Factors, product_shader};
 pub(crate) use params::{Param, Params};
@@ -46,8 +49,8 @@ pub(crate) use scratch::Scratch;
 pub(crate) use shader::{Appendix, PLAIN_THREADS, Shader, Storage};
 pub(crate) use slices::Slicer;
 pub(crate) use split::{ALL_AXES, Block, Mapping, ROW_AXES, fitting_lengths, pieces};
-pub(crate) use submit::DEFAULT_SLICE_BUDGET;
 pub(crate) use sum::Summation;
+pub(crate) use turn::{Outcome, Turn};
 pub(crate) use view::{Named, View, check_buffers, check_in_place};
 pub(crate) use word_copy::WordCopy;
 
@@ -73,6 +76,7 @@ struct Shared {
     /// The buffer that steps copy their words to.
     words: Mutex<Option<Buffer>>,
     marks: submit::Marks,
+    intact: Arc<intact::Registry>,
     /// The multiply-adds that make a slice of a good length, or 0 until one has been timed.
     pace: AtomicU64,
     /// What has been uploaded since the queue was last made to take it.
@@ -89,6 +93,7 @@ impl Runtime {
             groups: Arc::default(),
             words: Mutex::default(),
             marks: submit::Marks::default(),
+            intact: Arc::default(),
             pace: AtomicU64::default(),
             unflushed_bytes: AtomicU64::default(),
         });

@@ -1,7 +1,7 @@
 //! Compiles shader variants, once each.
 
 use std::any::Any;
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
 use super::disguise::disguise_params;
@@ -9,7 +9,16 @@ use super::link::{Linked, link};
 use super::{LOOP_WATCH, Runtime, Shader, lock};
 use crate::error::{Error, Result};
 
-pub(super) type Cache = HashMap<Shader, Pipeline>;
+/// Of the pipelines with the application's own WGSL, the most that are kept while nothing uses them.
+/// There is no end to those, whereas the crate's own variants are few.
+const MOST_IDLE: usize = 64;
+
+#[derive(Default)]
+pub(super) struct Cache {
+    pipelines: HashMap<Shader, Pipeline>,
+    /// Those with the application's own WGSL, oldest first.
+    appended: VecDeque<Shader>,
+}
 
 /// A handle to a compiled shader.
 pub(crate) type Pipeline = Arc<Compiled>;
@@ -45,7 +54,7 @@ impl Runtime {
     }
 
     fn compiled(&self, shader: Shader) -> Result<Pipeline> {
-        if let Some(known) = lock(&self.shared.pipelines).get(&shader) {
+        if let Some(known) = lock(&self.shared.pipelines).pipelines.get(&shader) {
             return Ok(known.clone());
         }
         let limit = self.limits().storage_buffers;
@@ -62,22 +71,42 @@ impl Runtime {
         let on_device = self.device.compile(&shader, &source)?;
         let fields = params.iter().map(|field| Field::declared(field, &shader)).collect();
         let compiled = Arc::new(Compiled { shader: shader.clone(), on_device, source, fields });
-        Ok(lock(&self.shared.pipelines).entry(shader).or_insert(compiled).clone())
+        let (kept, dropped) = lock(&self.shared.pipelines).insert(compiled);
+        dropped.iter().for_each(|pipeline| self.drop_groups_of(pipeline));
+        Ok(kept)
     }
 
     pub(crate) fn pipeline_count(&self) -> usize {
-        lock(&self.shared.pipelines).len()
+        lock(&self.shared.pipelines).pipelines.len()
     }
 
     /// A unique name and the WGSL of each compiled shader.
     pub(crate) fn shaders(&self) -> Vec<(String, String)> {
         let describe = |pipeline: &Pipeline| (pipeline.shader.label(), pipeline.source.clone());
-        let mut shaders: Vec<_> = lock(&self.shared.pipelines).values().map(describe).collect();
+        let mut shaders: Vec<_> =
+            lock(&self.shared.pipelines).pipelines.values().map(describe).collect();
         shaders.sort();
         for (index, (name, _)) in shaders.iter_mut().enumerate() {
             *name = format!("{index:02}_{name}");
         }
         shaders
+    }
+}
+
+impl Cache {
+    /// Returns the pipeline, or its equal from another thread, and the idle ones that made room for it.
+    fn insert(&mut self, new: Pipeline) -> (Pipeline, Vec<Pipeline>) {
+        let Self { pipelines, appended } = self;
+        let kept = pipelines.entry(new.shader.clone()).or_insert(new.clone()).clone();
+        if !Arc::ptr_eq(&kept, &new) || new.shader.appendix.text.is_empty() {
+            return (kept, Vec::new());
+        }
+        appended.push_back(new.shader.clone());
+        let is_idle = |shader: &&Shader| Arc::strong_count(&pipelines[*shader]) == 1;
+        let surplus =
+            Vec::from_iter(appended.iter().rev().filter(is_idle).skip(MOST_IDLE).cloned());
+        appended.retain(|shader| !surplus.contains(shader));
+        (kept, surplus.iter().filter_map(|shader| pipelines.remove(shader)).collect())
     }
 }
 

@@ -1,8 +1,11 @@
 //! Turns commands into passes, whole or a slice at a time.
 
+use std::any::Any;
+
 use super::pass::Piece;
 use super::scratch::Buffers;
-use super::{Commands, ComputePass, Grid, Runtime, lock};
+use super::turn::Taken;
+use super::{Commands, ComputePass, Grid, Outcome, Runtime, lock};
 use crate::error::Result;
 
 /// Commands that are being taken in slices, with scratch memory of their own.
@@ -11,6 +14,8 @@ pub(crate) struct Slicer {
     commands: Commands,
     scratch: Buffers,
     cursor: Cursor,
+    /// From the first slice that the application encodes to the last.
+    taken: Option<Taken>,
 }
 
 /// How far commands have been taken.
@@ -22,13 +27,16 @@ pub(crate) struct Cursor {
 }
 
 impl Runtime {
-    /// All the commands as one pass, on the shared scratch memory. One queue orders all passes, so
-    /// they cannot disturb each other there.
-    pub(crate) fn pass(&self, commands: &Commands) -> Result<ComputePass> {
-        self.pass_ending(commands, &Commands::new(self))
+    /// Adds all the commands to the application's encoder. On an error it has added nothing.
+    pub(crate) fn encode(&self, commands: &Commands, encoder: &mut dyn Any) -> Result<()> {
+        let mut taken = commands.take_turns()?;
+        self.device.encode(encoder, &self.pass_ending(commands, &Commands::new(self))?)?;
+        taken.outcome = Outcome::Encoded;
+        Ok(())
     }
 
-    /// The same, followed by an `ending` that needs no scratch memory.
+    /// The commands, and then an `ending` that needs no scratch memory, as one pass on the shared
+    /// scratch memory. One queue orders all passes, so they cannot disturb each other there.
     pub(super) fn pass_ending(
         &self,
         commands: &Commands,
@@ -48,11 +56,31 @@ impl Slicer {
     pub(crate) fn new(runtime: &Runtime, commands: Commands) -> Result<Self> {
         let mut scratch = Buffers::default();
         scratch.grow(runtime, &commands.scratch)?;
-        Ok(Self { commands, scratch, cursor: Cursor::default() })
+        if commands.dispatches.is_empty() {
+            commands.take_turns()?.outcome = Outcome::Encoded;
+        }
+        Ok(Self { commands, scratch, cursor: Cursor::default(), taken: None })
+    }
+
+    /// Adds the next slice, if there is one, to the application's encoder.
+    pub(crate) fn encode_next(&mut self, runtime: &Runtime, encoder: &mut dyn Any) -> Result<()> {
+        if self.is_done() {
+            return Ok(());
+        }
+        let mut taken = self.taken.take().map_or_else(|| self.commands.take_turns(), Ok)?;
+        let encoded =
+            self.next(runtime, runtime.untimed_budget(), &Commands::new(runtime), |pass| {
+                runtime.device.encode(encoder, &pass)
+            });
+        if encoded.is_ok() {
+            taken.outcome = if self.is_done() { Outcome::Encoded } else { Outcome::CutShort };
+        }
+        self.taken = (taken.outcome == Outcome::CutShort).then_some(taken);
+        encoded
     }
 
     /// Hands the next `budget` multiply-adds to `encode`, and moves on unless that fails.
-    pub(crate) fn next<T>(
+    pub(super) fn next<T>(
         &mut self,
         runtime: &Runtime,
         budget: u64,
@@ -97,12 +125,18 @@ fn take<'a>(
     cursor: &mut Cursor,
     budget: u64,
 ) -> Vec<Piece<'a>> {
-    let (mut taken, mut spent) = (Vec::new(), 0_u64);
+    let (mut taken, mut spent, mut is_tied) = (Vec::new(), 0_u64, false);
     while let Some(dispatch) = commands.dispatches.get(cursor.dispatch) {
         let Grid { workgroups, work } = dispatch.grid;
         // The application states the work of its own dispatches, and may state any.
         let left = if budget == u64::MAX { budget } else { budget.saturating_sub(spent) };
         let affordable = (left / work.max(1)).max(u64::from(spent == 0));
+        let affordable = match dispatch.is_tied {
+            true if is_tied || spent == 0 || affordable >= workgroups as u64 => u64::MAX,
+            true => 0,
+            false => affordable,
+        };
+        is_tied = dispatch.is_tied;
         let count =
             affordable.min(runtime.limits().workgroups.min(workgroups - cursor.workgroup) as u64);
         if count == 0 {

@@ -9,12 +9,13 @@ use std::time::Duration;
 use web_time::Instant;
 
 use super::{
-    Buffer, Commands, ComputePass, Processor, Resource, Runtime, Slicer, Submission, Usage, lock,
+    Buffer, Commands, ComputePass, Outcome, Processor, Resource, Runtime, Slicer, Submission,
+    Usage, lock,
 };
 use crate::error::{Error, Result};
 
 /// In multiply-adds: a third of a second at 100 GFLOP/s.
-pub(crate) const DEFAULT_SLICE_BUDGET: u64 = 1 << 34;
+const DEFAULT_SLICE_BUDGET: u64 = 1 << 34;
 /// For a GPU that may be slow: under half a second at 5 GFLOP/s.
 const CAUTIOUS_BUDGET: u64 = 1 << 30;
 /// Some systems end a submission after half a second, and kernels differ in their speed.
@@ -35,7 +36,7 @@ pub(super) struct Marks {
 
 impl Runtime {
     /// The work of a slice that the application submits, and that therefore cannot be timed here.
-    pub(crate) fn untimed_budget(&self) -> u64 {
+    pub(super) fn untimed_budget(&self) -> u64 {
         self.slice_budget.unwrap_or(
             match (self.shared.pace.load(Relaxed), self.capabilities().processor) {
                 (0, Processor::OtherGpu) => CAUTIOUS_BUDGET,
@@ -77,7 +78,11 @@ impl Runtime {
     }
 
     async fn run(&self, commands: &Commands, is_timed: bool) -> Result<Option<Duration>> {
+        let mut taken = commands.take_turns()?;
+        taken.outcome = Outcome::CutShort;
         let time = self.run_slices(commands, is_timed).await?;
+        taken.outcome = Outcome::Encoded;
+        drop(taken);
         for watch in &commands.loop_watches {
             watch.check(self).await?;
         }

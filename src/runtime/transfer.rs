@@ -71,16 +71,6 @@ impl Runtime {
         self.download_as(view, |bytes| element.read_integer(bytes)).await
     }
 
-    pub(crate) async fn download_ids(&self, view: &View) -> Result<Vec<u32>> {
-        let element = view.layout().element();
-        if element != Element::U32 {
-            return Err(Error::element("tensor", Element::U32, element));
-        }
-        let ids: ArrayD<u32> =
-            self.download_as(view, |bytes| bytemuck::pod_read_unaligned(&bytes[..4])).await?;
-        Ok(ids.into_iter().collect())
-    }
-
     /// `decode` reads the element at the start of its bytes.
     async fn download_as<T: Send, D: Dimension>(
         &self,

@@ -8,7 +8,7 @@ use crate::error::{Error, Result};
 use crate::tensor::{Layout, Window};
 
 /// A tensor on the device: memory, and where the elements lie in it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct View {
     pub(super) memory: Memory,
     layout: Layout,
@@ -66,6 +66,10 @@ impl View {
         self.memory == other.memory
     }
 
+    pub(crate) fn may_overlap(&self, other: &Self) -> bool {
+        self.shares_buffer(other) && self.layout.may_overlap(&other.layout)
+    }
+
     pub(crate) fn layout(&self) -> &Layout {
         &self.layout
     }
@@ -106,7 +110,7 @@ pub(crate) fn check_buffers(inputs: &[Named<'_>], outputs: &[Named<'_>]) -> Resu
             return Err(Error::shape(name, expected, format!("{:?}", output.layout)));
         }
         for (other_name, other) in inputs.iter().chain(&outputs[..index]) {
-            if output.shares_buffer(other) && output.layout.may_overlap(&other.layout) {
+            if output.may_overlap(other) {
                 let expected = format!("no overlap with {other_name}, which is {:?}", other.layout);
                 return Err(Error::buffer(name, expected, format!("{:?}", output.layout)));
             }

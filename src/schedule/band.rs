@@ -244,7 +244,7 @@ impl<'a> Roster<'a> {
         let slots = match self.positions {
             // The staged kernel scores hidden pairs too.
             _ if visibility.key_map.has_wrapped() || matches!(walk, Walk::Staged(_)) => {
-                0..visibility.shape.keys
+                visibility.key_map.attended_slots()
             }
             Some((first, last)) => first as usize..last as usize + 1,
             None => 0..0,

@@ -3,7 +3,7 @@
 use super::keys::{RowKeys, Span};
 use super::{RowReader, Visibility};
 use crate::error::Result;
-use crate::spec::{Attention, Items, Shape};
+use crate::spec::{Attention, Batch, Lengths, Shape};
 
 /// One item's new tokens, of which some have another position than their slot.
 pub(crate) struct Drafts<'a> {
@@ -27,11 +27,13 @@ impl Drafts<'_> {
         &self,
         attention: &Attention,
         shape: Shape,
+        batch: &Batch,
         is_the_tree: bool,
     ) -> Result<Option<(i64, i64)>> {
         // Row `r` then stands at `r`.
-        let shape = Shape { queries: shape.keys, is_ragged: false, page_size: None, ..shape };
-        let visibility = Visibility::new(attention, shape, &Items::default())?;
+        let shape = Shape { queries: shape.keys, is_packed: false, page_size: None, ..shape };
+        let batch = Batch { lengths: Lengths::default(), page_table: None, ..batch.clone() };
+        let visibility = Visibility::new(attention, shape, &batch)?;
         let mut reader = RowReader::new(&visibility);
         let root = self.moved().map(|(slot, position)| slot.min(position)).min().unwrap_or(0);
         let mut keys_at = |place: i64| {

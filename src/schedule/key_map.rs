@@ -5,13 +5,13 @@
 use std::ops::Range;
 
 use super::Words;
-use crate::spec::{Filled, Items};
+use crate::spec::{Batch, Filled};
 
 #[derive(Clone, Debug)]
 pub(crate) struct KeyMap {
     /// The slots of each batch item. Key `j` is in slot `j % capacity`.
     capacity: i64,
-    pub(super) items: Items,
+    pub(super) batch: Batch,
     /// One past the last position of any item's slots.
     pub(crate) end: i64,
 }
@@ -24,12 +24,12 @@ pub(super) struct Place {
 }
 
 impl KeyMap {
-    pub(super) fn new(capacity: usize, items: &Items) -> Self {
-        let longest = match &items.filled {
+    pub(super) fn new(capacity: usize, batch: &Batch) -> Self {
+        let longest = match batch.filled() {
             Filled::Ring(lengths) => lengths.iter().max().map_or(0, |&length| length as i64),
             _ => 0,
         };
-        Self { capacity: capacity as i64, items: items.clone(), end: longest.max(capacity as i64) }
+        Self { capacity: capacity as i64, batch: batch.clone(), end: longest.max(capacity as i64) }
     }
 
     /// Whether some key's slot differs from its position.
@@ -37,9 +37,9 @@ impl KeyMap {
         self.end > self.capacity
     }
 
-    /// The positions of the keys that a batch item still has.
+    /// The positions that a batch item's slots stand for.
     pub(crate) fn held(&self, item: usize) -> Range<i64> {
-        let length = match &self.items.filled {
+        let length = match self.batch.filled() {
             Filled::All => self.capacity,
             Filled::Prefix(lengths) | Filled::Padded(lengths) => lengths[item] as i64,
             Filled::Ring(lengths) => lengths[item] as i64,
@@ -47,18 +47,28 @@ impl KeyMap {
         (length - self.capacity).max(0)..length
     }
 
+    /// The first of those that no later key has overwritten.
+    pub(super) fn oldest(&self, item: usize) -> i64 {
+        self.batch.oldest_keys.get(item).map_or(self.held(item).start, |&oldest| oldest as i64)
+    }
+
+    pub(super) fn attended_slots(&self) -> Range<usize> {
+        self.batch.attended_slots(self.capacity as usize)
+    }
+
     /// Where an item's rows end, unless the call has a query offset.
     pub(super) fn end_of_rows(&self, item: usize) -> i64 {
-        if self.items.filled.is_padded() { self.capacity } else { self.held(item).end }
+        if self.batch.filled().is_padded() { self.capacity } else { self.held(item).end }
     }
 
     /// Whether a row is past its item's length in a padded batch.
     pub(super) fn is_padding(&self, item: usize, row: usize) -> bool {
-        self.items.filled.is_padded() && row as i64 >= self.held(item).end
+        self.batch.filled().is_padded() && row as i64 >= self.held(item).end
     }
 
     pub(super) fn varies_by_item(&self, items: usize) -> bool {
-        self.items.filled != Filled::All && (1..items).any(|item| self.held(item) != self.held(0))
+        let keys = |item| self.oldest(item)..self.held(item).end;
+        *self.batch.filled() != Filled::All && (1..items).any(|item| keys(item) != keys(0))
     }
 
     pub(super) fn slot(&self, position: i64) -> usize {
@@ -66,8 +76,9 @@ impl KeyMap {
     }
 
     pub(super) fn place(&self, position: i64, chunk_length: usize) -> Place {
-        let slot = self.slot(position);
-        let room = (chunk_length - slot % chunk_length).min(self.capacity as usize - slot);
+        let attended = self.attended_slots();
+        let slot = self.slot(position) - attended.start;
+        let room = (chunk_length - slot % chunk_length).min(attended.len() - slot);
         Place { chunk: slot / chunk_length, room: room as i64 }
     }
 
@@ -79,8 +90,8 @@ impl KeyMap {
         words: &mut Words,
     ) -> u32 {
         let lists = items.map(|item| {
-            let (length, freed) = (self.held(item).end as usize, self.items.freed(item));
-            let (first, count) = match &self.items.page_table {
+            let (length, freed) = (self.held(item).end as usize, self.batch.freed(item));
+            let (first, count) = match &self.batch.page_table {
                 Some(table) => {
                     let pages = table.lists[item].first(length, page_size).unwrap_or_default();
                     (words.push_words(pages) as usize, pages.len())

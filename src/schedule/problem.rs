@@ -92,9 +92,10 @@ impl Problem {
 
     /// The largest regions in which each tensor fits a binding.
     pub(super) fn regions(&self) -> Vec<Region> {
-        let shape = &self.visibility.shape;
-        let regions = Region::fitting(shape, self.rows, &self.tensors, self.limits.tensor_bytes());
-        if !shape.is_ragged {
+        let (shape, slots) = (&self.visibility.shape, self.visibility.key_map.attended_slots());
+        let regions =
+            Region::fitting(shape, self.rows, slots, &self.tensors, self.limits.tensor_bytes());
+        if !shape.is_packed {
             return regions;
         }
         // Single steps would leave most of a prompt's tile idle.

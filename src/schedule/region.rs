@@ -34,7 +34,8 @@ pub(crate) struct Region {
     /// In a ragged batch, the region takes only the items that suit this form.
     pub(super) form: Option<usize>,
     group: usize,
-    keys: usize,
+    /// Those that the call attends to.
+    slots: Range<usize>,
 }
 
 impl Region {
@@ -42,10 +43,11 @@ impl Region {
     pub(super) fn fitting(
         shape: &Shape,
         rows: usize,
+        slots: Range<usize>,
         tensors: &[(Layout, Axes)],
         bytes: u64,
     ) -> Vec<Self> {
-        let (group, keys) = (shape.group(), shape.keys);
+        let (group, keys) = (shape.group(), slots.len());
         // Key heads are cut first, since that also cuts the heads that read them.
         let fit = |lengths, by_key_head| {
             let chosen =
@@ -66,7 +68,7 @@ impl Region {
                 chunk_length,
                 form: None,
                 group,
-                keys,
+                slots: slots.clone(),
             })
             .collect()
     }
@@ -84,12 +86,13 @@ impl Region {
     }
 
     pub(crate) fn chunks(&self) -> usize {
-        self.keys.div_ceil(self.chunk_length)
+        self.slots.len().div_ceil(self.chunk_length)
     }
 
     /// The key slots of one chunk.
     pub(crate) fn chunk(&self, chunk: usize) -> Range<usize> {
-        chunk * self.chunk_length..((chunk + 1) * self.chunk_length).min(self.keys)
+        let first = self.slots.start + chunk * self.chunk_length;
+        first..(first + self.chunk_length).min(self.slots.end)
     }
 
     /// The part of a tensor that lies in the region and in these slots.

@@ -41,13 +41,10 @@ impl<'a> RowReader<'a> {
         Ok(&self.keys)
     }
 
-    /// The keys that the description allows: the pattern, `causal` and segments.
+    /// The keys that the pattern, `causal`, segments and a range of keys allow.
     pub(crate) fn covered(&mut self, item: usize, head: usize, row: usize) -> &RowKeys {
         self.named(item, head, row);
-        if let Some(document) = self.visibility.document(item, self.visibility.position(item, row))
-        {
-            self.keys.restrict(document);
-        }
+        self.visibility.restrict(item, self.visibility.position(item, row), &mut self.keys);
         &self.keys
     }
 

@@ -142,7 +142,7 @@ fn steps_for_a_task(roster: &Roster<'_>, tile: TileShape, tiles: &[TileRuns]) ->
     // A second round of merging is a dispatch, which only a mostly idle device repays. On a cache,
     // the host would pay for it in every layer of every decoding step.
     let merges_once =
-        splits <= 4 * MERGED_PARTS || problem.visibility.key_map.items.filled.is_cache();
+        splits <= 4 * MERGED_PARTS || problem.visibility.key_map.batch.filled().is_cache();
     let splits = if merges_once { splits.min(MERGED_PARTS) } else { splits };
     if splits < 2 {
         return tile.most_steps;

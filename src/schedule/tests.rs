@@ -13,7 +13,7 @@ use super::*;
 use crate::reference;
 use crate::runtime::counting::Counter;
 use crate::runtime::{Limits, Processor};
-use crate::spec::{Arrays, Attention, Input, Items, Pattern, Shape};
+use crate::spec::{Arrays, Attention, Batch, Input, Pattern, Shape};
 
 /// For each pair: how often it was visited, and the count that it was visited with.
 type Visits = Array4<(u32, f32)>;
@@ -248,7 +248,7 @@ proptest! {
         let layouts = arrays.layouts().unwrap();
         let shape = attention.shape(&layouts).unwrap();
         let problem = Problem {
-            visibility: Visibility::new(&attention, shape, &layouts.items).unwrap(),
+            visibility: Visibility::new(&attention, shape, &layouts.batch).unwrap(),
             first_row: 0,
             rows: shape.queries,
             tensors: vec![
@@ -297,10 +297,10 @@ fn walked_over_visible(
         keys,
         head_size: 64,
         value_size: 64,
-        is_ragged: false,
+        is_packed: false,
         page_size: None,
     };
-    let visibility = Visibility::new(&attention, shape, &Items::default()).unwrap();
+    let visibility = Visibility::new(&attention, shape, &Batch::default()).unwrap();
     let mut reader = RowReader::new(&visibility);
     let visible: i64 = (0..tokens).map(|row| reader.named(0, 0, row).len()).sum();
     let problem = Problem {

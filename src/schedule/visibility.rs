@@ -10,7 +10,7 @@ use super::grid::Grid;
 use super::key_map::KeyMap;
 use super::keys::{RowKeys, Span, covers, equal_runs, reach};
 use crate::error::{Error, Result};
-use crate::spec::{Attention, GridPart, Items, MAX_LENGTH, Part, Shape};
+use crate::spec::{Attention, Batch, GridPart, KeyRange, MAX_LENGTH, Part, Shape};
 
 /// A checked description at one call's lengths, with its masks indexed.
 #[derive(Clone, Debug)]
@@ -33,9 +33,9 @@ pub(crate) struct Visibility {
 }
 
 impl Visibility {
-    pub(crate) fn new(attention: &Attention, shape: Shape, items: &Items) -> Result<Self> {
+    pub(crate) fn new(attention: &Attention, shape: Shape, batch: &Batch) -> Result<Self> {
         let mut windows = BTreeMap::new();
-        let (mut global_items, mut has_masks_by_item) = (1, false);
+        let mut has_masks_by_item = false;
         for part in &attention.pattern.parts {
             match *part {
                 Part::Window { left, right, dilation } => {
@@ -43,27 +43,27 @@ impl Visibility {
                     widest.0 = widest.0.max(reach(left, dilation));
                     widest.1 = widest.1.max(reach(right, dilation));
                 }
-                Part::GlobalMask(ref mask) => global_items = mask.nrows().max(global_items),
                 Part::Mask(ref mask) => has_masks_by_item |= mask.dim().0 > 1,
                 _ => {}
             }
         }
-        let tokens_of = |item| {
-            let tokens = attention.pattern.global_tokens(item).into_iter();
+        let global_items = batch.global_mask.as_ref().map_or(1, |mask| mask.nrows().max(1));
+        let tokens_of = |flags| {
+            let tokens = attention.pattern.global_tokens(flags).into_iter();
             tokens.map(|range| Span::plain(range.start as i64..range.end as i64)).collect()
         };
-        let ids = attention.segment_ids.iter().flat_map(|ids| ids.outer_iter());
+        let ids = batch.segment_ids.iter().flat_map(|ids| ids.outer_iter());
         let (documents, key_map): (Vec<_>, _) =
-            (ids.map(documents).collect(), KeyMap::new(shape.keys, items));
+            (ids.map(documents).collect(), KeyMap::new(shape.keys, batch));
         let grids = attention.pattern.grid_parts().filter(|_| key_map.end > 0);
         let visibility = Self {
             shape,
             attention: attention.clone(),
             varies_by_item: has_masks_by_item
-                || shape.is_ragged
+                || shape.is_packed
                 || (0..shape.batch)
-                    .take_while(|_| items.page_table.is_some())
-                    .any(|item| !items.freed(item).is_empty())
+                    .take_while(|_| batch.page_table.is_some())
+                    .any(|item| !batch.freed(item).is_empty())
                 || global_items > 1
                 || documents.len() > 1
                 || key_map.varies_by_item(shape.batch),
@@ -71,7 +71,7 @@ impl Visibility {
             key_map,
             windows,
             tokens: tokens_of(None),
-            globals: (0..global_items).map(Some).map(tokens_of).collect(),
+            globals: (0..global_items).map(|item| tokens_of(batch.global_flags(item))).collect(),
             documents,
         };
         visibility.check_ring()?;
@@ -80,8 +80,9 @@ impl Visibility {
 
     fn check_ring(&self) -> Result<()> {
         let by_key =
-            |part: &Part| matches!(part, Part::GlobalMask(_) | Part::Blocks { .. } | Part::Mask(_));
-        let is_indexed = self.attention.segment_ids.is_some() || self.parts().iter().any(by_key);
+            |part: &Part| matches!(part, Part::GlobalMask | Part::Blocks { .. } | Part::Mask(_));
+        let is_indexed =
+            self.key_map.batch.segment_ids.is_some() || self.parts().iter().any(by_key);
         if !self.key_map.has_wrapped() {
             return Ok(());
         }
@@ -125,7 +126,7 @@ impl Visibility {
     ) -> Option<Boxes> {
         // On one axis, lining up with packed documents matters more than with chunks.
         let is_worthwhile = |grid: &&Grid| match grid.axes[..] {
-            [axis] => axis.chunks.is_some() && self.attention.segment_ids.is_none(),
+            [axis] => axis.chunks.is_some() && self.key_map.batch.segment_ids.is_none(),
             _ => true,
         };
         let grids = self.grids.iter().filter(|grid| grid.stride == stride).filter(is_worthwhile);
@@ -135,7 +136,7 @@ impl Visibility {
 
     /// An item's rows in `q`.
     pub(crate) fn rows(&self, item: usize) -> Range<usize> {
-        self.key_map.items.rows(item, &self.shape)
+        self.key_map.batch.rows(item, &self.shape)
     }
 
     pub(crate) fn position(&self, item: usize, row: usize) -> i64 {
@@ -154,22 +155,30 @@ impl Visibility {
 
     /// The keys that share a position's segment id, if the call has segments.
     pub(super) fn document(&self, item: usize, position: i64) -> Option<&[Span]> {
-        let ids = self.attention.segment_ids.as_ref()?;
+        let ids = self.key_map.batch.segment_ids.as_ref()?;
         let item = item % ids.nrows();
         let id = usize::try_from(position).ok().and_then(|position| ids.get([item, position]));
         Some(id.map_or(&[], |id| &self.documents[item][id]))
     }
 
-    /// Takes from a row's named keys those that lengths and segments hide.
-    pub(super) fn hide(&self, item: usize, position: i64, keys: &mut RowKeys) -> Result<()> {
-        let held = self.key_map.held(item);
-        if held.end < self.key_map.end {
-            keys.restrict(&[Span::plain(0..held.end)]);
-        }
+    /// Takes from a row's named keys those outside its document, and outside the call's range.
+    pub(super) fn restrict(&self, item: usize, position: i64, keys: &mut RowKeys) {
         if let Some(document) = self.document(item, position) {
             keys.restrict(document);
         }
-        let freed = self.key_map.items.freed(item);
+        if let Some(KeyRange { keys: range, .. }) = &self.key_map.batch.key_range {
+            keys.restrict(&[Span::plain(range.start as i64..range.end as i64)]);
+        }
+    }
+
+    /// Takes from them all that the batch hides, and refuses keys that a cache has given up.
+    pub(super) fn hide(&self, item: usize, position: i64, keys: &mut RowKeys) -> Result<()> {
+        let held = self.key_map.oldest(item)..self.key_map.held(item).end;
+        if held.end < self.key_map.end {
+            keys.restrict(&[Span::plain(0..held.end)]);
+        }
+        self.restrict(item, position, keys);
+        let freed = self.key_map.batch.freed(item);
         if !freed.is_empty()
             && keys.len_below(freed.end as i64) > keys.len_below(freed.start as i64)
         {

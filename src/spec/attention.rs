@@ -1,14 +1,10 @@
 //! The description of a call: what to compute, apart from the tensors.
 
-use std::sync::Arc;
-
-use ndarray::Array2;
-
-use super::{Custom, Pattern};
+use super::{Custom, Float, Pattern, Position};
 use crate::error::{Error, Result};
-use crate::position::Position;
 
 /// What to compute. It is plain data, cheap to clone, and checked when it meets the tensors.
+/// What changes from batch to batch, such as lengths and documents, goes with the [inputs](crate::Inputs).
 ///
 /// Query row `r` stands at position `i = r + query_offset`, key `j` at `j`, and their distance is
 /// `d = j - i`. The score of a pair is `scale * q·k`, soft-capped, plus the position term and `bias`.
@@ -21,18 +17,17 @@ use crate::position::Position;
 ///     .softcap(50.0)
 ///     .pattern(Pattern::window(256, 0) | Pattern::global([0]));
 /// ```
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 #[must_use]
 pub struct Attention {
-    pub(crate) scale: Option<f32>,
+    pub(crate) scale: Option<Float>,
     pub(crate) causal: bool,
     pub(crate) query_offset: Option<i64>,
-    pub(crate) softcap: Option<f32>,
-    pub(crate) dropout: f32,
+    pub(crate) softcap: Option<Float>,
+    pub(crate) dropout: Float,
     pub(crate) position: Position,
     pub(crate) pattern: Pattern,
     pub(crate) custom: Custom,
-    pub(crate) segment_ids: Option<Arc<Array2<i64>>>,
 }
 
 impl Attention {
@@ -43,7 +38,7 @@ impl Attention {
 
     /// Multiplies `q·k` by any finite number in place of `1 / sqrt(D)`.
     pub fn scale(self, scale: f32) -> Self {
-        Self { scale: Some(scale), ..self }
+        Self { scale: Some(Float(scale)), ..self }
     }
 
     /// Hides the keys after each query's position.
@@ -59,14 +54,14 @@ impl Attention {
 
     /// Replaces each scaled product `s` by `cap * tanh(s / cap)`, as Gemma 2 does.
     pub fn softcap(self, cap: f32) -> Self {
-        Self { softcap: Some(cap), ..self }
+        Self { softcap: Some(Float(cap)), ..self }
     }
 
     /// Multiplies each weight, after the softmax, by 0 with probability `rate`, and otherwise by
     /// `1 / (1 - rate)`. It needs `0 <= rate < 1`, and a [seed](crate::Inputs::dropout_seed) with
     /// each call's inputs. `lse` is unchanged.
     pub fn dropout(self, rate: f32) -> Self {
-        Self { dropout: rate, ..self }
+        Self { dropout: Float(rate), ..self }
     }
 
     /// Sets the relative position scheme.
@@ -84,16 +79,14 @@ impl Attention {
         Self { custom, ..self }
     }
 
-    /// Packs documents into one sequence: with `ids` of shape `[B or 1, Lk]`, a position sees only
-    /// the keys that have its own id. A position outside `0..Lk` sees none.
-    pub fn segment_ids(self, ids: Array2<i64>) -> Self {
-        Self { segment_ids: Some(Arc::new(ids)), ..self }
+    pub(crate) fn drops_weights(&self) -> bool {
+        self.dropout.0 != 0.0
     }
 
     /// The seed of a call that drops weights. A default would drop the same ones at every step.
     pub(crate) fn needed_seed(&self, seed: Option<u64>) -> Result<Option<u64>> {
         match seed {
-            _ if self.dropout == 0.0 => Ok(None),
+            _ if !self.drops_weights() => Ok(None),
             None => Err(Error::presence("dropout_seed", "a seed for a call with dropout", "none")),
             seed => Ok(seed),
         }

@@ -1,14 +1,13 @@
 //! The caller's own functions of a pair, in WGSL, with their twins for the reference.
 
-use std::fmt;
 use std::sync::Arc;
 
-use super::Input;
+use super::{Closure, Input};
 use crate::error::{Error, Result};
 
 /// Of a score, an item, a head, `i` and `j`.
-pub(crate) type ScoreTwin = Arc<dyn Fn(f64, i64, i64, i64, i64) -> f64 + Send + Sync>;
-pub(crate) type VisibleTwin = Arc<dyn Fn(i64, i64, i64, i64) -> bool + Send + Sync>;
+pub(crate) type ScoreTwin = Closure<dyn Fn(f64, i64, i64, i64, i64) -> f64 + Send + Sync>;
+pub(crate) type VisibleTwin = Closure<dyn Fn(i64, i64, i64, i64) -> bool + Send + Sync>;
 
 /// The caller's own score and visibility functions. Each is given as the body of a WGSL function.
 ///
@@ -24,7 +23,7 @@ pub(crate) type VisibleTwin = Arc<dyn Fn(i64, i64, i64, i64) -> bool + Send + Sy
 ///     .derivative("return 1.0;");
 /// let attention = Attention::new().causal(true).custom(forgetting);
 /// ```
-#[derive(Clone, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 #[must_use]
 pub struct Custom {
     pub(crate) score: Option<Arc<str>>,
@@ -76,7 +75,7 @@ impl Custom {
         self,
         twin: impl Fn(f64, i64, i64, i64, i64) -> f64 + Send + Sync + 'static,
     ) -> Self {
-        Self { score_twin: Some(Arc::new(twin)), ..self }
+        Self { score_twin: Some(Closure(Arc::new(twin))), ..self }
     }
 
     /// What the reference computes in place of [`derivative`](Self::derivative).
@@ -84,7 +83,7 @@ impl Custom {
         self,
         twin: impl Fn(f64, i64, i64, i64, i64) -> f64 + Send + Sync + 'static,
     ) -> Self {
-        Self { derivative_twin: Some(Arc::new(twin)), ..self }
+        Self { derivative_twin: Some(Closure(Arc::new(twin))), ..self }
     }
 
     /// What the reference computes in place of [`visible`](Self::visible).
@@ -92,7 +91,7 @@ impl Custom {
         self,
         twin: impl Fn(i64, i64, i64, i64) -> bool + Send + Sync + 'static,
     ) -> Self {
-        Self { visible_twin: Some(Arc::new(twin)), ..self }
+        Self { visible_twin: Some(Closure(Arc::new(twin))), ..self }
     }
 
     /// Refuses gradients through a score function that has no derivative.
@@ -114,18 +113,5 @@ impl Custom {
             ("derivative", self.derivative.as_deref(), self.derivative_twin.is_some()),
             ("visible", self.visible.as_deref(), self.visible_twin.is_some()),
         ]
-    }
-}
-
-impl fmt::Debug for Custom {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { score, derivative, visible, tensors, .. } = self;
-        formatter
-            .debug_struct("Custom")
-            .field("score", score)
-            .field("derivative", derivative)
-            .field("visible", visible)
-            .field("tensors", tensors)
-            .finish_non_exhaustive()
     }
 }

@@ -135,7 +135,8 @@ impl<T> Inputs<T> {
     }
 
     pub(crate) fn check_backward(&self) -> Result<()> {
-        self.serving_input().map_or(Ok(()), |name| Err(Error::presence(name, "none in a backward pass, which takes flat keys of floats and a padded or packed batch", "one")))
+        let expected = "none in a backward pass, which takes plain keys and rows";
+        self.serving_input().map_or(Ok(()), |name| Err(Error::presence(name, expected, "one")))
     }
 
     /// The input whose gradient is asked for.

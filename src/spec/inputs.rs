@@ -1,196 +1,27 @@
-//! The tensors that go into a call.
+//! What goes into a call: its tensors, and what the host knows of its batch.
 
+use std::any::Any;
 use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
 
 use ndarray::Array2;
 
-use super::{Capacity, Filled, Items, PageList, PageTable, QUERY_STARTS};
+use super::{Batch, Capacity, Input, KeyRange, Lengths, PageList, PageTable, QUERY_STARTS};
 use crate::error::{Error, Result};
 use crate::tensor::{Extent, HostTensor, Layout, check_shape};
 
-/// The columns of an 8-bit key or value that share a scale.
-pub(crate) const SCALED_COLUMNS: usize = 32;
-
-/// The role of an input tensor.
-///
-/// Shapes use `B` batch items, `H` heads, `Hkv` key heads, `Lq` queries, `Lk` keys, and head sizes
-/// `D` and `Dv`. Missing leading axes count as 1.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[non_exhaustive]
-pub enum Input {
-    /// Queries, `[B, H, Lq, D]`.
-    Q,
-    /// Keys, `[B or 1, Hkv, Lk, D]`. Head `h` reads key head `h / (H / Hkv)`.
-    K,
-    /// Values, `[B or 1, Hkv, Lk, Dv]`.
-    V,
-    /// Added to the scores, `[B, H, Lq, Lk]`; any axis may be 1. At or below -1e30 it hides the key.
-    Bias,
-    /// `[B or 1, Lk]`. 0 marks padding, which may hold NaN.
-    KeyMask,
-    /// `[B or 1, Lq]`. 0 marks a padded query, which sees no key.
-    QueryMask,
-    /// `[H]`. `exp(sinks[h])` joins the softmax's denominator.
-    Sinks,
-    /// T5's learned biases, `[buckets, H]`, or `[buckets]` for all heads.
-    T5Table,
-    /// Shaw's key vectors, `[H or 1, left + right + 1, D]`.
-    ShawKeys,
-    /// Shaw's optional value vectors, `[H or 1, left + right + 1, Dv]`.
-    ShawValues,
-    /// Transformer-XL's projected position keys, `[H, left + right + 1, D]`.
-    XlKeys,
-    /// Transformer-XL's `u`, `[H, D]`.
-    XlContentBias,
-    /// Transformer-XL's `v`, `[H, D]`.
-    XlPositionBias,
-    /// The queries of global rows, shaped as [`Q`](Self::Q). The three global inputs come together.
-    QGlobal,
-    /// The keys that global rows read, shaped as [`K`](Self::K).
-    KGlobal,
-    /// The values that global rows read, shaped as [`V`](Self::V).
-    VGlobal,
-    /// The biases of a grid, `[H or 1, 2a + 1, 2b + 1]`, with one odd axis for each of the grid's.
-    GridTable,
-    /// DeBERTa's projected position keys, `[H, 2 span, D]`, in the checkpoint's order.
-    DebertaKeys,
-    /// DeBERTa's projected position queries, shaped as [`DebertaKeys`](Self::DebertaKeys).
-    DebertaQueries,
-    /// The first of eight [tensors](crate::Custom::tensor) that the caller's own WGSL can read.
-    User0,
-    /// As [`User0`](Self::User0).
-    User1,
-    /// As [`User0`](Self::User0).
-    User2,
-    /// As [`User0`](Self::User0).
-    User3,
-    /// As [`User0`](Self::User0).
-    User4,
-    /// As [`User0`](Self::User0).
-    User5,
-    /// As [`User0`](Self::User0).
-    User6,
-    /// As [`User0`](Self::User0).
-    User7,
-    /// A [page table](Inputs::page_table) on the device: `U32` `[B, pages]`. It cannot be checked
-    /// there, so a number past the pool stands for the pool's last page.
-    PageTable,
-    /// The scales of `I8` keys, shaped as [`K`](Self::K) with a last axis of `ceil(D / 32)`. Column
-    /// `c` stands for its integer times scale `c / 32`.
-    KScales,
-    /// The same for `I8` values.
-    VScales,
-}
-
-impl Input {
-    /// Those that a case file holds under their names.
-    #[cfg(feature = "case")]
-    pub(crate) const ALL: [Self; 21] = [
-        Self::Q,
-        Self::K,
-        Self::V,
-        Self::Bias,
-        Self::KeyMask,
-        Self::QueryMask,
-        Self::Sinks,
-        Self::T5Table,
-        Self::ShawKeys,
-        Self::ShawValues,
-        Self::XlKeys,
-        Self::XlContentBias,
-        Self::XlPositionBias,
-        Self::QGlobal,
-        Self::KGlobal,
-        Self::VGlobal,
-        Self::GridTable,
-        Self::DebertaKeys,
-        Self::DebertaQueries,
-        Self::KScales,
-        Self::VScales,
-    ];
-
-    /// Keys and values, each with the input that has its scales.
-    pub(crate) const SCALED: [(Self, Self); 2] =
-        [(Self::K, Self::KScales), (Self::V, Self::VScales)];
-
-    /// Those that say how keys and values are stored.
-    pub(crate) const STORAGE: [Self; 3] = [Self::PageTable, Self::KScales, Self::VScales];
-
-    pub(crate) const USERS: [Self; 8] = [
-        Self::User0,
-        Self::User1,
-        Self::User2,
-        Self::User3,
-        Self::User4,
-        Self::User5,
-        Self::User6,
-        Self::User7,
-    ];
-
-    /// The name in case files and error messages.
-    pub const fn name(self) -> &'static str {
-        self.gradient_name().split_at("grad_".len()).1
-    }
-
-    pub(crate) const fn gradient_name(self) -> &'static str {
-        match self {
-            Self::Q => "grad_q",
-            Self::K => "grad_k",
-            Self::V => "grad_v",
-            Self::Bias => "grad_bias",
-            Self::KeyMask => "grad_key_mask",
-            Self::QueryMask => "grad_query_mask",
-            Self::Sinks => "grad_sinks",
-            Self::T5Table => "grad_t5_table",
-            Self::ShawKeys => "grad_shaw_keys",
-            Self::ShawValues => "grad_shaw_values",
-            Self::XlKeys => "grad_xl_keys",
-            Self::XlContentBias => "grad_xl_content_bias",
-            Self::XlPositionBias => "grad_xl_position_bias",
-            Self::QGlobal => "grad_q_global",
-            Self::KGlobal => "grad_k_global",
-            Self::VGlobal => "grad_v_global",
-            Self::GridTable => "grad_grid_table",
-            Self::DebertaKeys => "grad_deberta_keys",
-            Self::DebertaQueries => "grad_deberta_queries",
-            Self::User0 => "grad_user_0",
-            Self::User1 => "grad_user_1",
-            Self::User2 => "grad_user_2",
-            Self::User3 => "grad_user_3",
-            Self::User4 => "grad_user_4",
-            Self::User5 => "grad_user_5",
-            Self::User6 => "grad_user_6",
-            Self::User7 => "grad_user_7",
-            Self::PageTable => "grad_page_table",
-            Self::KScales => "grad_k_scales",
-            Self::VScales => "grad_v_scales",
-        }
-    }
-
-    /// Whether it holds floats that have a gradient.
-    pub(crate) fn is_differentiable(self) -> bool {
-        !self.is_mask() && !Self::USERS.contains(&self) && !Self::STORAGE.contains(&self)
-    }
-
-    pub(crate) const fn is_mask(self) -> bool {
-        matches!(self, Self::KeyMask | Self::QueryMask)
-    }
-}
-
-impl std::fmt::Display for Input {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.write_str(self.name())
-    }
-}
-
 /// Queries, keys, values and any optional inputs, as host arrays, layouts or device tensors.
+///
+/// They also carry what changes from batch to batch: lengths, documents, global tokens and the seed
+/// of dropout. None of those needs a new plan.
 #[derive(Clone, Debug)]
 pub struct Inputs<T> {
     tensors: BTreeMap<Input, T>,
-    pub(crate) items: Items,
-    /// Whether both padded lengths and the lengths of keys were given, which a call refuses.
-    pub(crate) has_both_lengths: bool,
+    pub(crate) batch: Batch,
     pub(crate) dropout_seed: Option<u64>,
+    /// What a cache needs to check, when the call runs, that it still holds these keys.
+    pub(crate) lease: Option<Arc<dyn Any + Send + Sync>>,
 }
 
 /// Inputs in host memory.
@@ -203,12 +34,7 @@ impl<T> Inputs<T> {
     /// The three inputs that every call has.
     pub fn new(q: impl Into<T>, k: impl Into<T>, v: impl Into<T>) -> Self {
         let tensors = [(Input::Q, q.into()), (Input::K, k.into()), (Input::V, v.into())];
-        Self {
-            tensors: tensors.into(),
-            items: Items::default(),
-            has_both_lengths: false,
-            dropout_seed: None,
-        }
+        Self { tensors: tensors.into(), batch: Batch::default(), dropout_seed: None, lease: None }
     }
 
     /// Adds an input, or replaces it.
@@ -218,39 +44,44 @@ impl<T> Inputs<T> {
         self
     }
 
-    /// Says how many keys each batch item has. The slots after them may hold anything.
-    ///
-    /// Unless the call has a query offset, each item's queries stand at its last positions. That
-    /// suits a cache. For an encoder's batch, use [`padded_lengths`](Self::padded_lengths).
+    /// Says how long each batch item is. A cache's inputs already do, and take no other lengths.
     #[must_use]
-    pub fn key_lengths(self, lengths: impl IntoIterator<Item = usize>) -> Self {
-        self.filled_as(Filled::Prefix(lengths.into_iter().collect()))
+    pub fn lengths(mut self, lengths: Lengths) -> Self {
+        self.batch.lengths = lengths;
+        self
     }
 
-    /// As [`key_lengths`](Self::key_lengths), for a ring that holds only the last `Lk` keys of each
-    /// stream, key `j` in slot `j % Lk`. `key_mask` and `bias` go by slot.
-    ///
-    /// A call whose pattern names a key that has been overwritten is refused.
+    /// Packs documents into one sequence: with `ids` of shape `[B or 1, Lk]`, a position sees only
+    /// the keys that have its own id. A position outside `0..Lk` sees none.
     #[must_use]
-    pub fn ring_lengths(self, lengths: impl IntoIterator<Item = u64>) -> Self {
-        self.filled_as(Filled::Ring(lengths.into_iter().collect()))
+    pub fn segment_ids(mut self, ids: impl Into<Arc<Array2<i64>>>) -> Self {
+        self.batch.segment_ids = Some(ids.into());
+        self
     }
 
-    /// Says how many tokens each item has, in self-attention over a batch that is padded at the end.
-    ///
-    /// Row `r` stands at position `r`. The padded keys are hidden, and the padded rows are skipped
-    /// and give zeros. Both may hold anything. The call needs `Lq = Lk`, no query offset other
-    /// than 0, and no other lengths.
+    /// Marks the tokens of [`Pattern::global_mask`](crate::Pattern::global_mask), `[B or 1, Lk]`.
     #[must_use]
-    pub fn padded_lengths(self, lengths: impl IntoIterator<Item = usize>) -> Self {
-        self.filled_as(Filled::Padded(lengths.into_iter().collect()))
+    pub fn global_mask(mut self, mask: impl Into<Arc<Array2<bool>>>) -> Self {
+        self.batch.global_mask = Some(mask.into());
+        self
+    }
+
+    /// Attends only to the range `keys` of a call that has `total` keys. `k` and `v` hold either all
+    /// of them or only that range.
+    ///
+    /// All else is as in the whole call: the description, the lengths, the masks and the bias. Merging
+    /// the results of ranges that cover the keys gives the whole call's result.
+    #[must_use]
+    pub fn key_range(mut self, keys: Range<usize>, total: usize) -> Self {
+        self.batch.key_range = Some(KeyRange { keys, total });
+        self
     }
 
     /// Makes `k` and `v` pools of pages, `[P, Hkv, page, D]`. With `table` of shape `[B, pages]`,
     /// key `j` of item `b` is `k[table[b, j / page], :, j % page]`, and `Lk` is `pages × page`.
     ///
-    /// The call needs [`key_lengths`](Self::key_lengths). Entries past a length are ignored, and may
-    /// be -1. Items may share pages, and slots that no item owns may hold NaN. For a table that is on
+    /// The call needs [cached](Lengths::cached) or packed lengths. Entries past a length are ignored,
+    /// and may be -1. Items may share pages, and slots that no item owns may hold NaN. For a table that is on
     /// the device, use [`Input::PageTable`].
     #[must_use]
     pub fn page_table(mut self, table: &Array2<i32>) -> Self {
@@ -258,42 +89,20 @@ impl<T> Inputs<T> {
             pages: row.iter().map(|page| page.cast_unsigned()).collect(),
             freed: 0..0,
         });
-        self.items.page_table =
+        self.batch.page_table =
             Some(PageTable { capacity: Capacity::Pages(table.ncols()), lists: lists.collect() });
         self
     }
 
-    /// Makes the batch ragged: `q` and the outputs hold all items' rows end to end, with a batch
-    /// axis of 1. Item `b` has the rows `starts[b]..starts[b + 1]`, perhaps none, and they end at its
-    /// last key.
-    ///
-    /// Inputs that go by row are refused: `bias`, `query_mask`, and patterns of masks or blocks.
-    #[must_use]
-    pub fn query_starts(mut self, starts: impl IntoIterator<Item = usize>) -> Self {
-        self.items.query_starts = Some(starts.into_iter().collect());
-        self
-    }
-
     /// Chooses which weights [dropout](crate::Attention::dropout) drops. Give each training step a
-    /// new seed, and give a backward pass the seed of its forward pass. It needs no new plan.
+    /// new seed.
     #[must_use]
     pub fn dropout_seed(self, seed: u64) -> Self {
         Self { dropout_seed: Some(seed), ..self }
     }
 
-    pub(crate) fn with_items(self, items: Items) -> Self {
-        Self { items, ..self }
-    }
-
-    fn filled_as(self, filled: Filled) -> Self {
-        let both = [&self.items.filled, &filled];
-        let is_mixed =
-            both.into_iter().any(Filled::is_cache) && both.into_iter().any(Filled::is_padded);
-        Self {
-            items: Items { filled, ..self.items },
-            has_both_lengths: self.has_both_lengths || is_mixed,
-            ..self
-        }
+    pub(crate) fn with_batch(self, batch: Batch) -> Self {
+        Self { batch, ..self }
     }
 
     /// The tensor in a role, if there is one.
@@ -306,7 +115,7 @@ impl<T> Inputs<T> {
         self.tensors.iter().map(|(&input, tensor)| (input, tensor))
     }
 
-    /// Converts every tensor, and keeps the roles, the lengths and the seed.
+    /// Converts every tensor, and keeps all else.
     pub fn map<'a, U>(&'a self, mut convert: impl FnMut(Input, &'a T) -> U) -> Inputs<U> {
         let tensors = self.iter().map(|(input, tensor)| (input, convert(input, tensor))).collect();
         self.with_tensors(tensors)
@@ -322,8 +131,8 @@ impl<T> Inputs<T> {
     }
 
     fn with_tensors<U>(&self, tensors: BTreeMap<Input, U>) -> Inputs<U> {
-        let Self { has_both_lengths, dropout_seed, .. } = *self;
-        Inputs { tensors, items: self.items.clone(), has_both_lengths, dropout_seed }
+        let (batch, lease) = (self.batch.clone(), self.lease.clone());
+        Inputs { tensors, batch, dropout_seed: self.dropout_seed, lease }
     }
 
     pub(crate) fn remove(&mut self, input: Input) {
@@ -337,8 +146,9 @@ impl<T> Inputs<T> {
     /// The name of something that only the forward pass takes, if the call has any.
     pub(crate) fn serving_input(&self) -> Option<&'static str> {
         let stored = Input::STORAGE.into_iter().find(|&input| self.has(input));
-        let stored = stored.or(self.items.page_table.as_ref().map(|_| Input::PageTable));
-        stored.map(Input::name).or(self.items.query_starts.as_ref().map(|_| QUERY_STARTS))
+        let stored = stored.or(self.batch.page_table.as_ref().map(|_| Input::PageTable));
+        let packed = self.batch.lengths.query_starts.as_ref().map(|_| QUERY_STARTS);
+        stored.map(Input::name).or(packed).or(self.lease.as_ref().map(|_| "the cache"))
     }
 
     /// For `q`, `k` and `v`, and for inputs whose presence has been checked.

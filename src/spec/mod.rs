@@ -1,34 +1,44 @@
 //! Descriptions of what to compute. They are plain data, and know nothing about devices.
 
 mod attention;
+mod batch;
 mod cache_shape;
 mod custom;
 mod gradients;
+mod identity;
+mod input;
 mod inputs;
 mod inspection;
-mod items;
+mod lengths;
 mod outputs;
+mod page_table;
 mod paging;
 mod pattern;
+mod position;
 mod rotary;
 mod rotary_scaling;
 mod shape;
 
 pub use attention::Attention;
+pub(crate) use batch::{Batch, GLOBAL_MASK, KEY_RANGE, KeyRange, SEGMENT_IDS};
 pub use cache_shape::CacheShape;
 pub use custom::Custom;
 pub(crate) use gradients::{GRAD_LSE, GRAD_OUTPUT};
 pub use gradients::{Gradients, OutputGradients};
-pub(crate) use inputs::SCALED_COLUMNS;
-pub use inputs::{Arrays, Input, Inputs, Layouts};
+pub(crate) use identity::{Closure, Float};
+pub use input::Input;
+pub(crate) use input::SCALED_COLUMNS;
+pub use inputs::{Arrays, Inputs, Layouts};
 pub use inspection::Inspection;
-pub(crate) use items::{
-    Capacity, Filled, Items, MAX_STREAM, PADDED_LENGTHS, PageList, PageTable, QUERY_STARTS,
-};
+pub use lengths::Lengths;
+pub(crate) use lengths::{Filled, KEY_LENGTHS, MAX_STREAM, PADDED_LENGTHS, QUERY_STARTS};
 pub use outputs::{Attended, Outputs};
+pub(crate) use page_table::{Capacity, PageList, PageTable};
 pub use paging::Paging;
 pub use pattern::Pattern;
 pub(crate) use pattern::{GridPart, GridRule, MOST_AXES, Part, draw_ranks};
+pub(crate) use position::Scheme;
+pub use position::{Position, SinusoidOrder, T5Buckets, alibi_slopes, sinusoid_table};
 pub use rotary::Rotary;
 pub(crate) use shape::check_size;
 pub use shape::{MAX_HEAD_SIZE, MAX_LENGTH, Shape};

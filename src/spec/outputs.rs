@@ -2,6 +2,8 @@
 
 use ndarray::{Array3, Array4};
 
+use crate::error::{Error, Result};
+
 /// Where a call writes, as layouts or device tensors.
 #[derive(Clone, Debug)]
 pub struct Outputs<T> {
@@ -27,7 +29,8 @@ impl<T> Outputs<T> {
     /// Also writes each softmax denominator, sink included, as a peak and a sum: f32 `[B, H, Lq, 2]`.
     ///
     /// The denominator is `sum * exp(peak)`, and the peak is near the row's highest score. Unlike
-    /// `lse`, this keeps its precision where all of a row's scores are far from 0, so merge by it.
+    /// `lse`, this keeps its precision where all of a row's scores are far from 0. Merging and the
+    /// backward pass need it.
     /// Where the denominator is empty, the peak is at or below -1e30 and the sum is 0.
     #[must_use]
     pub fn with_statistics(self, statistics: T) -> Self {
@@ -67,6 +70,19 @@ impl<T> Outputs<T> {
             statistics: self.statistics().map(&convert),
             weights: self.weights().map(&convert),
         }
+    }
+
+    pub(crate) fn all(&self) -> Vec<T>
+    where
+        T: Clone,
+    {
+        self.named().map(|(_, tensor)| tensor.clone()).collect()
+    }
+
+    /// For merging and the backward pass. `name` is theirs in the error.
+    pub(crate) fn needed_statistics(&self, name: &str) -> Result<&T> {
+        let expected = "those that attention writes through Outputs::with_statistics";
+        self.statistics().ok_or_else(|| Error::presence(name, expected, "none"))
     }
 
     /// Every output with its name in error messages.

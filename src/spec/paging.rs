@@ -14,6 +14,7 @@ pub struct Paging {
     pub(crate) page_size: usize,
     pub(crate) layers: usize,
     pub(crate) window: Option<KeptKeys>,
+    pub(crate) drafts: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,7 +26,7 @@ pub(crate) struct KeptKeys {
 impl Paging {
     /// A pool of `pages` pages, each for `page_size` tokens, in one layer.
     pub fn new(pages: usize, page_size: usize) -> Self {
-        Self { pages, page_size, layers: 1, window: None }
+        Self { pages, page_size, layers: 1, window: None, drafts: 0 }
     }
 
     /// Gives each of so many layers a pool of its own. They share one page table.
@@ -39,6 +40,12 @@ impl Paging {
     /// A call whose pattern names a freed key is refused.
     pub fn window(self, left: usize, first: usize) -> Self {
         Self { window: Some(KeptKeys { left, first }), ..self }
+    }
+
+    /// Keeps so many more keys behind a [window](Self::window), so that as many draft tokens can be
+    /// taken back after several steps. The tokens of the latest step can always be taken back.
+    pub fn drafts(self, drafts: usize) -> Self {
+        Self { drafts, ..self }
     }
 
     pub(crate) fn check(&self) -> Result<()> {

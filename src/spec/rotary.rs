@@ -118,6 +118,13 @@ impl Rotary {
         Ok((0..2 * pairs).map(turns).collect())
     }
 
+    /// All that decides its angles, as saved caches record it. In f32 it is the same on every platform.
+    pub(crate) fn words(&self, head_size: usize) -> Result<Vec<u32>> {
+        let frequencies = self.checked_frequencies(head_size)?.into_iter();
+        let numbers = [self.gain()?].into_iter().chain(frequencies.map(|number| number as f32));
+        Ok([self.is_interleaved.into()].into_iter().chain(numbers.map(f32::to_bits)).collect())
+    }
+
     fn checked_frequencies(&self, head_size: usize) -> Result<Vec<f64>> {
         let size = self.size.unwrap_or(match &self.frequencies {
             Frequencies::Base(_) => head_size,

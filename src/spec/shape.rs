@@ -29,7 +29,7 @@ pub struct Shape {
     pub head_size: usize,
     /// `Dv`, the size of a value.
     pub value_size: usize,
-    pub(crate) is_ragged: bool,
+    pub(crate) is_packed: bool,
     pub(crate) page_size: Option<usize>,
 }
 
@@ -58,7 +58,11 @@ impl Shape {
 
     /// The batch axis of the tensors that go by row.
     pub(crate) fn row_items(&self) -> usize {
-        if self.is_ragged { 1 } else { self.batch }
+        if self.is_packed { 1 } else { self.batch }
+    }
+
+    pub(crate) fn default_scale(&self) -> f32 {
+        (self.head_size as f64).powf(-0.5) as f32
     }
 
     /// The query heads that read one key head.

@@ -156,8 +156,8 @@ impl Context {
         let bias = noise(element, &[columns], 3);
         let prepared = runtime.watch(|| {
             let weights = LinearWeights {
-                weight: runtime.upload("weight", &weight)?,
                 bias: Some(runtime.upload("bias", &bias)?),
+                ..LinearWeights::new(runtime.upload("weight", &weight)?)
             };
             let input = runtime.upload("input", &input)?;
             let output = runtime.allocate("output", Layout::new(element, [rows, columns]))?;

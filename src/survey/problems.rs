@@ -2,8 +2,7 @@
 
 use ndarray::{Array2, ArrayD};
 
-use crate::position::Position;
-use crate::spec::{Arrays, Attention, Input, Pattern};
+use crate::spec::{Arrays, Attention, Input, Lengths, Pattern, Position};
 use crate::tensor::{Element, HostTensor};
 
 const TOKENS: usize = 150;
@@ -55,7 +54,7 @@ impl Problem {
             name: "f32, head size 64, cache, ALiBi, grouped heads".into(),
             attention: Attention::new().causal(true).position(Position::alibi()),
             arrays: arrays(Element::F32, [2, 8, 1, 64], [2, 2, CAPACITY, 64])
-                .key_lengths([CAPACITY - 9, 77]),
+                .lengths(Lengths::cached([CAPACITY - 9, 77])),
         }
     }
 
@@ -66,7 +65,7 @@ impl Problem {
             attention: Attention::new().pattern(Pattern::window(300, 0)),
             arrays: arrays(Element::F16, [2, 2, 2, 128], [2, 2, CAPACITY, 128])
                 .with(Input::KeyMask, padding(CAPACITY))
-                .key_lengths([CAPACITY - 9, 177]),
+                .lengths(Lengths::cached([CAPACITY - 9, 177])),
         }
     }
 }

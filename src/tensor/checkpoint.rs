@@ -15,8 +15,7 @@ pub struct Checkpoint<'a>(Vec<SafeTensors<'a>>);
 impl<'a> Checkpoint<'a> {
     /// Reads the header, and checks it against the length of the bytes.
     ///
-    /// For a model in several files, use [`from_shards`](Self::from_shards): a bias that lies in
-    /// another file than its weight would count as absent.
+    /// For a model in several files, use [`from_shards`](Self::from_shards).
     pub fn new(bytes: &'a [u8]) -> Result<Self> {
         let refused = |error| Error::Format(format!("not a whole safetensors file: {error}"));
         Ok(Self(vec![SafeTensors::deserialize(bytes).map_err(refused)?]))

@@ -27,6 +27,13 @@ pub enum Element {
 }
 
 impl Element {
+    pub(crate) const FLOATS: [Self; 3] = [Self::F32, Self::F16, Self::BF16];
+
+    /// Its place in [`FLOATS`](Self::FLOATS), for a type that has been checked.
+    pub(crate) fn float_index(self) -> usize {
+        Self::FLOATS.iter().position(|&float| float == self).unwrap_or(0)
+    }
+
     /// The size of one element in bytes.
     pub const fn size(self) -> usize {
         match self {

@@ -5,9 +5,8 @@ use std::sync::Arc;
 use super::{Hook, Kind, Tables, Term};
 use crate::call::Call;
 use crate::error::{Error, Result};
-use crate::position::{Scheme, alibi_slopes};
 use crate::schedule::{Band, Words};
-use crate::spec::{Layouts, Shape};
+use crate::spec::{Float, Layouts, Scheme, Shape, alibi_slopes};
 use crate::tensor::{Extent, check_shape};
 
 pub(super) const KIND: Kind = Kind {
@@ -22,7 +21,7 @@ pub(super) const KIND: Kind = Kind {
 
 #[derive(Debug)]
 struct Alibi {
-    slopes: Option<Arc<[f32]>>,
+    slopes: Option<Arc<[Float]>>,
 }
 
 impl Term for Alibi {
@@ -33,8 +32,8 @@ impl Term for Alibi {
     fn check(&self, _: &Layouts, shape: &Shape) -> Result<()> {
         let Some(slopes) = &self.slopes else { return Ok(()) };
         check_shape("alibi_slopes", &[slopes.len()], &[Extent::Exactly(shape.heads)])?;
-        match slopes.iter().find(|slope| !slope.is_finite()) {
-            Some(slope) => Err(Error::value("alibi_slopes", "finite numbers", slope)),
+        match slopes.iter().find(|slope| !slope.0.is_finite()) {
+            Some(Float(slope)) => Err(Error::value("alibi_slopes", "finite numbers", slope)),
             None => Ok(()),
         }
     }
@@ -48,7 +47,7 @@ impl Term for Alibi {
     ) -> Result<()> {
         let heads = band.region.heads();
         let slopes: Vec<_> = match &self.slopes {
-            Some(slopes) => slopes[heads].to_vec(),
+            Some(slopes) => slopes[heads].iter().map(|slope| slope.0).collect(),
             None => alibi_slopes(call.shape.heads).skip(heads.start).take(heads.len()).collect(),
         };
         tables.params.set("slopes", words.push_words(bytemuck::cast_slice(&slopes)));

@@ -5,11 +5,11 @@ use crate::call::Operand;
 use crate::error::{Error, Result};
 use crate::schedule::Axis;
 use crate::spec::{
-    Attention, Capacity, Input, Inputs, Layouts, MAX_HEAD_SIZE, MAX_LENGTH, PADDED_LENGTHS, Part,
-    Shape,
+    Attention, Batch, Capacity, Float, GLOBAL_MASK, Input, Inputs, Layouts, MAX_HEAD_SIZE,
+    MAX_LENGTH, PADDED_LENGTHS, Part, Shape,
 };
 use crate::tensor::Extent::{Exactly, OrOne};
-use crate::tensor::{Element, Layout, check_shape};
+use crate::tensor::{Element, Layout};
 
 const GLOBAL_INPUTS: [Input; 3] = [Input::QGlobal, Input::KGlobal, Input::VGlobal];
 
@@ -39,22 +39,22 @@ impl Attention {
             term.check(&layouts, &shape)?;
         }
         self.check_padding(&layouts, &shape)?;
-        layouts.items.check(&shape, layouts.required(Input::K).dims()[0])?;
-        self.check_ragged(&layouts)?;
-        self.check_settings(&shape)?;
+        layouts.batch.check(&shape, layouts.required(Input::K).dims()[0])?;
+        self.check_packed(&layouts)?;
+        self.check_settings(&shape, &layouts.batch)?;
         Ok(shape)
     }
 
     /// The checks that need no tensor and no term.
-    pub(crate) fn check_settings(&self, shape: &Shape) -> Result<()> {
-        if let Some(scale) = self.scale.filter(|scale| !scale.is_finite()) {
+    pub(crate) fn check_settings(&self, shape: &Shape, batch: &Batch) -> Result<()> {
+        if let Some(Float(scale)) = self.scale.filter(|scale| !scale.0.is_finite()) {
             return Err(Error::value("scale", "a finite number", scale));
         }
-        if !(0.0..1.0).contains(&self.dropout) {
+        if !(0.0..1.0).contains(&self.dropout.0) {
             return Err(Error::value(
                 "the dropout rate",
                 "at least 0 and less than 1",
-                self.dropout,
+                self.dropout.0,
             ));
         }
         let offset = self.query_offset.unwrap_or(0).unsigned_abs();
@@ -68,19 +68,20 @@ impl Attention {
         if let Some((name, length)) = lengths.iter().find(|(_, n)| *n > MAX_LENGTH as u64) {
             return Err(Error::limit(name, format!("at most {MAX_LENGTH}"), length));
         }
-        if let Some(ids) = &self.segment_ids {
-            check_shape("segment_ids", ids.shape(), &[OrOne(shape.batch), Exactly(shape.keys)])?;
+        match (self.pattern.takes_global_mask(), &batch.global_mask) {
+            (true, None) => {
+                Err(Error::presence(GLOBAL_MASK, "one with each call's inputs", "none"))
+            }
+            (false, Some(_)) => {
+                Err(Error::presence(GLOBAL_MASK, "the part Pattern::global_mask to use it", "none"))
+            }
+            _ => self.pattern.check(shape),
         }
-        self.pattern.check(shape)
     }
 
     /// Padded lengths count queries and keys alike, so those must be the same tokens.
     fn check_padding(&self, layouts: &Layouts, shape: &Shape) -> Result<()> {
-        if layouts.has_both_lengths {
-            let expected = "none beside key_lengths or a cache";
-            return Err(Error::presence(PADDED_LENGTHS, expected, "both"));
-        }
-        if !layouts.items.filled.is_padded() {
+        if !layouts.batch.filled().is_padded() {
             return Ok(());
         }
         if shape.queries != shape.keys {
@@ -97,16 +98,15 @@ impl Attention {
     }
 
     /// Refuses what has an axis of rows for each item.
-    fn check_ragged(&self, layouts: &Layouts) -> Result<()> {
+    fn check_packed(&self, layouts: &Layouts) -> Result<()> {
         let tensor = [Input::Bias, Input::QueryMask].into_iter().find(|&input| layouts.has(input));
         let part = self.pattern.parts.iter().find_map(|part| match part {
             Part::Mask(_) => Some("mask"),
             Part::Blocks { .. } => Some("block_mask"),
             _ => None,
         });
-        let lengths = layouts.items.filled.is_padded().then_some(PADDED_LENGTHS);
-        match tensor.map(Input::name).or(part).or(lengths) {
-            Some(name) if layouts.items.query_starts.is_some() => {
+        match tensor.map(Input::name).or(part) {
+            Some(name) if layouts.batch.lengths.query_starts.is_some() => {
                 Err(Error::presence(name, "none beside query_starts", "one"))
             }
             _ => Ok(()),
@@ -176,10 +176,13 @@ pub(crate) fn operand(input: Input, layout: Layout) -> Operand {
 }
 
 fn check_projections(layouts: &Layouts, shape: &Shape) -> Result<()> {
-    let &Shape { batch, heads, key_heads, queries, keys, head_size, value_size, .. } = shape;
+    let &Shape { batch, heads, key_heads, queries, head_size, value_size, .. } = shape;
+    let [pages, _, stored, _] = layouts.required(Input::K).dims();
     let (entries, slots) = match shape.page_size {
-        Some(page_size) => (Exactly(layouts.required(Input::K).dims()[0]), page_size),
-        None => (OrOne(batch), keys),
+        Some(page_size) => (Exactly(pages), page_size),
+        // Otherwise keys that were packed like the rows would be taken for those of every item.
+        None if shape.is_packed => (Exactly(batch), stored),
+        None => (OrOne(batch), stored),
     };
     let expected = [
         [shape.row_items(), heads, queries, head_size].map(Exactly),
@@ -208,18 +211,20 @@ fn read_shape(layouts: &Layouts) -> Result<Shape> {
             _ => return Err(Error::limit(input, expected(), size)),
         }
     }
-    let ragged_batch = layouts.items.ragged_batch(queries)?;
+    let ragged_batch = layouts.batch.lengths.packed_items(queries)?;
     let on_device = layouts.get(Input::PageTable).map(|table| Capacity::Pages(table.dims()[3]));
-    let paged = layouts.items.page_table.as_ref().map(|table| table.capacity).or(on_device);
+    let paged = layouts.batch.page_table.as_ref().map(|table| table.capacity).or(on_device);
+    let stored = paged.map_or(slots, |capacity| capacity.keys(slots));
+    let key_range = layouts.batch.key_range.as_ref();
     Ok(Shape {
         batch: ragged_batch.unwrap_or(batch),
         heads,
         key_heads,
         queries,
-        keys: paged.map_or(slots, |capacity| capacity.keys(slots)),
+        keys: key_range.map_or(Ok(stored), |range| range.total_for(stored, paged.is_some()))?,
         head_size,
         value_size,
-        is_ragged: ragged_batch.is_some(),
+        is_packed: ragged_batch.is_some(),
         page_size: paged.map(|_| slots),
     })
 }

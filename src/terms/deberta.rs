@@ -13,10 +13,9 @@ use super::vectors::Vectors;
 use super::{Gradient, Hook, Kind, RowSums, Tables, Term, TermInput, pass, with_tables};
 use crate::call::{Binder, Call, Job, Recorder};
 use crate::error::{Error, Result};
-use crate::position::Scheme;
 use crate::runtime::{Shader, View};
 use crate::schedule::{Axes, Axis, Band, Words};
-use crate::spec::{Input, Layouts, Shape};
+use crate::spec::{Input, Layouts, Scheme, Shape};
 use crate::tensor::{Element, Extent, Layout};
 
 const AXES: Axes = [Axis::Whole, Axis::Head, Axis::Whole, Axis::Whole];
@@ -41,7 +40,12 @@ pub(super) const KIND: Kind = Kind {
     build: |attention, layouts| {
         let Scheme::Deberta { max_distance } = attention.position.0 else { return None };
         let span = layouts.get(Input::DebertaKeys).map_or(0, |table| table.dims()[2] / 2);
-        Some(Box::new(Deberta { span, max_distance, last_distances: OnceLock::new() }))
+        Some(Box::new(Deberta {
+            span,
+            max_distance,
+            has_scale: attention.scale.is_some(),
+            last_distances: OnceLock::new(),
+        }))
     },
 };
 
@@ -49,6 +53,7 @@ pub(super) const KIND: Kind = Kind {
 struct Deberta {
     span: usize,
     max_distance: Option<usize>,
+    has_scale: bool,
     /// For each `x` below the span, the greatest `|d|` whose bucket is at most `x` from the middle.
     last_distances: OnceLock<Vec<u64>>,
 }
@@ -100,7 +105,10 @@ impl Deberta {
     /// Adds to the gradients of the keys and of the position queries, from those of their products.
     fn add_key_gradients(&self, recorder: &mut Recorder<'_>, products: &View) -> Result<()> {
         let (band, vectors) = (recorder.band, self.vectors(recorder.band, Input::DebertaQueries));
-        let seen = |keys: View| keys.window([None, None, Some(band.slots.clone()), None]);
+        let seen = |keys: View| {
+            let slots = recorder.call.stored_slots(&band.slots);
+            keys.window([None, None, Some(slots), None])
+        };
         // Each head of a group meets the same keys in a product of its own.
         for member in 0..band.region.members.len() {
             let of_member = |all: &View| {
@@ -150,6 +158,10 @@ impl Term for Deberta {
     }
 
     fn check(&self, layouts: &Layouts, shape: &Shape) -> Result<()> {
+        if !self.has_scale {
+            let expected = "one for DeBERTa, whose checkpoints have 1 / sqrt(3 D)";
+            return Err(Error::presence("scale", expected, "none"));
+        }
         let least = if self.max_distance.is_some() { 2 } else { 1 };
         let rows = layouts.required(Input::DebertaKeys).dims()[2];
         if !(least..=MOST_SPAN).contains(&self.span) || rows % 2 == 1 {

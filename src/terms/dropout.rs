@@ -11,7 +11,7 @@ pub(super) const KIND: Kind = Kind {
     is_position_scheme: false,
     inputs: &[],
     build: |attention, _| {
-        (attention.dropout != 0.0).then(|| Box::new(Dropout(attention.dropout.into())) as _)
+        (attention.dropout.0 != 0.0).then(|| Box::new(Dropout(attention.dropout.0.into())) as _)
     },
 };
 

@@ -4,10 +4,9 @@ use super::pairs::Pairs;
 use super::{Gradient, Hook, Kind, RowSums, Tables, Term, TermInput, with_tables};
 use crate::call::{Binder, Call, Job, Recorder};
 use crate::error::{Error, Result};
-use crate::position::Scheme;
 use crate::runtime::Shader;
 use crate::schedule::{Axis, Band, Words};
-use crate::spec::{Filled, Input, Items, Layouts, MOST_AXES, Shape};
+use crate::spec::{Batch, Filled, Input, Layouts, MOST_AXES, Scheme, Shape};
 use crate::tensor::{Element, Layout};
 
 const PAIRS: Pairs = Pairs("grid_gradients");
@@ -42,16 +41,16 @@ impl Grid {
         self.table[self.head_axis() + 1..].iter().product()
     }
 
-    fn check_rows(&self, items: &Items, shape: &Shape) -> Result<()> {
+    fn check_rows(&self, batch: &Batch, shape: &Shape) -> Result<()> {
         let keys = shape.keys;
-        let length_of = |item: usize| match &items.filled {
+        let length_of = |item: usize| match batch.filled() {
             Filled::All | Filled::Padded(_) => Some(keys as i64),
             Filled::Prefix(lengths) => lengths.get(item).map(|&length| length as i64),
             Filled::Ring(lengths) => lengths.get(item).map(|&length| length as i64),
         };
-        let is_varied = shape.is_ragged || items.filled.is_cache();
+        let is_varied = shape.is_packed || batch.filled().is_cache();
         for item in 0..if is_varied { shape.batch } else { 1 } {
-            let queries = items.rows(item, shape).len();
+            let queries = batch.rows(item, shape).len();
             // The rows of an item with no key read no table.
             let Some(length) = length_of(item).filter(|&length| length > 0 && queries > 0) else {
                 continue;
@@ -95,7 +94,7 @@ impl Term for Grid {
             let found = layouts.required(Input::GridTable).shape();
             return Err(Error::shape(Input::GridTable, expected, format!("{found:?}")));
         }
-        self.check_rows(&layouts.items, shape)
+        self.check_rows(&layouts.batch, shape)
     }
 
     fn copied(&self) -> Vec<Input> {

@@ -9,10 +9,9 @@ use super::vectors::Vectors;
 use super::{Gradient, Hook, Kind, RowSums, Tables, Term, TermInput, pass, with_tables};
 use crate::call::{Binder, Call, Recorder};
 use crate::error::Result;
-use crate::position::Scheme;
 use crate::runtime::{MOST_ADDITIONS, Shader, product_shader};
 use crate::schedule::{Axes, Axis, Band, Words};
-use crate::spec::{GRAD_OUTPUT, Input, Layouts, Shape};
+use crate::spec::{GRAD_OUTPUT, Input, Layouts, Scheme, Shape};
 use crate::tensor::Extent;
 
 const AXES: Axes = [Axis::Whole, Axis::Head, Axis::Whole, Axis::Whole];

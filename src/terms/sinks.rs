@@ -38,6 +38,7 @@ impl Term for Sinks {
 
     fn lay_out(&self, call: &Call, band: &Band, tables: &mut Tables, _: &mut Words) -> Result<()> {
         SINKS.lay_out(call, band, tables);
+        tables.params.set("counts_sinks", call.batch.counts_sinks());
         Ok(())
     }
 

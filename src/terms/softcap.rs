@@ -10,7 +10,7 @@ pub(super) const KIND: Kind = Kind {
     name: "softcap",
     is_position_scheme: false,
     inputs: &[],
-    build: |attention, _| Some(Box::new(Softcap(attention.softcap?))),
+    build: |attention, _| Some(Box::new(Softcap(attention.softcap?.0))),
 };
 
 #[derive(Debug)]

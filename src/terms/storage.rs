@@ -24,7 +24,7 @@ pub(super) const KIND: Kind = Kind {
     ],
     build: |_, layouts| {
         let is_8_bit = |(stored, _)| layouts.required(stored).element() == Element::I8;
-        let is_used = layouts.items.page_table.is_some()
+        let is_used = layouts.batch.page_table.is_some()
             || Input::SCALED.into_iter().any(is_8_bit)
             || Input::STORAGE.into_iter().any(|input| layouts.has(input));
         is_used.then(|| Box::new(Storage { copies_scales: layouts.has(Call::CROWDING) }) as _)
@@ -71,7 +71,7 @@ impl Term for Storage {
             return Err(Error::shape(Input::K, "a pool with room for a key", found));
         }
         let Some(table) = layouts.get(Input::PageTable) else { return Ok(()) };
-        if layouts.items.page_table.is_some() {
+        if layouts.batch.page_table.is_some() {
             return Err(Error::presence(
                 Input::PageTable,
                 "one on the host or one on the device",

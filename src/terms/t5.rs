@@ -8,10 +8,9 @@ use super::distances::{GRADIENT_HOOKS, GRADIENT_TABLES, Reach};
 use super::{Gradient, Hook, Kind, RowSums, Tables, Term, TermInput, pass, with_tables};
 use crate::call::{Binder, Call, Job, Recorder};
 use crate::error::{Error, Result};
-use crate::position::{Scheme, T5Buckets};
 use crate::runtime::{Grid, MOST_ADDITIONS, Shader, Storage, pieces};
 use crate::schedule::{Axes, Axis, Band, Words};
-use crate::spec::{Input, Layouts, Shape};
+use crate::spec::{Input, Layouts, Scheme, Shape, T5Buckets};
 use crate::tensor::{Element, Layout, Window};
 
 const GRADIENT: &str = Input::T5Table.gradient_name();

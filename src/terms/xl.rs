@@ -9,10 +9,9 @@ use super::vectors::Vectors;
 use super::{Gradient, Hook, Kind, RowSums, Tables, Term, TermInput, pass, with_tables};
 use crate::call::{Binder, Call, Recorder};
 use crate::error::Result;
-use crate::position::Scheme;
 use crate::runtime::{Shader, View};
 use crate::schedule::{Axes, Axis, Band, Words};
-use crate::spec::{Input, Layouts, Shape};
+use crate::spec::{Input, Layouts, Scheme, Shape};
 use crate::tensor::{Element, Extent, Layout};
 
 const CONTENT_BIAS: SmallInput = SmallInput(Input::XlContentBias);

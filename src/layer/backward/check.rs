@@ -3,14 +3,18 @@
 use super::LayerBackwardPlan;
 use crate::error::{Error, Result};
 use crate::layer::call::Operands;
-use crate::layer::plan::{check_positions, check_shapes};
+use crate::layer::check::{check_positions, check_shapes};
 use crate::layer::{CacheUse, GradientOf, Layer, LayerGradients, Projection};
 use crate::ops::{Accumulator, LinearWeights};
 use crate::runtime::{Runtime, View, check_buffers, check_in_place};
 use crate::spec::GRAD_OUTPUT;
 use crate::tensor::check_floats;
 
-pub(super) fn call(layer: &Layer, operands: &Operands<View>, cache: &CacheUse<'_>) -> Result<()> {
+pub(in crate::layer) fn call(
+    layer: &Layer,
+    operands: &Operands<View>,
+    cache: &CacheUse<'_>,
+) -> Result<()> {
     if !matches!(cache, CacheUse::None) {
         let expected = "none in a backward pass, which cannot reach the tokens that filled it";
         return Err(Error::presence("the cache", expected, "one"));
@@ -91,15 +95,7 @@ pub(super) fn buffers(
     operands: &Operands<View>,
     gradients: &LayerGradients<View>,
 ) -> Result<()> {
-    let mut read = vec![("input", &operands.input), operands.source()];
-    let output = &operands.output;
-    for (name, tokens) in &read {
-        if output.shares_buffer(tokens) && output.layout().may_overlap(tokens.layout()) {
-            let expected = format!("no overlap with {name}, which a backward pass needs intact");
-            return Err(Error::buffer("output", expected, format!("{:?}", output.layout())));
-        }
-    }
-    read.extend(operands.extras.iter().map(|(input, tensor)| (input.name(), tensor)));
+    let mut read = Vec::from_iter(operands.read());
     read.extend(weights.iter().flat_map(|weights| weights.named()));
     let written = gradients.wanted.iter().map(|(of, (gradient, _))| (of.name(), gradient));
     let written: Vec<_> = written.collect();

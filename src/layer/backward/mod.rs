@@ -1,12 +1,14 @@
 //! A layer's backward pass. It first recomputes the projections and attention from the input, so
 //! nothing is stored between the passes.
 
-mod check;
+pub(super) mod check;
 mod pass;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Projection::{Output, Query, Value};
+use super::call::Operands;
+use super::group::Rows;
 use super::projections::Projections;
 use super::{GlobalForm, GradientOf, Layer, LayerCall, LayerGradients, LayerWeights, Projection};
 use crate::error::Result;
@@ -89,14 +91,14 @@ impl LayerBackwardPlan {
         })
     }
 
-    pub(crate) fn commands(
+    /// For operands that a forward pass has checked.
+    pub(super) fn commands(
         &self,
-        call: &LayerCall<'_, View>,
+        operands: &Operands<View>,
         gradients: &LayerGradients<View>,
     ) -> Result<Commands> {
-        let (projections, operands) = (&self.projections, &call.operands);
+        let (projections, batch) = (&self.projections, &operands.batch);
         let weights: Vec<_> = projections.linears.iter().map(|linear| &linear.weights).collect();
-        check::call(&projections.layer, operands, &call.cache)?;
         check::as_planned(self, operands, gradients)?;
         check::gradients(&projections.runtime, &weights, operands, gradients)?;
         check::buffers(&weights, operands, gradients)?;
@@ -104,8 +106,8 @@ impl LayerBackwardPlan {
         let pass = Pass::new(projections, operands, gradients)?;
         // These check the call too, so they are made even if no gradient needs them.
         let recomputing = projections
-            .keys_and_values(operands.source().1, &[0])?
-            .then(projections.queries(&operands.input, &pass.positions(Query))?)
+            .keys_and_values(operands.source().1, Rows::new(&[0], batch))?
+            .then(projections.queries(&operands.input, Rows::new(&pass.positions(Query), batch))?)
             .then(self.attention.commands(&pass.inputs, &pass.outputs)?);
         // This comes first, since the input's gradient may overwrite the output's.
         let mut commands =
@@ -178,14 +180,13 @@ impl LayerBackwardPlan {
                 &sums,
             )
         };
-        let global_rows = || self.projections.global_windows(&tokens, &positions).into_iter();
+        let (layer, batch) = (&self.projections.layer, &pass.inputs.batch);
+        let global_rows = || layer.global_windows(batch, tokens.layout(), &positions).into_iter();
         if projection == Projection::QueryGlobal {
             // No other row's global query is ever read.
             return global_rows().try_for_each(|rows| add(commands, projection, rows));
         }
-        if let (GlobalForm::Replacing, Some(global)) =
-            (self.projections.layer.global_form, projection.global())
-        {
+        if let (GlobalForm::Replacing, Some(global)) = (layer.global_form, projection.global()) {
             for rows in global_rows() {
                 add(commands, global, rows.clone())?;
                 self.clear(commands, &gradient.window(rows))?;

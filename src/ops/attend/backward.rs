@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::plan::Checked;
 use super::{Plan, Reuse};
 use crate::call::{OUTPUT, Operand, STATISTICS};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::kernels::{Kernel, Tiling};
 use crate::ops::{Accumulator, Context};
 use crate::runtime::{Commands, Scratch, View, check_buffers};
@@ -61,13 +61,10 @@ impl<T: AsRef<Layout>> BackwardCall<'_, T> {
     }
 
     /// Its operands end with the f32 sums of the wanted gradients.
-    fn checked(&self, attention: &Attention) -> Result<Checked> {
+    pub(super) fn checked(&self, attention: &Attention) -> Result<Checked> {
         self.inputs.check_backward()?;
         let layout = |tensor: &T| *tensor.as_ref();
-        let Some(statistics) = self.outputs.statistics() else {
-            let expected = "those that the forward pass wrote through Outputs::with_statistics";
-            return Err(Error::presence(STATISTICS, expected, "none"));
-        };
+        let statistics = self.outputs.needed_statistics(STATISTICS)?;
         let saved = Outputs::new(layout(self.outputs.output())).with_statistics(layout(statistics));
         let mut checked =
             Checked::new(attention, &self.inputs.map(|_, tensor| layout(tensor)), &saved)?;
@@ -129,8 +126,11 @@ impl BackwardPlan {
 
     /// At the latest lengths.
     pub(crate) fn scratch_bytes(&self) -> u64 {
-        self.scratch_bytes.load(Relaxed)
-            + self.exact.iter().chain([&self.plan]).map(Plan::schedule_bytes).sum::<u64>()
+        self.scratch_bytes.load(Relaxed) + self.schedule_bytes()
+    }
+
+    pub(super) fn schedule_bytes(&self) -> u64 {
+        self.exact.iter().chain([&self.plan]).map(Plan::schedule_bytes).sum()
     }
 
     fn record(

@@ -8,7 +8,7 @@ use crate::error::{Error, Result};
 use crate::kernels::Kernel;
 use crate::ops::{Context, Plan, Reuse};
 use crate::schedule::{Axis, Visibility};
-use crate::spec::{Arrays, Attention, Inspection, QUERY_STARTS};
+use crate::spec::{Arrays, Attention, Inspection, KEY_RANGE, QUERY_STARTS};
 use crate::tensor::{Element, Layout};
 use crate::terms::operand;
 
@@ -21,8 +21,11 @@ impl Context {
     ) -> Result<Inspection> {
         let (runtime, (shape, layouts)) = (&self.runtime, attention.shape_of_arrays(arrays)?);
         attention.needed_seed(arrays.dropout_seed)?;
-        if shape.is_ragged {
+        if shape.is_packed {
             return Err(Error::presence(QUERY_STARTS, "none in an inspection", "some"));
+        }
+        if arrays.batch.key_range.is_some() {
+            return Err(Error::presence(KEY_RANGE, "none in an inspection", "one"));
         }
         if rows.start > rows.end || rows.end > shape.queries {
             let expected = format!("a range within 0..{}", shape.queries);
@@ -49,7 +52,7 @@ impl Context {
         });
         let (commands, [content, position, weights]) = prepared.await?;
         runtime.submit(&commands).await?;
-        let visibility = Visibility::new(attention, shape, &arrays.items)?;
+        let visibility = Visibility::new(attention, shape, &arrays.batch)?;
         Ok(Inspection {
             content: runtime.download(&content).await?,
             position: runtime.download(&position).await?,

@@ -4,9 +4,13 @@ mod arrays;
 mod backward;
 mod inspect;
 mod plan;
+mod recent;
+mod saved;
 mod scheduled;
 #[cfg(test)]
 mod tests;
 
 pub(crate) use backward::{BackwardCall, BackwardPlan};
 pub(crate) use plan::{Plan, Reuse};
+pub(super) use recent::Recent;
+pub(crate) use saved::Saved;

@@ -8,6 +8,7 @@ use crate::call::{Call, OUTPUT, WEIGHTS};
 use crate::error::{Error, Result};
 use crate::kernels::{Form, Kernel, Tiling, Workload, check_staged, choose};
 use crate::ops::Context;
+use crate::ops::cache::Lease;
 use crate::runtime::{Commands, Runtime, View, check_buffers, lock};
 use crate::schedule::{Axis, Visibility};
 use crate::spec::{Attention, Inputs, Layouts, Outputs, Shape};
@@ -62,7 +63,7 @@ impl Checked {
         {
             pool.axes = [Axis::Whole, Axis::KeyHead, Axis::Whole, Axis::Whole];
         }
-        Self { call: Call { shape, items: layouts.items.clone(), rows, operands }, layouts }
+        Self { call: Call { shape, batch: layouts.batch.clone(), rows, operands }, layouts }
     }
 }
 
@@ -99,7 +100,7 @@ impl Plan {
             runtime.check_buffer_size(operand.name, operand.layout.buffer_size())?;
         }
         let visibility = visibility_of(attention, call)?;
-        let has_cache = call.items.filled.is_cache() || call.shape.is_ragged;
+        let has_cache = call.batch.filled().is_cache() || call.shape.is_packed;
         // Tensor cores round the weights to f16, which an f32 output would show.
         let is_half =
             |name| call.layout(name).is_none_or(|layout| layout.element() == Element::F16);
@@ -110,7 +111,7 @@ impl Plan {
         terms.prepare(runtime, call)?;
         let workload = Workload {
             shape: Shape {
-                queries: call.items.most_rows().unwrap_or(call.rows.len()),
+                queries: call.batch.most_rows().unwrap_or(call.rows.len()),
                 ..call.shape
             },
             is_staged,
@@ -148,11 +149,14 @@ impl Plan {
     ) -> Result<Commands> {
         let checked = Checked::new(&self.attention, inputs, outputs)?;
         self.check(&checked)?;
-        let inputs: Vec<_> = inputs.iter().map(|(input, view)| (input.name(), view)).collect();
-        let outputs: Vec<_> = outputs.named().collect();
-        check_buffers(&inputs, &outputs)?;
-        let views: Vec<_> = inputs.iter().chain(&outputs).map(|&(_, view)| view).collect();
-        self.record(&checked, &views)
+        let read: Vec<_> = inputs.iter().map(|(input, view)| (input.name(), view)).collect();
+        let written: Vec<_> = outputs.named().collect();
+        check_buffers(&read, &written)?;
+        let views: Vec<_> = read.iter().chain(&written).map(|&(_, view)| view).collect();
+        let (lease, commands) = (Lease::of(inputs)?, self.record(&checked, &views)?);
+        let Some(lease) = lease else { return Ok(commands) };
+        let by_row = outputs.by_row();
+        lease.guard(&self.runtime, commands, &Vec::from_iter(by_row.named()))
     }
 
     /// Checks that a call can be recorded on this plan.
@@ -225,9 +229,19 @@ impl Plan {
     }
 }
 
+impl Outputs<View> {
+    /// With a last axis of 1 for `lse`, so that every tensor has its rows on the third.
+    pub(in crate::ops) fn by_row(&self) -> Self {
+        Self {
+            lse: self.lse().map(|lse| lse.with_layout(lse.layout().as_column())),
+            ..self.clone()
+        }
+    }
+}
+
 /// Refuses a call whose schedule would take too long to make.
 fn visibility_of(attention: &Attention, call: &Call) -> Result<Visibility> {
-    let visibility = Visibility::new(attention, call.shape, &call.items)?;
+    let visibility = Visibility::new(attention, call.shape, &call.batch)?;
     visibility.check_scheduled_draws(call.rows.clone())?;
     Ok(visibility)
 }

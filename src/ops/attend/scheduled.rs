@@ -79,7 +79,7 @@ impl Scheduled {
             Ok((tables.needs(band), tables))
         };
         // A cache's next call has other lengths. But a visibility pass keeps its answers in the schedule.
-        let mut inline_room = if call.items.filled.is_cache()
+        let mut inline_room = if call.batch.filled().is_cache()
             && !call.is_backward()
             && terms.visibility().is_none()
         {

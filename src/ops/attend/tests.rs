@@ -7,10 +7,9 @@ use pollster::block_on;
 use super::{Plan, Reuse};
 use crate::error::Error;
 use crate::ops::Context;
-use crate::position::Position;
 use crate::runtime::counting::Counter;
 use crate::runtime::{Commands, Processor};
-use crate::spec::{Attention, Input, Layouts, Outputs, Pattern};
+use crate::spec::{Attention, Input, Layouts, Outputs, Pattern, Position};
 use crate::tensor::{Element, Layout};
 
 const PROCESSORS: [Processor; 2] = [Processor::DiscreteGpu, Processor::Cpu];

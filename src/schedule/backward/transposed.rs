@@ -11,7 +11,7 @@ use crate::schedule::keys::{RowKeys, Span};
 use crate::schedule::runs::Sweeper;
 use crate::schedule::tasks::write_members;
 use crate::schedule::{Roster, TileShape, Visibility, Words};
-use crate::spec::Items;
+use crate::spec::Batch;
 
 /// A pattern with no order has a toggle for most pairs, so they are made into tiles in batches.
 const MOST_TOGGLES: usize = 1 << 22;
@@ -93,7 +93,7 @@ impl<'a> Transposer<'a> {
     fn end_batch(&mut self, words: &mut Words) {
         let key_map = &self.visibility.key_map;
         // The runs go over the words at which entries are listed.
-        let all_words = KeyMap::new(WORDS, &Items::default());
+        let all_words = KeyMap::new(WORDS, &Batch::default());
         let mut sweeper = Sweeper::new(self.tile, &all_words, WORDS);
         for ((stride, remainder), mut lattice) in std::mem::take(&mut self.lattices) {
             lattice.move_to(Vec::new());

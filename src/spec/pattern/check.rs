@@ -34,9 +34,6 @@ impl Part {
             )),
             Self::Global(tokens) => check_token(tokens.iter().copied().max()),
             Self::LeadingGlobal(count) => check_token(count.checked_sub(1)),
-            Self::GlobalMask(mask) => {
-                check_shape("global_mask", mask.shape(), &[OrOne(batch), Exactly(keys)])
-            }
             Self::Blocks { size, counts } => {
                 let [rows, columns] = [queries, keys].map(|length| Exactly(length.div_ceil(*size)));
                 check_shape("block_mask", counts.shape(), &[OrOne(heads), rows, columns])
@@ -45,6 +42,7 @@ impl Part {
                 check_shape("mask", mask.shape(), &[batch, heads, queries, keys].map(OrOne))
             }
             Self::Full
+            | Self::GlobalMask
             | Self::Window { .. }
             | Self::BlockWindow { .. }
             | Self::Keys(_)

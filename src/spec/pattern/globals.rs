@@ -2,28 +2,31 @@
 
 use std::ops::Range;
 
+use ndarray::ArrayView1;
+
 use super::{Part, Pattern};
 
 impl Pattern {
     pub(crate) fn has_global_part(&self) -> bool {
-        self.parts.iter().any(|part| {
-            matches!(part, Part::Global(_) | Part::LeadingGlobal(_) | Part::GlobalMask(_))
-        })
+        self.parts
+            .iter()
+            .any(|part| matches!(part, Part::Global(_) | Part::LeadingGlobal(_) | Part::GlobalMask))
     }
 
-    /// The global tokens of a batch item, in sorted ranges that do not touch. With no item, only
-    /// those that are given as lists, which all items share.
-    pub(crate) fn global_tokens(&self, item: Option<usize>) -> Vec<Range<usize>> {
+    pub(crate) fn takes_global_mask(&self) -> bool {
+        self.parts.contains(&Part::GlobalMask)
+    }
+
+    /// The tokens of the lists, and those of an item's row of the mask, in sorted ranges that do not
+    /// touch.
+    pub(crate) fn global_tokens(&self, flags: Option<ArrayView1<'_, bool>>) -> Vec<Range<usize>> {
         let single = |token: usize| token..token.saturating_add(1);
-        let mut tokens = Vec::new();
+        let flagged = flags.iter().flatten().enumerate().filter(|(_, flag)| **flag);
+        let mut tokens: Vec<_> = flagged.map(|(token, _)| single(token)).collect();
         for part in &self.parts {
-            match (part, item) {
-                (Part::Global(list), _) => tokens.extend(list.iter().copied().map(single)),
-                (&Part::LeadingGlobal(count @ 1..), _) => tokens.push(0..count),
-                (Part::GlobalMask(mask), Some(item)) if mask.nrows() > 0 => {
-                    let flags = mask.row(item % mask.nrows()).into_iter().enumerate();
-                    tokens.extend(flags.filter(|(_, flag)| **flag).map(|(at, _)| single(at)));
-                }
+            match part {
+                Part::Global(list) => tokens.extend(list.iter().copied().map(single)),
+                &Part::LeadingGlobal(count @ 1..) => tokens.push(0..count),
                 _ => {}
             }
         }

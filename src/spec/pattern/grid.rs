@@ -6,7 +6,7 @@ use crate::error::{Error, Result};
 pub(crate) const MOST_AXES: usize = 3;
 
 /// Once it is checked, each list has one entry for each axis.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct GridPart {
     /// With none, one axis spans the keys.
     pub(crate) shape: Option<Vec<usize>>,
@@ -14,7 +14,7 @@ pub(crate) struct GridPart {
     pub(crate) rule: GridRule,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum GridRule {
     Neighbourhood { dilation: Vec<usize> },
     Chunks { shift: Vec<i64>, before: Vec<usize>, after: Vec<usize> },

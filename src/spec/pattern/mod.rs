@@ -10,8 +10,10 @@ use std::ops::{BitOr, Range};
 use std::sync::Arc;
 
 pub(crate) use grid::{GridPart, GridRule, MOST_AXES};
-use ndarray::{Array2, Array3, Array4};
+use ndarray::{Array3, Array4};
 pub(crate) use random::draw_ranks;
+
+use super::Closure;
 
 /// The keys that each query sees: a union of parts, joined with `|`. The default is every key.
 ///
@@ -23,13 +25,13 @@ pub(crate) use random::draw_ranks;
 ///
 /// let bigbird = Pattern::window(16, 16) | Pattern::global([0, 1]) | Pattern::random(3, 42);
 /// ```
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[must_use]
 pub struct Pattern {
     pub(crate) parts: Vec<Part>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Part {
     Full,
     Window {
@@ -48,7 +50,8 @@ pub(crate) enum Part {
     Global(Arc<[usize]>),
     /// The global list `0..n`, kept short because `n` is not checked until a call.
     LeadingGlobal(usize),
-    GlobalMask(Arc<Array2<bool>>),
+    /// The tokens of the batch's mask.
+    GlobalMask,
     Random {
         count: usize,
         block: usize,
@@ -59,16 +62,7 @@ pub(crate) enum Part {
         counts: Arc<Array3<u32>>,
     },
     Mask(Arc<Array4<bool>>),
-    Predicate(Predicate),
-}
-
-#[derive(Clone)]
-pub(crate) struct Predicate(pub(crate) Arc<dyn Fn(i64, i64) -> bool + Send + Sync>);
-
-impl std::fmt::Debug for Predicate {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.write_str("Fn(query, key)")
-    }
+    Predicate(Closure<dyn Fn(i64, i64) -> bool + Send + Sync>),
 }
 
 impl Pattern {
@@ -98,9 +92,9 @@ impl Pattern {
         Self::of(Part::Global(tokens.into_iter().collect()))
     }
 
-    /// Global tokens that differ between batch items: `mask` is `[B or 1, Lk]`.
-    pub fn global_mask(mask: Array2<bool>) -> Self {
-        Self::of(Part::GlobalMask(Arc::new(mask)))
+    /// Global tokens that each batch chooses, with [`Inputs::global_mask`](crate::Inputs::global_mask).
+    pub fn global_mask() -> Self {
+        Self::of(Part::GlobalMask)
     }
 
     /// `count` keys for each query, drawn uniformly and without repeats from those that `causal`
@@ -138,7 +132,7 @@ impl Pattern {
     /// Names the pairs for which `is_visible(i, j)` holds. Planning asks about every pair, so the
     /// answer must not change between calls.
     pub fn from_fn(is_visible: impl Fn(i64, i64) -> bool + Send + Sync + 'static) -> Self {
-        Self::of(Part::Predicate(Predicate(Arc::new(is_visible))))
+        Self::of(Part::Predicate(Closure(Arc::new(is_visible))))
     }
 
     /// The most single random keys of a row, which no other row shares.

@@ -180,7 +180,7 @@ impl Term for CustomTerm {
                 ));
             }
         }
-        if let Filled::Ring(lengths) = &layouts.items.filled
+        if let Filled::Ring(lengths) = layouts.batch.filled()
             && let Some(length) = lengths.iter().find(|&&length| length > 1 << 30)
         {
             return Err(Error::limit(

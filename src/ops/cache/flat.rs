@@ -1,0 +1,201 @@
+//! The cache in which each batch item has slots of its own.
+
+use super::history::History;
+use super::journal::{self, Fate};
+use super::{Append, Cache, Mark, Pool, PoolLayouts};
+use crate::error::{Error, Result};
+use crate::ops::{Context, Placement};
+use crate::runtime::{Commands, Runtime, View};
+use crate::spec::{Batch, CacheShape, Inputs, Lengths, MAX_STREAM};
+use crate::tensor::each_item;
+
+#[derive(Debug)]
+pub(crate) struct KvCache(Cache<Book>);
+
+#[derive(Debug)]
+struct Book {
+    shape: CacheShape,
+    /// For each item.
+    held: Vec<Held>,
+    histories: Vec<History>,
+}
+
+/// The positions of an item's keys. Only a ring loses its first ones.
+#[derive(Clone, Copy, Debug, Default)]
+struct Held {
+    oldest: u64,
+    length: u64,
+}
+
+impl KvCache {
+    pub(crate) fn new(context: &Context, shape: CacheShape) -> Result<Self> {
+        let layouts = PoolLayouts::new(&shape)?;
+        layouts.check(&context.runtime)?;
+        let (held, histories) =
+            (vec![Held::default(); shape.batch], vec![History::default(); shape.batch]);
+        Cache::new(&context.hardware()?, shape, layouts, 1, Book { shape, held, histories })
+            .map(Self)
+    }
+
+    pub(crate) fn runtime(&self) -> &Runtime {
+        &self.0.runtime
+    }
+
+    pub(crate) fn shape(&self) -> CacheShape {
+        self.0.shape
+    }
+
+    pub(crate) fn pool(&self) -> &Pool {
+        &self.0.pools[0]
+    }
+
+    pub(crate) fn bytes(&self) -> u64 {
+        self.0.bytes()
+    }
+
+    pub(crate) fn lengths(&self) -> Vec<u64> {
+        self.0.journal().book.held.iter().map(|held| held.length).collect()
+    }
+
+    /// The lengths that appending so many of `rows` rows would lead to.
+    pub(crate) fn lengths_after(&self, rows: usize, counts: &[usize]) -> Result<Vec<u64>> {
+        self.0.journal().book.lengths_after(rows, counts)
+    }
+
+    pub(crate) fn append_last(&mut self, k: &View, v: &View, counts: &[usize]) -> Result<Commands> {
+        let rows = k.layout().dims()[2];
+        self.pool().check_rows([k, v], [self.0.shape.batch, rows])?;
+        self.record(rows, counts, |cache, append| {
+            cache.0.appender.commands(cache.pool(), [k, v], append)
+        })
+    }
+
+    /// Takes the last `counts` of each item's rows. `store` makes the commands that put them there.
+    pub(crate) fn record(
+        &mut self,
+        rows: usize,
+        counts: &[usize],
+        store: impl FnOnce(&Self, &Append) -> Result<Commands>,
+    ) -> Result<Commands> {
+        let append = self.0.journal().begin(|book, write| book.grow(write, rows, counts))?;
+        let commands =
+            store(self, &append).inspect_err(|_| self.0.journal().take_back(append.write));
+        Ok(self.0.ticketed(commands?, append.write, 0))
+    }
+
+    pub(crate) fn truncate(&mut self, lengths: &[u64]) -> Result<()> {
+        let (wanted, book) =
+            (each_item("lengths", lengths, self.0.shape.batch)?, &mut self.0.journal().book);
+        let truncated = |(item, held): (usize, &Held)| {
+            if (1..=held.oldest).contains(&wanted(item)) && wanted(item) < held.length {
+                let expected = format!(
+                    "0 or more than {} for item {item}, whose ring has overwritten so many keys",
+                    held.oldest
+                );
+                return Err(Error::value("lengths", expected, wanted(item)));
+            }
+            Ok(held.shortened(wanted(item)))
+        };
+        book.held = book.held.iter().enumerate().map(truncated).collect::<Result<_>>()?;
+        Ok(())
+    }
+
+    pub(crate) fn reset(&mut self) {
+        self.0.journal().book.held.fill(Held::default());
+    }
+
+    pub(crate) fn inputs(&self, q: &View) -> Inputs<View> {
+        let journal = self.0.journal();
+        let marks = (0..self.0.shape.batch).map(|item| journal.book.mark(item)).collect();
+        self.0.leased(0, q, journal.last_recorded(0), journal.book.batch(), marks)
+    }
+
+    /// Inputs to plan with. What a ring holds now need not suit the planned number of queries.
+    pub(crate) fn planned_inputs(&self, q: &View) -> Inputs<View> {
+        self.pool().inputs(q).lengths(Lengths::cached(vec![0; self.0.shape.batch]))
+    }
+}
+
+impl Held {
+    fn shortened(self, most: u64) -> Self {
+        let length = self.length.min(most);
+        Self { oldest: self.oldest.min(length), length }
+    }
+}
+
+impl Book {
+    fn lengths_after(&self, rows: usize, counts: &[usize]) -> Result<Vec<u64>> {
+        let count = each_item("counts", counts, self.shape.batch)?;
+        let most = if self.shape.is_ring { MAX_STREAM } else { self.shape.capacity as u64 };
+        let after = |(item, held): (usize, &Held)| {
+            let length = held.length.saturating_add(count(item) as u64);
+            if count(item) > rows {
+                Err(Error::value("counts", format!("at most the {rows} rows given"), count(item)))
+            } else if length > most {
+                let (expected, found) =
+                    (format!("at most {most} keys"), format!("{length} for item {item}"));
+                Err(Error::limit("the cache's capacity", expected, found))
+            } else {
+                Ok(length)
+            }
+        };
+        self.held.iter().enumerate().map(after).collect()
+    }
+
+    fn grow(&mut self, write: u64, rows: usize, counts: &[usize]) -> Result<(Append, Vec<Held>)> {
+        let (lengths, before) = (self.lengths_after(rows, counts)?, self.held.clone());
+        let (capacity, mut placements) = (self.shape.capacity as u64, Vec::new());
+        for (item, length) in lengths.into_iter().enumerate() {
+            let (follows, count) = (self.mark(item), length - before[item].length);
+            placements.extend((1..=rows as u64).rev().map(|from_end| {
+                let position = length.wrapping_sub(from_end);
+                // A ring keeps only the last of many rows.
+                let is_kept = from_end <= capacity.min(count);
+                let slot = is_kept.then_some([item, (position % capacity) as usize]);
+                Placement { position: position as i64, slot, follows }
+            }));
+            let oldest = before[item].oldest.max(length.saturating_sub(capacity));
+            self.held[item] = Held { oldest, length };
+            if count > 0 {
+                self.histories[item].fill(before[item].length, write);
+            }
+        }
+        Ok((Append { write, rows, placements, batch: self.batch() }, before))
+    }
+
+    fn mark(&self, item: usize) -> Mark {
+        match self.held[item] {
+            Held { oldest, length } if oldest == length => Mark::EMPTY,
+            Held { length, .. } => Mark::new(item, self.histories[item].write_of(length - 1)),
+        }
+    }
+
+    fn batch(&self) -> Batch {
+        let lengths = self.held.iter().map(|held| held.length);
+        if self.shape.is_ring {
+            let oldest_keys = self.held.iter().map(|held| held.oldest).collect();
+            Batch { lengths: Lengths::ring(lengths), oldest_keys, ..Batch::default() }
+        } else {
+            let lengths = Lengths::cached(lengths.map(|length| length as usize));
+            Batch { lengths, ..Batch::default() }
+        }
+    }
+}
+
+impl journal::Book for Book {
+    type Undo = Vec<Held>;
+
+    fn take_back(&mut self, _: u64, before: Vec<Held>, fate: Fate) {
+        for (held, before) in self.held.iter_mut().zip(before) {
+            let oldest = if fate == Fate::Dropped { before.oldest } else { held.oldest };
+            *held = Held { oldest: oldest.max(before.oldest), ..*held }.shortened(before.length);
+        }
+    }
+
+    fn keep(&mut self, before: Vec<Held>) {
+        for ((history, held), before) in self.histories.iter_mut().zip(&self.held).zip(before) {
+            // An item that was emptied since has a new history.
+            history.forget_before(before.oldest.min(held.oldest));
+        }
+    }
+}

@@ -1,0 +1,122 @@
+//! Caches of keys and values, flat and paged.
+//!
+//! Both change through numbered *writes*. A book says which slots each sequence has, and which write
+//! filled them. The journal keeps writes in order on the host, and takes back those that are dropped.
+//! What the host cannot see, the ledger finds on the device.
+
+mod flat;
+mod history;
+mod journal;
+mod lease;
+mod ledger;
+mod paged;
+mod pool;
+mod provenance;
+
+use std::sync::{Arc, Mutex, MutexGuard};
+
+pub(crate) use flat::KvCache;
+pub(crate) use lease::Lease;
+pub(crate) use ledger::{Ledger, Mark, NOTES};
+pub(crate) use paged::PagedCache;
+pub use paged::Sequence;
+pub(crate) use pool::Pool;
+pub(crate) use provenance::Provenance;
+
+use super::Placement;
+use crate::error::Result;
+use crate::kernels::Hardware;
+use crate::runtime::{Commands, Runtime, View, lock};
+use crate::spec::{Batch, CacheShape, Inputs};
+use journal::{Book, Journal, Reader, Ticket};
+use lease::Spoilers;
+use pool::{Appender, PoolLayouts};
+
+/// What the two kinds of cache have in common.
+#[derive(Debug)]
+struct Cache<B: Book> {
+    runtime: Runtime,
+    shape: CacheShape,
+    /// One for each layer.
+    pools: Vec<Pool>,
+    journal: Arc<Mutex<Journal<B>>>,
+    appender: Appender,
+    spoilers: Spoilers,
+}
+
+/// New tokens that each layer appends.
+#[derive(Debug)]
+pub(crate) struct Append {
+    pub(crate) write: u64,
+    /// The rows of each item of the tokens' tensors.
+    pub(crate) rows: usize,
+    /// For each item and row.
+    pub(crate) placements: Vec<Placement>,
+    /// With the new tokens.
+    pub(crate) batch: Batch,
+}
+
+impl Append {
+    pub(crate) fn place(&self, item: usize, row: usize) -> Placement {
+        self.placements[item * self.rows + row]
+    }
+}
+
+impl<B: Book> Cache<B> {
+    fn new(
+        hardware: &Hardware,
+        shape: CacheShape,
+        layouts: PoolLayouts,
+        layers: usize,
+        book: B,
+    ) -> Result<Self> {
+        let runtime = hardware.runtime.clone();
+        let pools = (0..layers).map(|_| Pool::new(&runtime, layouts));
+        let pools: Vec<_> = pools.collect::<Result<_>>()?;
+        Ok(Self {
+            appender: Appender::new(hardware, &pools[0])?,
+            spoilers: Spoilers::new(hardware)?,
+            journal: Arc::new(Mutex::new(Journal::new(book, layers))),
+            runtime,
+            shape,
+            pools,
+        })
+    }
+
+    /// No commands of this cache may be dropped while it is held, since that takes the same lock.
+    fn journal(&self) -> MutexGuard<'_, Journal<B>> {
+        lock(&self.journal)
+    }
+
+    fn bytes(&self) -> u64 {
+        self.pools.iter().map(Pool::bytes).sum()
+    }
+
+    /// Makes `commands` a layer's share of a write.
+    fn ticketed(&self, commands: Commands, write: u64, layer: usize) -> Commands {
+        commands.in_turn(Arc::new(Ticket::new(&self.journal, write, layer)))
+    }
+
+    /// Attention from `q` to a layer as `write` leaves it. `marks` are those of the batch's items.
+    fn leased(
+        &self,
+        layer: usize,
+        q: &View,
+        write: u64,
+        batch: Batch,
+        marks: Vec<Mark>,
+    ) -> Inputs<View> {
+        let (pool, journal) = (&self.pools[layer], self.journal.clone());
+        let lease = Lease {
+            turn: Arc::new(Reader { journal, write, layer }),
+            ledger: pool.ledger.clone(),
+            spoilers: self.spoilers.clone(),
+            batch: batch.clone(),
+            write,
+            marks,
+        };
+        let mut inputs = pool.inputs(q).with_batch(batch);
+        inputs.lease = Some(Arc::new(lease));
+        inputs
+    }
+}
