@@ -8,6 +8,8 @@
 {% include "band/totals.wgsl" %}
 {% include "runtime/multiply.wgsl" %}
 {% if adds_lists %}
+// The number of this dispatch's chunk of keys.
+{{ param("chunk: u32") }}
 {% include "band/lists.wgsl" %}
 {% endif %}
 {% from "kernels/software_lanes.wgsl" import load, pick, put, row_by_row %}
@@ -196,7 +198,7 @@ fn main(
         let is_real = first_row < end_row;
   {% if adds_lists %}
         let slope = slope_of(row);
-        if task.takes_lists & (params.first_slot > 0u) {
+        if task.takes_lists & (params.chunk > 0u) {
             let partial = partial_at(task.part, row.record);
             let merged = merge(slope, softmax, load_softmax(partial));
             softmax = merged.softmax;

@@ -92,6 +92,7 @@ pub(super) fn record(
         let is_continued = walk.tasks_take_lists && list.chunk + 1 < band.region.chunks();
         let job = on_lists(TILES, 0..listed_in_tiles)
             .on_slots(band.region.chunk(list.chunk))
+            .with("chunk", list.chunk)
             .with("series", list.series.0)
             .with("series_count", list.series.1)
             .with("tasks", list.tasks)
