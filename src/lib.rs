@@ -48,17 +48,10 @@ pub use ops::{Coverage, Sequence};
 pub use spec::{
     Arrays, Attended, Attention, CacheShape, Custom, Gradients, Input, Inputs, Inspection, Layouts,
     Lengths, MAX_HEAD_SIZE, MAX_LENGTH, OutputGradients, Outputs, Paging, Pattern, Position,
-    Rotary, Shape,
+    Rotary, Shape, position,
 };
 pub use survey::{Profile, Verdict};
 pub use tensor::{Checkpoint, Element, HostTensor, Layout, MAX_STORED_PAIRS};
 #[cfg(feature = "wgpu-31")]
 pub use wgpu31::*;
 pub use {half, ndarray};
-
-/// The tables and constants of relative position schemes.
-///
-/// The distance from a query at `i` to a key at `j` is `d = j - i`, as in published checkpoints.
-pub mod position {
-    pub use crate::spec::{Position, SinusoidOrder, T5Buckets, alibi_slopes, sinusoid_table};
-}

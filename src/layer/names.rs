@@ -39,7 +39,7 @@ pub struct WeightNames {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Biases<'a> {
-    /// As in Llama and T5.
+    /// As in Llama and Mistral.
     None,
     /// As in BERT and GPT-2.
     All,

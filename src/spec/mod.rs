@@ -14,13 +14,15 @@ mod outputs;
 mod page_table;
 mod paging;
 mod pattern;
-mod position;
+pub mod position;
 mod rotary;
 mod rotary_scaling;
 mod shape;
 
 pub use attention::Attention;
-pub(crate) use batch::{Batch, GLOBAL_MASK, KEY_RANGE, KeyRange, SEGMENT_IDS};
+#[cfg(feature = "case")]
+pub(crate) use batch::SEGMENT_IDS;
+pub(crate) use batch::{Batch, GLOBAL_MASK, KEY_RANGE, KeyRange};
 pub use cache_shape::CacheShape;
 pub use custom::Custom;
 pub(crate) use gradients::{GRAD_LSE, GRAD_OUTPUT};
@@ -37,8 +39,8 @@ pub(crate) use page_table::{Capacity, PageList, PageTable};
 pub use paging::Paging;
 pub use pattern::Pattern;
 pub(crate) use pattern::{GridPart, GridRule, MOST_AXES, Part, draw_ranks};
+pub use position::Position;
 pub(crate) use position::Scheme;
-pub use position::{Position, SinusoidOrder, T5Buckets, alibi_slopes, sinusoid_table};
 pub use rotary::Rotary;
 pub(crate) use shape::check_size;
 pub use shape::{MAX_HEAD_SIZE, MAX_LENGTH, Shape};

@@ -6,7 +6,8 @@ use super::{Hook, Kind, Tables, Term};
 use crate::call::Call;
 use crate::error::{Error, Result};
 use crate::schedule::{Band, Words};
-use crate::spec::{Float, Layouts, Scheme, Shape, alibi_slopes};
+use crate::spec::position::alibi_slopes;
+use crate::spec::{Float, Layouts, Scheme, Shape};
 use crate::tensor::{Extent, check_shape};
 
 pub(super) const KIND: Kind = Kind {

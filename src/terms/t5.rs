@@ -10,7 +10,8 @@ use crate::call::{Binder, Call, Job, Recorder};
 use crate::error::{Error, Result};
 use crate::runtime::{Grid, MOST_ADDITIONS, Shader, Storage, pieces};
 use crate::schedule::{Axes, Axis, Band, Words};
-use crate::spec::{Input, Layouts, Scheme, Shape, T5Buckets};
+use crate::spec::position::T5Buckets;
+use crate::spec::{Input, Layouts, Scheme, Shape};
 use crate::tensor::{Element, Layout, Window};
 
 const GRADIENT: &str = Input::T5Table.gradient_name();

@@ -7,7 +7,6 @@ use std::path::{Path, PathBuf};
 const MODULES: [&str; 15] = [
     "error",
     "tensor",
-    "position",
     "spec",
     "runtime",
     "schedule",
@@ -19,6 +18,7 @@ const MODULES: [&str; 15] = [
     "ops",
     "layer",
     "survey",
+    "handles",
     "runner",
 ];
 
@@ -45,7 +45,7 @@ fn used_modules(text: &str) -> Vec<&str> {
     let paths = code(text).flat_map(|line| line.split("crate::").skip(1));
     let firsts = paths.flat_map(|path| match path.strip_prefix('{') {
         Some(list) => list.split([',', '}', ';', ' ']).filter(|name| !name.is_empty()).collect(),
-        None => Vec::from_iter(path.split([':', ';']).next()),
+        None => Vec::from_iter(path.split([':', ';', ')']).next()),
     });
     firsts.collect()
 }
@@ -65,7 +65,7 @@ fn imports_run_one_way() {
 fn the_reference_uses_only_descriptions() {
     for (path, text) in sources("src/reference") {
         assert!(
-            used_modules(&text).iter().all(|used| MODULES[..4].contains(used)),
+            used_modules(&text).iter().all(|used| MODULES[..3].contains(used)),
             "{}",
             path.display()
         );
@@ -83,15 +83,8 @@ fn only_the_runner_names_wgpu() {
 
 #[test]
 fn each_scheme_has_few_homes_and_none_among_the_kernels() {
-    let homes = [
-        "src/position",
-        "src/spec",
-        "src/terms",
-        "src/reference",
-        "src/case",
-        "src/survey",
-        "shaders/terms",
-    ];
+    let homes =
+        ["src/spec", "src/terms", "src/reference", "src/case", "src/survey", "shaders/terms"];
     let all = [sources("src"), sources("shaders")].concat();
     // A grid is also a pattern's, and a dispatch's.
     let grid_tables = ["gridtable", "grid_table", "scheme::grid", "position::grid"];

@@ -1,4 +1,6 @@
 //! Relative position schemes, and the tables and constants that go with them.
+//!
+//! The distance from a query at `i` to a key at `j` is `d = j - i`, as in published checkpoints.
 
 mod alibi;
 mod sinusoid;

@@ -146,7 +146,9 @@ impl Book {
         }
         stream.length = length;
         stream.list.pages.truncate(stream.list.count(length, page_size));
-        if let Some(last) = stream.list.pages.last_mut().filter(|_| length % page_size > 0) {
+        if let Some(last) =
+            stream.list.pages.last_mut().filter(|_| !length.is_multiple_of(page_size))
+        {
             *last = self.pages.oldest_copy(*last, length % page_size);
         }
         self.set(vec![(sequence, stream)]);
