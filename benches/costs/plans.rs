@@ -6,7 +6,7 @@ use ndarray::Array2;
 use pollster::block_on;
 use wgpu_attention::{
     Attention, Element, Engine, Input, KvCache, Layer, LayerCall, LayerPlan, LayerWeights, Layout,
-    Layouts, LinearWeights, Outputs, wgpu,
+    Layouts, Lengths, LinearWeights, Outputs, wgpu,
 };
 
 use crate::workloads::{Prepared, Workload, is_timed_run};
@@ -79,7 +79,8 @@ pub(crate) fn recording(engine: &Engine) {
         let mut encoder = device.create_command_encoder(&Default::default());
         for length in capacity - 32..capacity {
             let start = Instant::now();
-            plan.encode(&mut encoder, &inputs.clone().key_lengths([length]), &outputs).unwrap();
+            plan.encode(&mut encoder, &inputs.clone().lengths(Lengths::cached([length])), &outputs)
+                .unwrap();
             all.push(start.elapsed().as_secs_f64() * 1e6);
         }
         first.push(all[all.len() - 32]);

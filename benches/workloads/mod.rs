@@ -6,7 +6,7 @@ use ndarray::{Array2, ArrayD};
 use pollster::block_on;
 use wgpu_attention::{
     Arrays, Attention, BackwardPlan, Coverage, Custom, Element, Engine, Gradients, HostTensor,
-    Input, Layout, OutputGradients, Outputs, Pattern, Plan, Position, Tensor, Tensors,
+    Input, Layout, Lengths, OutputGradients, Outputs, Pattern, Plan, Position, Tensor, Tensors,
 };
 
 /// `cargo test` runs each benchmark once, to see that it works. Lengths are then cut to this.
@@ -28,6 +28,7 @@ pub(crate) struct Workload {
     tables: Vec<(Input, Vec<usize>)>,
     /// Padding masks, each of which leaves the first eighth.
     masks: Vec<Input>,
+    segment_ids: Option<Array2<i64>>,
     has_backward: bool,
     storage: Storage,
 }
@@ -53,6 +54,7 @@ impl Workload {
             element: Element::F32,
             tables: Vec::new(),
             masks: Vec::new(),
+            segment_ids: None,
             has_backward: false,
             storage: Storage::Flat,
         }
@@ -72,8 +74,7 @@ impl Workload {
             return Self { batch: 16, ..one };
         }
         let ids = Array2::from_shape_fn((1, 16 * length), |(_, token)| (token / length) as i64);
-        Self { lengths: (16 * length, 16 * length), ..one }
-            .with(|attention| attention.segment_ids(ids))
+        Self { lengths: (16 * length, 16 * length), segment_ids: Some(ids), ..one }
     }
 
     /// Token-level BigBird: a window on each side, 2 global tokens and 3 random keys.
@@ -136,8 +137,9 @@ impl Workload {
     pub(crate) fn deberta(&self) -> Self {
         let tables = [Input::DebertaKeys, Input::DebertaQueries];
         let tables = tables.map(|input| (input, vec![self.heads.0, 512, self.head_size])).into();
+        let scale = (3.0 * self.head_size as f32).sqrt().recip();
         Self { tables, ..self.clone() }
-            .with(|attention| attention.position(Position::deberta(Some(512))))
+            .with(|attention| attention.position(Position::deberta(Some(512))).scale(scale))
     }
 
     pub(crate) fn custom(&self, custom: Custom) -> Self {
@@ -180,7 +182,7 @@ impl Workload {
                 fastrand::Rng::with_seed(2).shuffle(&mut pages);
                 Arrays::new(noise(&queries), noise(&pool), noise(&pool))
                     .page_table(&Array2::from_shape_vec((1, pool[0]), pages).unwrap())
-                    .key_lengths([keys[2]])
+                    .lengths(Lengths::cached([keys[2]]))
             }
             Storage::EightBits => {
                 let [k, v] = [(); 2].map(|()| noise(&keys).values().mapv(|x| (x * 254.0) as i8));
@@ -198,6 +200,7 @@ impl Workload {
             arrays =
                 arrays.with(mask, Array2::from_shape_fn((1, keys[2]), |(_, at)| at < keys[2] / 8));
         }
+        let arrays = self.segment_ids.iter().cloned().fold(arrays, Arrays::segment_ids);
         let inputs = engine.upload_all(&arrays).unwrap();
         let mut outputs =
             Outputs::new(engine.allocate(Layout::new(self.element, queries)).unwrap());
@@ -236,10 +239,13 @@ impl Prepared {
     /// The device's time for one run.
     pub(crate) fn time(&self) -> Duration {
         let Self { inputs, outputs, .. } = self;
-        let mut recording = self.plan.recording(inputs, outputs).unwrap();
-        if let Some(Backward { plan, given, gradients }) = &self.backward {
-            recording = recording.then(plan.recording(inputs, outputs, given, gradients).unwrap());
-        }
+        let recording = match &self.backward {
+            None => self.plan.recording(inputs, outputs).unwrap(),
+            Some(Backward { plan, given, gradients }) => {
+                let (forward, saved) = self.plan.saving(inputs, outputs).unwrap();
+                forward.then(plan.recording(&saved, given, gradients).unwrap())
+            }
+        };
         block_on(self.engine.time(&recording)).unwrap()
     }
 

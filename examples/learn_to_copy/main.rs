@@ -85,9 +85,10 @@ async fn train() -> Result<Outcome> {
         engine.queue().write_buffer(input.buffer(), 0, bytemuck::cast_slice(numbers));
 
         let mut encoder = engine.device().create_command_encoder(&Default::default());
-        forward.encode(&mut encoder, call())?;
+        let (recording, saved) = forward.saving(call())?;
+        recording.encode(&mut encoder)?;
         loss.encode(&mut encoder);
-        backward.encode(&mut encoder, call(), &gradients)?;
+        backward.encode(&mut encoder, &saved, &gradients)?;
         adam.encode(&mut encoder);
         engine.queue().submit([encoder.finish()]);
 

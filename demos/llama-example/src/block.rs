@@ -49,12 +49,14 @@ impl BlockWeights {
         index: usize,
     ) -> Result<Self> {
         let names = config.attention_names.clone().within(&module(index, "self_attn"));
-        let linear =
-            |name, shape| LinearWeights::load(engine, checkpoint, &module(index, name), shape);
+        let (biases, has_bias) = (config.attention_biases, config.feed_forward_has_biases);
+        let linear = |name, shape| {
+            LinearWeights::load(engine, checkpoint, &module(index, name), shape, has_bias)
+        };
         let (narrow, wide) = (config.width, config.feed_forward_width);
         Ok(Self {
             index,
-            attention: LayerWeights::load(engine, &config.attention, checkpoint, &names)?,
+            attention: LayerWeights::load(engine, &config.attention, checkpoint, &names, biases)?,
             gate: linear("mlp.gate_proj", [wide, narrow])?,
             up: linear("mlp.up_proj", [wide, narrow])?,
             down: linear("mlp.down_proj", [narrow, wide])?,

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, bail, ensure};
 use example_support::Files;
 use serde::Deserialize;
 use serde_json::Value;
-use wgpu_attention::{Layer, WeightNames};
+use wgpu_attention::{Biases, Layer, Projection, WeightNames};
 
 use crate::rope::Rope;
 
@@ -22,6 +22,8 @@ pub(crate) struct Config {
     pub(crate) ties_embeddings: bool,
     pub(crate) attention: Layer,
     pub(crate) attention_names: WeightNames,
+    pub(crate) attention_biases: Biases<'static>,
+    pub(crate) feed_forward_has_biases: bool,
     pub(crate) end_tokens: Vec<u32>,
 }
 
@@ -40,6 +42,10 @@ struct Fields {
     rms_norm_eps: f32,
     #[serde(default)]
     tie_word_embeddings: bool,
+    #[serde(default)]
+    attention_bias: bool,
+    #[serde(default)]
+    mlp_bias: bool,
     rope_theta: Option<f64>,
     /// Before transformers 5. It wins where a file has both.
     rope_scaling: Option<Rope>,
@@ -101,6 +107,12 @@ impl Config {
             ties_embeddings: fields.tie_word_embeddings,
             attention,
             attention_names,
+            attention_biases: match &*fields.model_type {
+                "qwen2" => Biases::Of(&[Projection::Query, Projection::Key, Projection::Value]),
+                _ if fields.attention_bias => Biases::All,
+                _ => Biases::None,
+            },
+            feed_forward_has_biases: fields.model_type == "llama" && fields.mlp_bias,
             end_tokens: match fields.eos_token_id {
                 Some(EndTokens::One(id)) => vec![id],
                 Some(EndTokens::Several(ids)) => ids,

@@ -34,7 +34,9 @@ impl Head {
         let Config { vocabulary, width, .. } = *config;
         let weights = match config.ties_embeddings {
             true => LinearWeights::new(embeddings),
-            false => LinearWeights::load(engine, checkpoint, "lm_head", [vocabulary, width])?,
+            false => {
+                LinearWeights::load(engine, checkpoint, "lm_head", [vocabulary, width], false)?
+            }
         };
         let sequences = choices.layout().shape()[0];
         let allocate = |width| engine.allocate(Layout::new(Element::F32, [sequences, width]));

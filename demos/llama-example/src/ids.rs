@@ -1,6 +1,7 @@
 //! A list of integers on the device, which is written only when it changes.
 
 use anyhow::Result;
+use wgpu_attention::ndarray::aview1;
 use wgpu_attention::{Engine, Tensor};
 
 /// Each write costs wgpu a staging buffer. Most decoding steps need none: they read the tokens that
@@ -15,7 +16,7 @@ pub(crate) struct Ids {
 impl Ids {
     pub(crate) fn new(engine: &Engine, capacity: usize) -> Result<Self> {
         let known = vec![0; capacity];
-        Ok(Self { engine: engine.clone(), tensor: engine.upload_ids(&known)?, known })
+        Ok(Self { engine: engine.clone(), tensor: engine.upload(aview1(&known))?, known })
     }
 
     pub(crate) fn tensor(&self) -> &Tensor {
@@ -32,7 +33,8 @@ impl Ids {
 
     /// Waits for the device, and returns the first `count`.
     pub(crate) fn read(&mut self, count: usize) -> Result<Vec<u32>> {
-        self.known = self.engine.download_ids_blocking(&self.tensor)?;
+        let ids = self.engine.download_integers_blocking(&self.tensor)?;
+        self.known = ids.into_iter().map(u32::try_from).collect::<Result<_, _>>()?;
         Ok(self.known[..count].to_vec())
     }
 }

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use example_support::{Embedding, Operation, argmax, check_ids};
+use wgpu_attention::ndarray::aview1;
 use wgpu_attention::{
     Checkpoint, Element, Engine, Layout, Linear, LinearWeights, Recording, Tensor,
 };
@@ -38,7 +39,7 @@ impl Translation {
 
         // With tied embeddings T5 also scales the logits, which cannot change the greatest.
         let head = match checkpoint.contains("lm_head.weight") {
-            true => LinearWeights::load(engine, checkpoint, "lm_head", shape)?,
+            true => LinearWeights::load(engine, checkpoint, "lm_head", shape, false)?,
             false => LinearWeights::new(&table),
         };
         let logits = engine.allocate(Layout::new(Element::F32, [1, config.vocab_size]))?;
@@ -75,7 +76,7 @@ impl Translation {
             .then(argmax.recording(1)?)
             .encode(&mut commands)?;
         engine.queue().submit([commands.finish()]);
-        Ok(engine.download_ids_blocking(token)?[0])
+        Ok(engine.download_integers_blocking(token)?[0].try_into()?)
     }
 }
 
@@ -123,5 +124,5 @@ impl Stack {
 
 fn upload_ids(engine: &Engine, config: &Config, ids: &[u32]) -> Result<Tensor> {
     check_ids(ids, config.vocab_size)?;
-    Ok(engine.upload_ids(ids)?)
+    Ok(engine.upload(aview1(ids))?)
 }

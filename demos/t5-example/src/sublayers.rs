@@ -4,8 +4,8 @@ use anyhow::Result;
 use example_support::{Operation, Residual, Shader};
 use wgpu_attention::wgpu::include_wgsl;
 use wgpu_attention::{
-    Checkpoint, Element, Engine, Input, KvCache, Layer, LayerCall, LayerPlan, LayerWeights, Layout,
-    Linear, LinearWeights, Position, Recording, Tensor, WeightNames,
+    Biases, Checkpoint, Element, Engine, Input, KvCache, Layer, LayerCall, LayerPlan, LayerWeights,
+    Layout, Linear, LinearWeights, Position, Recording, Tensor, WeightNames,
 };
 
 use crate::config::Config;
@@ -145,7 +145,7 @@ impl Loader<'_> {
         let Config { d_model, d_ff, .. } = *self.config;
         let linear = |name, shape, input, output| {
             let module = format!("{module}.DenseReluDense.{name}");
-            let weights = LinearWeights::load(self.engine, self.checkpoint, &module, shape)?;
+            let weights = LinearWeights::load(self.engine, self.checkpoint, &module, shape, false)?;
             Linear::new(self.engine, &weights, input, output).map(Box::new)
         };
         let widen = linear("wi", [d_ff, d_model], &state.residual.normed, &state.widened)?;
@@ -168,8 +168,12 @@ impl Loader<'_> {
     }
 
     fn plan(&self, layer: &Layer, module: &str, call: &LayerCall<'_, Tensor>) -> Result<LayerPlan> {
-        let names = WeightNames::new("q", "k", "v", "o").within(module);
-        let weights = LayerWeights::load(self.engine, layer, self.checkpoint, &names)?;
+        // `t5_table` loads the table that lies beside the first block's projections.
+        let names = WeightNames::new("q", "k", "v", "o")
+            .leaving_out("relative_attention_bias")
+            .within(module);
+        let weights =
+            LayerWeights::load(self.engine, layer, self.checkpoint, &names, Biases::None)?;
         Ok(self.engine.plan_layer(layer, &weights, call)?)
     }
 }

@@ -1,8 +1,8 @@
 //! A call that the page has described.
 
 use wasm_bindgen::prelude::{JsError, wasm_bindgen};
+use wgpu_attention::Coverage;
 use wgpu_attention::case::Case;
-use wgpu_attention::{Coverage, Shape};
 
 /// Attention with its inputs.
 #[wasm_bindgen]
@@ -20,8 +20,8 @@ impl Call {
 
     /// For the first head, row by row: 1 where the pattern shows a pair, and 0 where it hides it.
     pub fn visible(&self) -> Result<Vec<u8>, JsError> {
-        let Shape { queries, keys, .. } = self.case.shape();
-        let mask = Coverage::new(self.case.attention(), queries, keys)?.mask(0, 0)?;
+        let layouts = self.case.arrays().layouts()?;
+        let mask = Coverage::of(self.case.attention(), &layouts)?.mask(0, 0)?;
         Ok(mask.into_iter().map(u8::from).collect())
     }
 }

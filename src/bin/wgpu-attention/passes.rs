@@ -4,7 +4,7 @@ use pollster::block_on;
 use wgpu_attention::ndarray::ArrayD;
 use wgpu_attention::{
     Attention, BackwardPlan, Element, Engine, Gradients, HostTensor, Input, Layout, Layouts,
-    OutputGradients, Outputs, Plan, Recording, Result, Shape, Tensor, Tensors,
+    OutputGradients, Outputs, Plan, Recording, Result, Saved, Shape, Tensor, Tensors,
 };
 
 /// `grad_output` and `grad_lse` on the host. Without them there is no backward pass.
@@ -26,6 +26,8 @@ pub(crate) struct Passes {
     pub(crate) outputs: Outputs<Tensor>,
     given: Option<OutputGradients<Tensor>>,
     gradients: Gradients<Tensor>,
+    /// By the latest recording, if there is a backward pass.
+    saved: Option<Saved>,
 }
 
 impl Plans {
@@ -89,13 +91,25 @@ impl Plans {
         }
         let gradients = map_gradients(&self.gradients, |_, &layout| engine.allocate(layout))?;
         let given = given.map(|given| upload(engine, given)).transpose()?;
-        Ok(Passes { engine: engine.clone(), plans: self, inputs, outputs, given, gradients })
+        Ok(Passes {
+            engine: engine.clone(),
+            plans: self,
+            inputs,
+            outputs,
+            given,
+            gradients,
+            saved: None,
+        })
     }
 }
 
 impl Passes {
-    pub(crate) fn recording(&self) -> Result<Recording> {
-        let forward = self.plans.forward.recording(&self.inputs, &self.outputs)?;
+    pub(crate) fn recording(&mut self) -> Result<Recording> {
+        if self.plans.backward.is_none() {
+            return self.plans.forward.recording(&self.inputs, &self.outputs);
+        }
+        let (forward, saved) = self.plans.forward.saving(&self.inputs, &self.outputs)?;
+        self.saved = Some(saved);
         Ok(self.backward(self.given.as_ref())?.into_iter().fold(forward, Recording::then))
     }
 
@@ -106,9 +120,8 @@ impl Passes {
     }
 
     fn backward(&self, given: Option<&OutputGradients<Tensor>>) -> Result<Option<Recording>> {
-        let Self { plans, inputs, outputs, gradients, .. } = self;
-        let both = plans.backward.as_ref().zip(given);
-        both.map(|(plan, given)| plan.recording(inputs, outputs, given, gradients)).transpose()
+        let all = self.plans.backward.as_ref().zip(self.saved.as_ref()).zip(given);
+        all.map(|((plan, saved), given)| plan.recording(saved, given, &self.gradients)).transpose()
     }
 
     pub(crate) fn download(&self, tensor: &Tensor) -> Result<ArrayD<f32>> {

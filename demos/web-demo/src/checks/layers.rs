@@ -7,8 +7,8 @@ use wasm_bindgen::prelude::{JsError, wasm_bindgen};
 use wgpu_attention::case::{Difference, default_tolerance};
 use wgpu_attention::ndarray::ArrayD;
 use wgpu_attention::{
-    Checkpoint, Element, Engine, GlobalForm, GradientOf, KvCache, Layer, LayerCall, LayerGradients,
-    LayerWeights, Projection, Rotary, Tensor, Tiling, WeightNames,
+    Biases, Checkpoint, Element, Engine, GlobalForm, GradientOf, KvCache, Layer, LayerCall,
+    LayerGradients, LayerWeights, Projection, Rotary, Tensor, Tiling, WeightNames,
 };
 
 use super::matching;
@@ -54,7 +54,15 @@ impl LayerVector {
             _ => return Err(JsError::new(&format!("no layer is named {name}"))),
         };
         let engine = demo.engine.with_tiling(Tiling::Gpu);
-        let weights = LayerWeights::load(&engine, &layer, &Checkpoint::new(&file)?, &names)?;
+        let biases = if name == "llama" { Biases::None } else { Biases::All };
+        // The file also holds a call's inputs and results.
+        let checkpoint = Checkpoint::new(&file)?;
+        let of_call = |name: &&str| {
+            ["x", "memory", "grad_output"].contains(name) || name.starts_with("expected")
+        };
+        let all = checkpoint.shapes().into_iter().map(|(name, _)| name);
+        let names = all.filter(of_call).fold(names, WeightNames::leaving_out);
+        let weights = LayerWeights::load(&engine, &layer, &checkpoint, &names, biases)?;
         Ok(Self { engine, layer, weights, file, modules })
     }
 
@@ -100,7 +108,9 @@ impl LayerVector {
         let call = LayerCall::new(&self.load("x")?, &self.zeros_like("expected")?);
         let plan =
             self.engine.plan_layer_backward(&self.layer, &self.weights, &call, &gradients)?;
-        self.engine.submit(&plan.recording(call, &gradients)?).await?;
+        let (forward, saved) =
+            self.engine.plan_layer(&self.layer, &self.weights, &call)?.saving(call)?;
+        self.engine.submit(&forward.then(plan.recording(&saved, &gradients)?)).await?;
         let mut error = 0.0_f64;
         for (gradient, name) in results {
             // As in case files, a gradient has twice an output's tolerance.

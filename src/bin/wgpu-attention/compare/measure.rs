@@ -83,7 +83,7 @@ impl<'a> Bench<'a> {
         let before = allocated_bytes(&engine)?;
         let given = self.given.as_ref();
         let plans = Plans::new(&engine, &attention, &layouts, Outputs::new(output), given)?;
-        let passes = plans.with_tensors(&engine, engine.upload_all(&self.arrays)?, given)?;
+        let mut passes = plans.with_tensors(&engine, engine.upload_all(&self.arrays)?, given)?;
         let recording = passes.recording()?;
         // Drivers finish compiling on first use.
         block_on(engine.submit(&recording))?;

@@ -91,10 +91,10 @@ fn on_kernel(
     let outputs = output_layouts(case, with_weights)?;
     let (plans, planning) =
         timed(|| Plans::new(&engine, case.attention(), &case.arrays().layouts()?, outputs, given))?;
-    let passes = plans.with_tensors(&engine, engine.upload_all(case.arrays())?, given)?;
+    let mut passes = plans.with_tensors(&engine, engine.upload_all(case.arrays())?, given)?;
     settle(&engine)?;
 
-    let run = || timed(|| block_on(engine.submit(&passes.recording()?)));
+    let mut run = || timed(|| block_on(engine.submit(&passes.recording()?)));
     let first = planning + run()?.1;
     let repeats = (0..repeat).map(|_| Ok(run()?.1)).collect::<Result<_>>()?;
     let (plans, outputs) = (&passes.plans, &passes.outputs);

@@ -1,7 +1,7 @@
 //! Flat keys and values, as a cache that serves a model would keep them.
 
 use wgpu_attention::ndarray::{Array2, Array4, s};
-use wgpu_attention::{Arrays, Element, HostTensor, Input};
+use wgpu_attention::{Arrays, Element, HostTensor, Input, Lengths};
 
 use super::Sizes;
 
@@ -17,7 +17,7 @@ pub(super) fn in_pages(flat: &Arrays<'static>, sizes: Sizes) -> Arrays<'static> 
     fastrand::Rng::with_seed(1).shuffle(&mut pages);
     table.iter_mut().zip(pages).for_each(|(entry, page)| *entry = page);
 
-    let mut paged = flat.clone().page_table(&table).key_lengths(vec![keys; batch]);
+    let mut paged = flat.clone().page_table(&table).lengths(Lengths::cached(vec![keys; batch]));
     for (input, stored) in flat.iter().filter(|(input, _)| matches!(input, Input::K | Input::V)) {
         let mut pool = Array4::<f32>::zeros((table.len(), key_heads, PAGE_SIZE, head_size));
         for ((item, index), &page) in table.indexed_iter() {

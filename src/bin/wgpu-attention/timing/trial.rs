@@ -28,7 +28,7 @@ impl<'a> Trial<'a> {
         let (inputs, given) = (&problem.tensors, problem.given.as_ref());
         let layouts = inputs.map(|_, tensor| *tensor.layout());
         let plans = Plans::new(engine, &problem.attention, &layouts, Outputs::new(output), given)?;
-        let passes = plans.with_tensors(engine, inputs.clone(), given)?;
+        let mut passes = plans.with_tensors(engine, inputs.clone(), given)?;
         let recording = passes.recording()?;
         block_on(engine.submit(&recording))?;
         let tiles = passes.plans.tiles();

@@ -5,7 +5,7 @@ use wgpu_attention::case::Case;
 use wgpu_attention::ndarray::{Array1, Array3};
 use wgpu_attention::{
     Arrays, Attention, CacheShape, Custom, Element, Engine, GradientOf, HostTensor, Input, Kernel,
-    KvCache, Layer, LayerCall, LayerGradients, LayerWeights, Layout, Layouts, Linear,
+    KvCache, Layer, LayerCall, LayerGradients, LayerWeights, Layout, Layouts, Lengths, Linear,
     LinearWeights, Merge, OutputGradients, Outputs, PagedCache, Paging, Pattern, Position, Result,
     Rotary, Rotation,
 };
@@ -106,8 +106,6 @@ pub(crate) fn layer_steps(engine: &Engine) -> Result<()> {
             for rotary in [Rotary::split_half(), Rotary::interleaved()] {
                 Rotation::new(engine, &rotary, heads, heads)?;
             }
-            let part = Outputs::new(heads).with_lse(Layout::new(Element::F32, [1, 2, 20]));
-            Merge::new(engine, &part, &part, &part)?;
             let part =
                 Outputs::new(heads).with_statistics(Layout::new(Element::F32, [1, 2, 20, 2]));
             Merge::new(engine, &part, &part, &part)?;
@@ -127,7 +125,9 @@ pub(crate) fn layer_steps(engine: &Engine) -> Result<()> {
     engine.plan(&Attention::new(), &inputs, &Outputs::new(q))?;
     let pool = Layout::new(Element::F32, [3, 2, 16, 6]);
     let table = Layout::new(Element::U32, [1, 2]);
-    let layouts = Layouts::new(heads, pool, pool).with(Input::PageTable, table).key_lengths([20]);
+    let layouts = Layouts::new(heads, pool, pool)
+        .with(Input::PageTable, table)
+        .lengths(Lengths::cached([20]));
     engine.plan(&Attention::new(), &layouts, &Outputs::new(heads))?;
     // More inputs than one dispatch sums.
     linear(engine, Element::F32, 1 << 20, 8)
