@@ -6,8 +6,8 @@ use wgpu_attention::wgpu30::{
     Engine, Kernel, KvCache, LayerCall, LayerWeights, Merge, Tensor, Tiling,
 };
 use wgpu_attention::{
-    Arrays, Attention, Checkpoint, Element, Input, Layer, Layout, Outputs, Pattern, Position,
-    Rotary, WeightNames, reference,
+    Arrays, Attention, Biases, Checkpoint, Element, Input, Layer, Layout, Outputs, Pattern,
+    Position, Rotary, WeightNames, reference,
 };
 
 fn open() -> (wgpu_30::Device, wgpu_30::Queue) {
@@ -68,8 +68,10 @@ fn a_llama_layer_decodes_through_a_cache() {
         ["x", "expected"].map(|name| engine.load(&checkpoint, name, &shape).unwrap());
     let rotary = Rotary::split_half().base(100_000.0);
     let layer = Layer::full(width, 4).key_heads(2).causal(true).rotary(rotary);
-    let names = WeightNames::new("q_proj", "k_proj", "v_proj", "o_proj");
-    let weights = LayerWeights::load(&engine, &layer, &checkpoint, &names).unwrap();
+    let names = WeightNames::new("q_proj", "k_proj", "v_proj", "o_proj")
+        .leaving_out("x")
+        .leaving_out("expected");
+    let weights = LayerWeights::load(&engine, &layer, &checkpoint, &names, Biases::None).unwrap();
 
     let mut cache = KvCache::new(&engine, layer.cache_shape(batch, tokens)).unwrap();
     let in_place = |rows| {
@@ -91,7 +93,7 @@ fn two_results_merge_by_their_weights() {
     let engine = Engine::new(&device, &queue);
     let part = |output: [f32; 2], weight: f32| {
         Outputs::new(engine.upload(arr2(&[output])).unwrap())
-            .with_lse(engine.upload(array![weight.ln()]).unwrap())
+            .with_statistics(engine.upload(array![weight.ln(), 1.0]).unwrap())
     };
     let (first, second) = (part([4.0, 0.0], 1.0), part([8.0, -4.0], 3.0));
     let merge = Merge::new(&engine, &first, &second, &first).unwrap();

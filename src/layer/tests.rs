@@ -31,7 +31,7 @@ impl Model {
         let layer = layer.rotary(Rotary::split_half()).query_key_norm(1e-6);
         let linear = |&projection: &Projection| {
             let shape = layer.weight_shape(projection);
-            LinearWeights { weight: floats(&shape), bias: Some(floats(&shape[..1])) }
+            LinearWeights { bias: Some(floats(&shape[..1])), ..LinearWeights::new(floats(&shape)) }
         };
         let projections = layer.projections().iter().map(linear).collect();
         let weights = LayerWeights { projections, norms: Some([floats(&[64]), floats(&[64])]) };
@@ -47,9 +47,16 @@ impl Model {
         LayerPlan::new(&self.context, &self.layer, &self.weights, &self.call(cache)).unwrap()
     }
 
+    fn fill(&self, cache: &mut KvCache, length: usize) {
+        let (runtime, rows) = (&self.context.runtime, length - cache.lengths()[0] as usize);
+        let keys = runtime.allocate("keys", Layout::new(Element::F16, [1, 2, rows, 64])).unwrap();
+        block_on(runtime.submit(&cache.append_last(&keys, &keys, &[rows]).unwrap())).unwrap();
+        self.counter.take_passes();
+    }
+
     /// Returns the number of buffers and bind groups that the step created.
     fn step(&self, plan: &LayerPlan, cache: CacheUse<'_>) -> usize {
-        let commands = plan.record_then(self.call(cache), Ok).unwrap();
+        let commands = plan.forward(self.call(cache)).unwrap();
         block_on(self.context.runtime.submit(&commands)).unwrap();
         let [mut pass] = self.counter.take_passes().try_into().unwrap();
         assert_eq!(pass.pop(), Some(("runtime_fill".into(), 1)), "a pass ends by setting its mark");
@@ -108,7 +115,7 @@ fn a_step_over_a_long_context_is_five_dispatches_too() {
         let mut cache = KvCache::new(&model.context, shape).unwrap();
         let plan = model.plan(CacheUse::Append(&mut cache, None));
         for bits in 11..=most_bits {
-            cache.restore(&[(1 << bits) - 1]).unwrap();
+            model.fill(&mut cache, (1 << bits) - 1);
             model.step(&plan, CacheUse::Append(&mut cache, None));
         }
     }

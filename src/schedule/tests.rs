@@ -13,7 +13,7 @@ use super::*;
 use crate::reference;
 use crate::runtime::counting::Counter;
 use crate::runtime::{Limits, Processor};
-use crate::spec::{Arrays, Attention, Batch, Input, Pattern, Shape};
+use crate::spec::{Arrays, Attention, Batch, Input, Lengths, Pattern, Shape};
 
 /// For each pair: how often it was visited, and the count that it was visited with.
 type Visits = Array4<(u32, f32)>;
@@ -175,7 +175,7 @@ fn any_part(random: &mut Rng, shape: &Shape) -> Pattern {
         0 | 1 => Pattern::window(number(50), number(50)),
         2 | 3 => Pattern::dilated_window(number(30), number(30), 2 + number(8)),
         4 => Pattern::global((0..number(12)).map(|_| number(keys)).collect::<Vec<_>>()),
-        5 => Pattern::global_mask(Array::from_shape_simple_fn((batch, keys), || number(20) == 0)),
+        5 => Pattern::global_mask(),
         6 => Pattern::random_blocks(number(6), 1 + number(2) * number(20), number(100) as u64),
         7 => {
             let size = 1 + number(70);
@@ -206,24 +206,28 @@ fn any_call(random: &mut Rng) -> (Attention, Arrays<'static>) {
     let parts: Vec<_> = (0..random.usize(..5)).map(|_| any_part(random, &shape)).collect();
     attention = attention.pattern(parts.into_iter().reduce(|a, b| a | b).unwrap_or_default());
     match random.usize(..8) {
-        0 => arrays = arrays.key_lengths((0..batch).map(|_| random.usize(..=keys))),
+        0 => arrays = arrays.lengths(Lengths::cached((0..batch).map(|_| random.usize(..=keys)))),
         1 => attention = attention.query_offset(random.i64(-50..150)),
         2 | 3 => {
             let length = random.i64(1..90);
-            attention = attention
-                .segment_ids(Array::from_shape_fn((1, keys), |(_, j)| j as i64 / length % 3));
+            arrays =
+                arrays.segment_ids(Array::from_shape_fn((1, keys), |(_, j)| j as i64 / length % 3));
         }
         4 if keys > queries => {
             attention = attention.pattern(Pattern::dilated_window((keys - queries) / 2, 9, 2));
-            arrays = arrays.ring_lengths((0..batch).map(|_| random.u64(..900)));
+            arrays = arrays.lengths(Lengths::ring((0..batch).map(|_| random.u64(..900))));
         }
         5 if keys > queries + 1 => {
             let (size, shift) = (random.usize(1..=(keys - queries) / 2), random.i64(-9..9));
             attention =
                 attention.pattern(Pattern::chunk_window(None, &[size], &[shift], &[1], &[1]));
-            arrays = arrays.ring_lengths((0..batch).map(|_| random.u64(..900)));
+            arrays = arrays.lengths(Lengths::ring((0..batch).map(|_| random.u64(..900))));
         }
         _ => {}
+    }
+    if attention.pattern.takes_global_mask() {
+        arrays = arrays
+            .global_mask(Array::from_shape_simple_fn((batch, keys), || random.usize(..20) == 0));
     }
     (attention, arrays)
 }

@@ -7,8 +7,8 @@ use pollster::block_on;
 use proptest::prelude::*;
 use proptest::test_runner::TestRunner;
 use wgpu_attention::{
-    Arrays, Attention, Element, Error, Input, Kernel, Layout, Layouts, Outputs, Pattern, Position,
-    Result, Tensor, Tensors, wgpu,
+    Arrays, Attention, Element, Error, Input, Kernel, Layout, Layouts, Lengths, Outputs, Pattern,
+    Position, Result, Tensor, Tensors, wgpu,
 };
 
 use crate::support::{cramped_engine, full_engine, noise, seeded, self_attention};
@@ -52,7 +52,7 @@ fn shapes_and_tables_that_do_not_fit() {
         (&plain, with(Input::Sinks, &[3]), "Shape", "sinks", "[2]"),
         (&plain, with(Input::T5Table, &[32, 2]), "Presence", "t5_table", "scheme t5"),
         (&plain, with(Input::QGlobal, &SHAPE), "Presence", "k_global", "q_global"),
-        (&plain, self_attention(&SHAPE).key_lengths([9]), "Value", "key_lengths", "8"),
+        (&plain, self_attention(&SHAPE).lengths(Lengths::cached([9])), "Value", "key_lengths", "8"),
         (
             &plain,
             self_attention(&SHAPE).with(Input::KeyMask, noise(&[8], 1)),
@@ -67,7 +67,14 @@ fn shapes_and_tables_that_do_not_fit() {
             "bias",
             "u8",
         ),
-        (&plain, self_attention(&SHAPE).ring_lengths([20]), "Value", "pattern", "12..20"),
+        (&plain, self_attention(&SHAPE).lengths(Lengths::ring([20])), "Value", "pattern", "12..20"),
+        (
+            &plain,
+            self_attention(&SHAPE).segment_ids(Array2::zeros((1, 7))),
+            "Shape",
+            "segment_ids",
+            "[1, 8]",
+        ),
         (&t5, self_attention(&SHAPE), "Presence", "t5_table", "none"),
         (&t5, with(Input::T5Table, &[2, 32]), "Shape", "t5_table", "transposed"),
         (&t5, with(Input::T5Table, &[512, 2]), "Value", "max_distance", "128"),
@@ -87,7 +94,6 @@ fn settings_out_of_range() {
         (Attention::new().query_offset(i64::MIN), "Limit", "the size of query_offset"),
         (Attention::new().position(Position::alibi_with_slopes([1.0])), "Shape", "alibi_slopes"),
         (Attention::new().pattern(Pattern::global([8])), "Value", "global token"),
-        (Attention::new().segment_ids(Array2::zeros((1, 7))), "Shape", "segment_ids"),
     ];
     for (attention, kind, argument) in cases {
         assert_refused(

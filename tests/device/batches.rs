@@ -2,10 +2,10 @@
 
 use ndarray::{Array2, ArrayD, s};
 use wgpu_attention::{
-    Arrays, Attention, Engine, Input, Kernel, Layout, Pattern, Tiling, reference,
+    Arrays, Attention, Engine, Input, Kernel, Layout, Lengths, Pattern, Tiling, reference,
 };
 
-use crate::layers::schemes::{SCHEMES, position};
+use crate::layers::schemes::{SCHEMES, under};
 use crate::support::{
     assert_matches, assert_refused, cramped_engine, full_engine, noise, portable_engine,
     self_attention,
@@ -37,14 +37,14 @@ fn padded(heads: usize, seed: u64, padding: f32) -> ArrayD<f32> {
 fn padded_lengths_equal_padding_masks() {
     let mask = Array2::from_shape_fn((LENGTHS.len(), TOKENS), |(item, at)| at < LENGTHS[item]);
     for scheme in SCHEMES {
-        let (position, tables) = position(scheme, 4, (8, 8));
+        let (positioned, tables) = under(scheme, 4, (8, 8));
         let arrays = |padding| {
             let [q, k, v] =
                 [(4, 1), (2, 2), (2, 3)].map(|(heads, seed)| padded(heads, seed, padding));
             tables.iter().fold(Arrays::new(q, k, v), |all, (input, table)| all.with(*input, table))
         };
         let masked = arrays(0.0).with(Input::KeyMask, &mask).with(Input::QueryMask, &mask);
-        let with_lengths = arrays(f32::NAN).padded_lengths(LENGTHS);
+        let with_lengths = arrays(f32::NAN).lengths(Lengths::padded(LENGTHS));
         let mut patterns = vec![Pattern::full(), Pattern::dilated_window(5, 3, 2)];
         let mut engines = kernels().to_vec();
         if scheme == SCHEMES[0] {
@@ -54,7 +54,7 @@ fn padded_lengths_equal_padding_masks() {
             engines.truncate(1);
         }
         for pattern in patterns {
-            let attention = Attention::new().position(position.clone()).pattern(pattern);
+            let attention = positioned.clone().pattern(pattern);
             let expected = reference::attend(&attention, &masked).unwrap();
             assert_eq!(reference::attend(&attention, &with_lengths).unwrap(), expected);
             for engine in &engines {
@@ -73,7 +73,7 @@ fn padded_rows_are_never_scheduled() {
         assert!(query < 5, "row {query} is padding");
         true
     });
-    let arrays = self_attention(&[2, 1, 40, 8]).padded_lengths([5, 3]);
+    let arrays = self_attention(&[2, 1, 40, 8]).lengths(Lengths::padded([5, 3]));
     let found = full_engine().attend_blocking(&Attention::new().pattern(real_rows_only), &arrays);
     assert_matches(&found.unwrap(), &reference::attend(&Attention::new(), &arrays).unwrap());
 }
@@ -81,18 +81,37 @@ fn padded_rows_are_never_scheduled() {
 #[test]
 fn padded_lengths_with_no_clear_meaning_are_refused() {
     let (plain, arrays) = (Attention::new(), || self_attention(&[2, 1, 6, 8]));
-    let both = "padded_lengths: expected none beside key_lengths or a cache";
     let fewer_queries = arrays().with(Input::Q, noise(&[2, 1, 4, 8], 1));
     for (attention, arrays, message) in [
-        (&plain, arrays().padded_lengths([6, 7]), "padded_lengths: expected at most the number"),
-        (&plain, arrays().padded_lengths([6]), "padded_lengths: expected [2], found [1]"),
-        (&plain, fewer_queries.padded_lengths([4, 4]), "padded_lengths: expected as many queries"),
-        (&plain, arrays().key_lengths([6, 6]).padded_lengths([6, 6]), both),
-        (&plain, arrays().padded_lengths([6, 6]).ring_lengths([6, 6]), both),
-        (&plain.clone().query_offset(1), arrays().padded_lengths([6, 6]), "query_offset: expected"),
+        (
+            &plain,
+            arrays().lengths(Lengths::padded([6, 7])),
+            "padded_lengths: expected at most the number",
+        ),
+        (&plain, arrays().lengths(Lengths::padded([6])), "padded_lengths: expected [2], found [1]"),
+        (
+            &plain,
+            fewer_queries.lengths(Lengths::padded([4, 4])),
+            "padded_lengths: expected as many queries",
+        ),
+        (
+            &plain.clone().query_offset(1),
+            arrays().lengths(Lengths::padded([6, 6])),
+            "query_offset: expected",
+        ),
     ] {
         assert_refused(full_engine().attend_blocking(attention, &arrays), message);
         assert_refused(reference::attend(attention, &arrays), message);
+    }
+}
+
+#[test]
+fn later_lengths_replace_those_of_another_kind() {
+    let attend = |arrays| reference::attend(&Attention::new().causal(true), &arrays).unwrap();
+    let padded = |arrays: Arrays<'static>| arrays.lengths(Lengths::padded([2, 5]));
+    let arrays = self_attention(&[2, 1, 6, 8]);
+    for earlier in [Lengths::cached([6, 3]), Lengths::ring([9, 9]), Lengths::packed([0, 6], [4])] {
+        assert_eq!(attend(padded(arrays.clone().lengths(earlier))), attend(padded(arrays.clone())));
     }
 }
 
@@ -111,7 +130,7 @@ fn keys_of_one_item_serve_every_item() {
             .with(Input::VGlobal, shared(6))
     };
     for lengths in [[TOKENS; 3], [120, TOKENS, 7]] {
-        let [shared, copied] = [1, 3].map(|items| arrays(items).key_lengths(lengths));
+        let [shared, copied] = [1, 3].map(|items| arrays(items).lengths(Lengths::cached(lengths)));
         let expected = reference::attend(&attention, &copied).unwrap();
         assert_eq!(reference::attend(&attention, &shared).unwrap(), expected);
         for engine in kernels() {

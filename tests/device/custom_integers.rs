@@ -28,8 +28,8 @@ fn documents(first: i32, cut: usize) -> Array1<i32> {
     Array1::from_shape_fn(TOKENS, |token| first + i32::from(token >= cut) + i32::from(token >= 80))
 }
 
-fn segmented(ids: &Array1<i32>) -> Attention {
-    Attention::new().segment_ids(ids.mapv(i64::from).insert_axis(Axis(0)))
+fn segmented(ids: &Array1<i32>) -> Arrays<'static> {
+    self_attention(&SHAPE).segment_ids(ids.mapv(i64::from).insert_axis(Axis(0)))
 }
 
 fn outputs(engine: &Engine) -> Outputs<wgpu_attention::Tensor> {
@@ -43,19 +43,22 @@ fn on_device(engine: &Engine, attention: &Attention, arrays: &Arrays<'_>) -> [Ar
     let given = OutputGradients::new(engine.upload(noise(&SHAPE, 9)).unwrap());
     let grad_q = engine.allocate(Layout::new(Element::F32, SHAPE)).unwrap();
     let wanted = Gradients::new().with(Input::Q, &grad_q);
-    let forward = engine.plan(attention, &inputs, &outputs).unwrap().recording(&inputs, &outputs);
-    let backward = engine.plan_backward(attention, &inputs, &outputs, &given, &wanted).unwrap();
-    let backward = backward.recording(&inputs, &outputs, &given, &wanted).unwrap();
-    engine.submit_blocking(&forward.unwrap().then(backward)).unwrap();
+    let (forward, saved) = engine.record_saving(attention, &inputs, &outputs).unwrap();
+    let backward = engine.record_backward(&saved, &given, &wanted).unwrap();
+    engine.submit_blocking(&forward.then(backward)).unwrap();
     [outputs.output(), &grad_q].map(|tensor| engine.download_blocking(tensor).unwrap())
 }
 
-/// The spoiled rows are NaN in both passes, and the others are those of `right`.
+/// The spoiled rows are NaN in both passes, and the others are those of a causal call on `right`.
 #[track_caller]
-fn assert_spoiled(found: &[ArrayD<f32>; 2], right: &Attention, is_spoiled: impl Fn(usize) -> bool) {
-    let (arrays, given) = (self_attention(&SHAPE), OutputGradients::new(noise(&SHAPE, 9)));
-    let output = reference::attend(right, &arrays).unwrap().output.into_dyn();
-    let gradients = reference::gradients(right, &arrays, &given, &[Input::Q]).unwrap();
+fn assert_spoiled(
+    found: &[ArrayD<f32>; 2],
+    right: &Arrays<'_>,
+    is_spoiled: impl Fn(usize) -> bool,
+) {
+    let (causal, given) = (Attention::new().causal(true), OutputGradients::new(noise(&SHAPE, 9)));
+    let output = reference::attend(&causal, right).unwrap().output.into_dyn();
+    let gradients = reference::gradients(&causal, right, &given, &[Input::Q]).unwrap();
     let expected = [("output", &output, 1.0), ("grad_q", gradients.get(Input::Q).unwrap(), 2.0)];
     for (found, (name, expected, tolerances)) in found.iter().zip(expected) {
         for (row, found) in found.axis_iter(Axis(2)).enumerate() {
@@ -103,7 +106,8 @@ fn a_plan_follows_ids_of_either_sign_and_any_stride() {
         {
             let ids = documents(first, cut);
             engine.submit_blocking(&plan.recording(&with(&ids), &outputs).unwrap()).unwrap();
-            let expected = reference::attend(&segmented(&ids), &arrays).unwrap().output.into_dyn();
+            let expected =
+                reference::attend(&Attention::new(), &segmented(&ids)).unwrap().output.into_dyn();
             let found = engine.download_blocking(outputs.output()).unwrap();
             assert_close("output", &found, &expected, tolerance(Element::F32));
         }
@@ -172,7 +176,8 @@ fn ids_that_span_more_than_a_binding_are_copied_in_parts() {
     let recording =
         engine.plan(&attention, &inputs, &outputs).unwrap().recording(&inputs, &outputs);
     engine.submit_blocking(&recording.unwrap()).unwrap();
-    let expected = reference::attend(&segmented(&ids), &arrays).unwrap().output.into_dyn();
+    let expected =
+        reference::attend(&Attention::new(), &segmented(&ids)).unwrap().output.into_dyn();
     let found = engine.download_blocking(outputs.output()).unwrap();
     assert_close("output", &found, &expected, tolerance(Element::F32));
 }
@@ -208,7 +213,7 @@ fn a_visibility_function_that_misreads_spoils_its_row() {
         with_ids(Custom::new().visible("return user_ids(i) == user_ids(j);")).causal(true);
     // Large ids that f32 holds are read as they are.
     let exact = documents(-1, 64) * (1 << 30);
-    let right = segmented(&exact).causal(true);
+    let right = segmented(&exact);
     let arrays = |ids: &Array1<i32>| self_attention(&SHAPE).with(Input::User0, ids.clone());
     // Rounded, it would be its neighbours' id: its blocks would seem wholly visible or hidden.
     let mut rounded = exact.clone();
@@ -217,7 +222,7 @@ fn a_visibility_function_that_misreads_spoils_its_row() {
     late[70] = ODD;
     for engine in both_tilings() {
         let found = engine.attend_blocking(&attention, &arrays(&exact)).unwrap();
-        assert_matches(&found, &reference::attend(&right, &self_attention(&SHAPE)).unwrap());
+        assert_matches(&found, &reference::attend(&Attention::new().causal(true), &right).unwrap());
         assert_spoiled(&on_device(&engine, &attention, &arrays(&rounded)), &right, |row| row >= 3);
         assert_spoiled(&on_device(&engine, &attention, &arrays(&late)), &right, |row| row >= 70);
     }
@@ -237,7 +242,7 @@ fn a_score_function_that_misreads_gives_nan() {
                 Array1::from_shape_fn(TOKENS, |token| if token == 50 { stray } else { 1 << 30 });
             let found =
                 on_device(&engine, &attention, &self_attention(&SHAPE).with(Input::User0, ids));
-            assert_spoiled(&found, &Attention::new().causal(true), |row| row >= 50);
+            assert_spoiled(&found, &self_attention(&SHAPE), |row| row >= 50);
         }
     }
 }

@@ -147,10 +147,11 @@ fn a_very_long_derivative_gives_right_gradients_or_nan() {
         let forward = engine.plan(&attention, &inputs, &outputs).unwrap();
         let backward =
             engine.plan_backward(&attention, &inputs, &outputs, &given, &gradients).unwrap();
-        submit_own(&engine, |encoder| forward.encode(encoder, &inputs, &outputs));
+        let (forward, saved) = forward.saving(&inputs, &outputs).unwrap();
+        submit_own(&engine, |encoder| forward.encode(encoder));
 
-        let outcome = engine
-            .submit_blocking(&backward.recording(&inputs, &outputs, &given, &gradients).unwrap());
+        let outcome =
+            engine.submit_blocking(&backward.recording(&saved, &given, &gradients).unwrap());
         let found = block_on(engine.download(&gradient)).unwrap();
         let is_refused = was_refused(
             outcome.map(|()| found.clone()),

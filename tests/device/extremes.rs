@@ -2,7 +2,9 @@
 
 use ndarray::{Array2, ArrayD, array};
 use pollster::block_on;
-use wgpu_attention::{Arrays, Attention, Engine, Input, Kernel, Pattern, Position, Tiling};
+use wgpu_attention::{
+    Arrays, Attention, Engine, Input, Kernel, Lengths, Pattern, Position, Tiling,
+};
 
 use crate::gradients::{assert_gradients, output_gradients};
 use crate::support::{
@@ -99,10 +101,12 @@ fn a_ring_stays_right_past_32_bits_of_position() {
     let attention = Attention::new().pattern(Pattern::window(20, 0)).position(Position::alibi());
     let arrays = cross([1, 2], 5, 32, [16, 16]);
     let expected =
-        wgpu_attention::reference::attend(&attention, &arrays.clone().ring_lengths([66])).unwrap();
+        wgpu_attention::reference::attend(&attention, &arrays.clone().lengths(Lengths::ring([66])))
+            .unwrap();
     for engine in kernels() {
         for length in [(1 << 32) + 2, (1 << 50) + 2] {
-            let found = engine.attend_blocking(&attention, &arrays.clone().ring_lengths([length]));
+            let found = engine
+                .attend_blocking(&attention, &arrays.clone().lengths(Lengths::ring([length])));
             crate::support::assert_matches(&found.unwrap(), &expected);
         }
     }

@@ -4,7 +4,7 @@ use ndarray::{Array2, ArrayD, s};
 use pollster::block_on;
 use wgpu_attention::{
     Arrays, Attention, Element, Engine, Input, Kernel, KvCache, Layer, LayerCall, LayerWeights,
-    Layout, LinearWeights, Pattern, Position, Tiling, reference,
+    Layout, Lengths, LinearWeights, Pattern, Position, Tiling, reference,
 };
 
 use crate::support::{
@@ -95,7 +95,8 @@ fn a_cache_fills_a_grid_in_order() {
 #[test]
 fn a_wrapped_ring_is_right_or_refused() {
     let (engine, cache) = (&full_engine(), noise(&[24, 8], 1));
-    let ring = |length| Arrays::new(noise(&[2, 8], 2), &cache, &cache).ring_lengths([length]);
+    let ring =
+        |length| Arrays::new(noise(&[2, 8], 2), &cache, &cache).lengths(Lengths::ring([length]));
     let chunks = |before| Pattern::chunk_window(None, &[10], &[3], &[before], &[0]);
     for length in [24, 25, 1000, (1 << 50) + 5] {
         assert_right(
@@ -122,6 +123,6 @@ fn a_wrapped_ring_is_right_or_refused() {
 #[test]
 fn padded_lengths_hide_the_end_of_a_grid() {
     let attention = Attention::new().pattern(Pattern::neighbourhood(Some(&[12, 12]), &[5, 5]));
-    let arrays = self_attention(&[2, 1, 144, 8]).padded_lengths([144, 77]);
+    let arrays = self_attention(&[2, 1, 144, 8]).lengths(Lengths::padded([144, 77]));
     engines().iter().for_each(|engine| assert_right(engine, &attention, &arrays));
 }

@@ -6,8 +6,8 @@ use ndarray::{Array1, Array4, ArrayD, s};
 use pollster::block_on;
 use wgpu_attention::position::T5Buckets;
 use wgpu_attention::{
-    Arrays, Attention, Element, Engine, Error, Input, Inspection, Mismatch, Pattern, Position,
-    reference,
+    Arrays, Attention, Element, Engine, Error, Input, Inspection, Lengths, Mismatch, Pattern,
+    Position, reference,
 };
 
 use crate::support::{assert_close, both_tilings, cramped_engine, full_engine, noise, tolerance};
@@ -128,7 +128,7 @@ fn whatever_goes_by_row_follows_the_chosen_rows() {
         .with(Input::QGlobal, noise(&[2, HEADS, QUERIES, SIZE], 8))
         .with(Input::KGlobal, noise(&[2, 2, KEYS, SIZE], 9))
         .with(Input::VGlobal, noise(&[2, 2, KEYS, SIZE], 10))
-        .key_lengths([KEYS, 52]);
+        .lengths(Lengths::cached([KEYS, 52]));
     let expected = reference_weights(&attention, &arrays);
     for engine in [&full_engine(), &cramped_engine()] {
         let seen = inspect(engine, &attention, &arrays);
@@ -162,7 +162,7 @@ fn a_few_rows_of_an_input_too_long_for_all_its_weights() {
 #[test]
 fn the_mean_weight_by_distance_is_over_rows_and_items() {
     let (attention, lengths) = (Attention::new().pattern(Pattern::window(20, 3)), [KEYS, 52]);
-    let arrays = arrays().key_lengths(lengths);
+    let arrays = arrays().lengths(Lengths::cached(lengths));
     let weights = reference_weights(&attention, &arrays);
     let means = inspect(&full_engine(), &attention, &arrays).mean_weight_by_distance(3).unwrap();
 

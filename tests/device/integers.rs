@@ -1,6 +1,6 @@
 //! Integers past 2²⁴ stay exact on their way to the device and back.
 
-use ndarray::array;
+use ndarray::{array, aview1};
 use wgpu_attention::{Element, Error, HostTensor};
 
 use crate::support::{assert_refused, full_engine};
@@ -24,7 +24,7 @@ fn integers_go_to_the_device_and_back_exactly() {
 #[test]
 fn a_download_as_floats_refuses_to_round() {
     let engine = full_engine();
-    let ids = |ids| engine.download_blocking(&engine.upload_ids(ids).unwrap());
+    let ids = |ids: &[u32]| engine.download_blocking(&engine.upload(aview1(ids)).unwrap());
     assert_refused(ids(&[1, (1 << 24) + 1]), "download_integers");
     assert_refused(ids(&[u32::MAX]), "download_integers");
     assert_eq!(ids(&[1 << 24, 3 << 30]).unwrap(), array![16_777_216.0, 3_221_225_472.0].into_dyn());
@@ -38,7 +38,10 @@ fn a_download_as_floats_refuses_to_round() {
 fn a_cast_changes_no_integer_into_another() {
     let (engine, ids) = (full_engine(), HostTensor::from(array![7, 2049, ODD]));
     let unsigned = engine.upload(ids.cast(Element::U32)).unwrap();
-    assert_eq!(engine.download_ids_blocking(&unsigned).unwrap(), [7, 2049, (1 << 24) + 1]);
+    assert_eq!(
+        engine.download_integers_blocking(&unsigned).unwrap(),
+        array![7, 2049, (1 << 24) + 1].into_dyn()
+    );
     let numbers = |tensor: &HostTensor| -> Vec<_> {
         tensor.values().iter().map(|&value| (!value.is_nan()).then_some(value)).collect()
     };

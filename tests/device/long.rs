@@ -3,7 +3,8 @@
 use ndarray::{Axis, Ix4, s};
 use pollster::block_on;
 use wgpu_attention::{
-    Arrays, Attention, Element, Layout, Outputs, Pattern, Position, Tensors, Tiling, reference,
+    Arrays, Attention, Element, Layout, Lengths, Outputs, Pattern, Position, Tensors, Tiling,
+    reference,
 };
 
 use crate::support::{
@@ -83,7 +84,7 @@ fn batch_items_past_the_grid_limit_under_default_limits() {
     assert_right(
         &portable_engine(),
         &Attention::new(),
-        &arrays.key_lengths((0..70_001).map(|item| item % 4)),
+        &arrays.lengths(Lengths::cached((0..70_001).map(|item| item % 4))),
     );
 }
 

@@ -196,11 +196,9 @@ fn an_additive_mask_on_the_device_spoils_its_item() {
                 let mut stray = flags.clone();
                 stray.row_mut(1).assign(line);
                 let inputs = clean.clone().with(mask, engine.upload(stray).unwrap());
-                let backward = backward.recording(&inputs, &outputs, &given, &wanted).unwrap();
-                block_on(
-                    engine.submit(&forward.recording(&inputs, &outputs).unwrap().then(backward)),
-                )
-                .unwrap();
+                let (forward, saved) = forward.saving(&inputs, &outputs).unwrap();
+                let backward = backward.recording(&saved, &given, &wanted).unwrap();
+                block_on(engine.submit(&forward.then(backward))).unwrap();
                 for (tensor, clean) in
                     [(outputs.output(), &output), (&grad_q, gradients.get(Input::Q).unwrap())]
                 {

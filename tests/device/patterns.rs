@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use pollster::block_on;
 use wgpu_attention::ndarray::{Array2, Array3, Array4, array, s};
 use wgpu_attention::{
-    Arrays, Attention, Coverage, Element, Error, Input, Layout, Layouts, Mismatch, Outputs,
-    Pattern, reference,
+    Arrays, Attention, Coverage, Element, Error, Input, Layout, Layouts, Lengths, Mismatch,
+    Outputs, Pattern, reference,
 };
 
 use crate::support::full_engine;
@@ -241,9 +241,11 @@ fn coverage_answers_questions_on_the_host() {
 
 #[test]
 fn coverage_tells_batch_items_and_heads_apart() {
-    let by_item = Pattern::global_mask(array![[false, false, false], [false, false, true]]);
+    let by_item = array![[false, false, false], [false, false, true]];
     let by_head = Pattern::blocks(2, array![[[0, 0], [0, 0]], [[3, 0], [0, 0]]]);
-    let coverage = coverage(by_item | by_head, 3);
+    let x = Layout::new(Element::F32, [2, 2, 3, 1]);
+    let layouts = Layouts::new(x, x, x).global_mask(by_item);
+    let coverage = Coverage::of(&with(Pattern::global_mask() | by_head), &layouts).unwrap();
     let first_row = |item, head| coverage.keys_of_row(item, head, 0).unwrap();
     assert_eq!(
         [first_row(0, 0), first_row(0, 1), first_row(1, 0), first_row(1, 1)],
@@ -361,7 +363,6 @@ fn bad_parts_are_named_on_the_host_and_in_a_call() {
             Pattern::blocks(3, Array3::ones([1, 2, 2])),
             shape("block_mask", "[1, 3, 3]", "[1, 2, 2]"),
         ),
-        (Pattern::global_mask(Array2::default([1, 7])), shape("global_mask", "[1, 8]", "[1, 7]")),
         (
             Pattern::mask(Array4::default([1, 1, 8, 7])),
             shape("mask", "[1, 1, 8 or 1, 8 or 1]", "[1, 1, 8, 7]"),
@@ -371,6 +372,11 @@ fn bad_parts_are_named_on_the_host_and_in_a_call() {
         assert_eq!(Coverage::new(&attention, 8, 8).unwrap_err(), error);
         assert_eq!(full_engine().attend_blocking(&attention, &revealing(8)).unwrap_err(), error);
     }
+    let (attention, error) =
+        (with(window(1) | Pattern::global_mask()), shape("global_mask", "[1, 8]", "[1, 7]"));
+    let arrays = revealing(8).global_mask(Array2::default([1, 7]));
+    assert_eq!(Coverage::of(&attention, &arrays.layouts().unwrap()).unwrap_err(), error);
+    assert_eq!(full_engine().attend_blocking(&attention, &arrays).unwrap_err(), error);
 }
 
 #[test]
@@ -409,7 +415,7 @@ fn too_many_random_keys_are_refused_before_any_is_drawn() {
         let output = *layouts.get(Input::Q).unwrap();
         full_engine().plan(&with(pattern), layouts, &Outputs::new(output)).err()
     };
-    let by_item = layouts(64, 1).key_lengths(65_000..65_064);
+    let by_item = layouts(64, 1).lengths(Lengths::cached(65_000..65_064));
     for (pattern, layouts) in [
         (Pattern::random(1_000_000_000, 1), &layouts(1, 1)),
         (Pattern::random(65_000, 1), &layouts(1, 1)),

@@ -1,6 +1,6 @@
 //! Grid tables and DeBERTa, beyond the sizes of the drawn calls.
 
-use wgpu_attention::{Arrays, Attention, Input, Pattern, Position};
+use wgpu_attention::{Arrays, Attention, Input, Lengths, Pattern, Position};
 
 use crate::gradients::{assert_gradients, output_gradients};
 use crate::support::{
@@ -30,20 +30,22 @@ fn a_grid_table_on_a_cache() {
     let arrays =
         Arrays::new(noise(&[3, 2, 2, 16], 1), noise(&[3, 1, 42, 16], 2), noise(&[3, 1, 42, 16], 3));
     let arrays = arrays.with(Input::GridTable, noise(&[2, 5, 5], 4));
-    assert_both_passes(&attention, &arrays.clone().key_lengths([42, 0, 9]));
+    assert_both_passes(&attention, &arrays.clone().lengths(Lengths::cached([42, 0, 9])));
     assert_refused(
-        full_engine().attend_blocking(&attention, &arrays.clone().key_lengths([42, 1, 9])),
+        full_engine()
+            .attend_blocking(&attention, &arrays.clone().lengths(Lengths::cached([42, 1, 9]))),
         "queries at -1..1",
     );
     assert_refused(
-        full_engine().attend_blocking(&attention, &arrays.ring_lengths([42, 43, 9])),
+        full_engine().attend_blocking(&attention, &arrays.lengths(Lengths::ring([42, 43, 9]))),
         "all within 0..42",
     );
 }
 
 #[test]
 fn deberta_with_the_checkpoints_buckets() {
-    let attention = Attention::new().position(Position::deberta(Some(512))).query_offset(650);
+    let attention =
+        Attention::new().position(Position::deberta(Some(512))).scale(0.25).query_offset(650);
     let arrays = Arrays::new(
         noise(&[1, 2, 40, 16], 1),
         noise(&[1, 1, 1400, 16], 2),
@@ -61,7 +63,7 @@ fn tables_and_grids_that_do_not_fit() {
             all.with(input, noise(shape, 4))
         });
         assert_refused(
-            full_engine().attend_blocking(&Attention::new().position(position), &arrays),
+            full_engine().attend_blocking(&Attention::new().position(position).scale(0.5), &arrays),
             message,
         );
     };

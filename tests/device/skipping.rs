@@ -3,7 +3,7 @@
 use fastrand::Rng;
 use ndarray::{Array2, s};
 use proptest::prelude::*;
-use wgpu_attention::{Arrays, Attention, Input, Pattern, Tiling};
+use wgpu_attention::{Arrays, Attention, Input, Lengths, Pattern, Tiling};
 
 use crate::support::{assert_right, cramped_engine, full_engine, noise, portable_engine, seeded};
 
@@ -47,7 +47,7 @@ proptest! {
             2 => Pattern::dilated_window(200, 200, random.usize(2..40)),
             3 => Pattern::window(9, 9) | Pattern::global((0..150).map(|_| random.usize(..keys))),
             _ => {
-                arrays = arrays.ring_lengths([random.u64(..5000), random.u64(..5000)]);
+                arrays = arrays.lengths(Lengths::ring([random.u64(..5000), random.u64(..5000)]));
                 Pattern::window(keys - queries, 0)
             }
         };

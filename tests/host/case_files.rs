@@ -109,7 +109,12 @@ fn a_description_may_come_as_windows_saves_it() {
     for text in ["{\r\n\t\"causal\": true\r\n}\r\n", "\u{FEFF}{\"causal\": true}\r\n"] {
         let utf16 = |unit: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(unit).collect();
         for bytes in [text.as_bytes().to_vec(), utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)] {
-            assert_matches(&Case::with_description(&file, &bytes).unwrap());
+            let case = Case::with_description(&file, &bytes);
+            if bytes == text.as_bytes() || text.starts_with('\u{FEFF}') {
+                assert_matches(&case.unwrap());
+            } else {
+                assert!(case.unwrap_err().to_string().contains("byte-order mark"));
+            }
         }
     }
     assert!(Case::with_description(&file, b"\xFF\xFE{\0}").is_err());

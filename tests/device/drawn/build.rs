@@ -4,9 +4,10 @@ use std::ops::RangeInclusive;
 
 use fastrand::Rng;
 use ndarray::{Array, Array2, ArrayD, s};
-use wgpu_attention::{Arrays, Attention, Custom, HostTensor, Input, Pattern, Position};
+use wgpu_attention::{Arrays, Attention, Custom, HostTensor, Input, Lengths, Pattern, Position};
 
 use super::{Drawn, Part, Scheme};
+use crate::layers::schemes::deberta_scale;
 use crate::support::noise;
 
 struct Builder<'a> {
@@ -16,14 +17,24 @@ struct Builder<'a> {
     heads: usize,
     queries: usize,
     keys: usize,
+    /// The tokens of all such parts so far.
+    global_mask: Option<Array2<bool>>,
 }
 
 impl Drawn {
     pub(crate) fn build(&self) -> (Attention, Arrays<'static>) {
         let ((batch, key_heads, group), (queries, keys)) = (self.planes, self.lengths);
         let random = Rng::with_seed(self.seed);
-        let (attention, arrays) =
-            Builder { drawn: self, random, batch, heads: key_heads * group, queries, keys }.build();
+        let (attention, arrays) = Builder {
+            drawn: self,
+            random,
+            batch,
+            heads: key_heads * group,
+            queries,
+            keys,
+            global_mask: None,
+        }
+        .build();
         (attention, arrays.map(|input, array| self.plant(input.name(), array)))
     }
 }
@@ -40,6 +51,9 @@ impl Builder<'_> {
         let [q, k, v] = self.queries_keys_values(&lengths, &key_mask);
         let (position, mut arrays) = self.position(Arrays::new(q, k, v));
         let mut attention = Attention::new().position(position).causal(drawn.causal);
+        if drawn.variant.scheme == Scheme::Deberta {
+            attention = attention.scale(deberta_scale(drawn.head_sizes.0));
+        }
         if drawn.variant.scheme == Scheme::Custom {
             (attention, arrays) = self.with_custom(attention, arrays);
         }
@@ -64,7 +78,7 @@ impl Builder<'_> {
                 | Pattern::dilated_window(reach / 3, 1, 3)
                 | Pattern::chunks(None, &[self.random.usize(1..=reach)]);
             let lengths = (0..batch).map(|_| self.random.u64(..5 * keys as u64));
-            return (attention.pattern(pattern), arrays.ring_lengths(lengths));
+            return (attention.pattern(pattern), arrays.lengths(Lengths::ring(lengths)));
         }
         if has_global_inputs
             && drawn.parts.iter().any(|part| matches!(part, Part::Global(_) | Part::GlobalMask))
@@ -75,7 +89,7 @@ impl Builder<'_> {
         if has_segments {
             let (length, ids) = (self.random.usize(1..70), self.random.usize(2..5));
             let shape = (self.or_one(batch), keys);
-            attention = attention.segment_ids(Array2::from_shape_fn(shape, |(b, j)| {
+            arrays = arrays.segment_ids(Array2::from_shape_fn(shape, |(b, j)| {
                 ((j + 5 * b) / length % ids) as i64
             }));
         }
@@ -83,9 +97,10 @@ impl Builder<'_> {
             attention = attention.query_offset(offset);
         }
         let pattern = drawn.parts.iter().map(|&part| self.part(part)).reduce(|a, b| a | b);
+        let arrays = self.global_mask.take().into_iter().fold(arrays, Arrays::global_mask);
         (
             attention.pattern(pattern.unwrap_or_default()),
-            if has_lengths { arrays.key_lengths(lengths) } else { arrays },
+            if has_lengths { arrays.lengths(Lengths::cached(lengths)) } else { arrays },
         )
     }
 
@@ -205,7 +220,9 @@ impl Builder<'_> {
                 Pattern::global((0..count.min(keys)).map(|_| self.random.usize(..keys)))
             }
             Part::GlobalMask => {
-                Pattern::global_mask(self.flags(&[batch, keys], 0.1).into_dimensionality().unwrap())
+                let flags = self.flags(&[batch, keys], 0.1);
+                *self.global_mask.get_or_insert_with(|| Array2::default((batch, keys))) |= &flags;
+                Pattern::global_mask()
             }
             Part::Random(count, block) => Pattern::random_blocks(count, block, self.random.u64(..)),
             Part::Blocks(size) => {

@@ -62,22 +62,19 @@ fn recordings_that_differ_from_their_plan() {
     let engine = &full_engine();
     let allocate = |layout| engine.allocate(layout).unwrap();
     let inputs = engine.upload_all(&self_attention(&SHAPE)).unwrap();
-    let saved = Outputs::new(allocate(floats(SHAPE))).with_statistics(allocate(floats([2, 10, 2])));
+    let outputs =
+        Outputs::new(allocate(floats(SHAPE))).with_statistics(allocate(floats([2, 10, 2])));
     let (given, gradient) =
         (OutputGradients::new(allocate(floats(SHAPE))), allocate(floats(SHAPE)));
     let of = |input, tensor: &Tensor| Gradients::new().with(input, tensor);
     let attention = Attention::new().dropout(0.1);
     let plan = engine
-        .plan_backward(&attention, &inputs, &saved, &given, &of(Input::V, &gradient))
+        .plan_backward(&attention, &inputs, &outputs, &given, &of(Input::V, &gradient))
         .unwrap();
-    assert_refused(
-        plan.recording(&inputs, &saved, &given, &of(Input::V, &gradient)),
-        "dropout_seed",
-    );
-    let inputs = inputs.dropout_seed(1);
-    let refused = |gradients, message| {
-        assert_refused(plan.recording(&inputs, &saved, &given, &gradients), message)
-    };
+    assert_refused(engine.record_saving(&attention, &inputs, &outputs), "dropout_seed");
+    let (_, saved) = engine.record_saving(&attention, &inputs.dropout_seed(1), &outputs).unwrap();
+    let refused =
+        |gradients, message| assert_refused(plan.recording(&saved, &given, &gradients), message);
     refused(of(Input::K, &gradient), "grad_v: expected this tensor, as planned");
     refused(of(Input::V, &allocate(Layout::new(Element::F16, SHAPE))), "type for grad_v");
     refused(of(Input::V, given.output()), "grad_v: expected no overlap with grad_output");

@@ -3,8 +3,8 @@
 use ndarray::{Array1, Array2, ArrayD, s};
 use pollster::block_on;
 use wgpu_attention::{
-    Arrays, Attention, Element, Gradients, Input, Layout, OutputGradients, Outputs, Pattern,
-    Position, Tensor, reference,
+    Arrays, Attention, Element, Gradients, Input, Layout, Lengths, OutputGradients, Outputs,
+    Pattern, Position, Tensor, reference,
 };
 
 use super::{assert_gradients, output_gradients};
@@ -126,16 +126,10 @@ fn each_recording_brings_its_seed_and_its_lengths() {
         let (inputs, gradient) = (engine.upload_all(&arrays).unwrap(), allocate(16));
         let outputs = Outputs::new(allocate(16)).with_statistics(allocate(2));
         let given = OutputGradients::<Tensor>::new(engine.upload(&grad_output).unwrap());
-        forward.encode(&mut encoder, &inputs, &outputs).unwrap();
-        backward
-            .encode(
-                &mut encoder,
-                &inputs,
-                &outputs,
-                &given,
-                &Gradients::new().with(Input::K, &gradient),
-            )
-            .unwrap();
+        let (recording, saved) = forward.saving(&inputs, &outputs).unwrap();
+        recording.encode(&mut encoder).unwrap();
+        let wanted = Gradients::new().with(Input::K, &gradient);
+        backward.encode(&mut encoder, &saved, &given, &wanted).unwrap();
         (
             gradient,
             reference::gradients(
@@ -162,7 +156,7 @@ fn a_decoding_step_and_stored_weights_drop_the_same_pairs() {
         noise(&[2, 2, 100, 16], 2),
         noise(&[2, 2, 100, 16], 3),
     );
-    let arrays = arrays.ring_lengths([40, (1 << 32) + 17]).dropout_seed(7);
+    let arrays = arrays.lengths(Lengths::ring([40, (1 << 32) + 17])).dropout_seed(7);
     let expected = reference::attend_with_weights(&attention, &arrays).unwrap();
     for engine in both_tilings() {
         crate::support::assert_right(&engine, &attention, &arrays);

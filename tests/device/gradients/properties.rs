@@ -57,10 +57,10 @@ fn check(engine: &Engine, drawn: &Drawn, wants_all: bool) {
     let gradients = places.iter().fold(Gradients::new(), |all, &(input, layout, adds, _)| {
         if adds { all.adding_to(input, tensor(layout)) } else { all.with(input, tensor(layout)) }
     });
-    let forward =
-        engine.plan(&attention, &inputs, &outputs).unwrap().recording(&inputs, &outputs).unwrap();
+    let (forward, saved) =
+        engine.plan(&attention, &inputs, &outputs).unwrap().saving(&inputs, &outputs).unwrap();
     let backward = engine.plan_backward(&attention, &inputs, &outputs, &given, &gradients).unwrap();
-    let backward = backward.recording(&inputs, &outputs, &given, &gradients).unwrap();
+    let backward = backward.recording(&saved, &given, &gradients).unwrap();
     block_on(engine.submit(&forward.then(backward))).unwrap();
 
     let download = |layout| block_on(engine.download(&tensor(layout))).unwrap();

@@ -4,13 +4,13 @@ use safetensors::Dtype;
 use safetensors::tensor::TensorView;
 use wgpu_attention::Element::{F16, F32, U8, U32};
 use wgpu_attention::{
-    Attention, CacheShape, Checkpoint, Error, GlobalForm, Input, KvCache, Layer, LayerCall,
-    LayerPlan, LayerWeights, Layout, Linear, LinearWeights, Merge, Outputs, Pattern, Result,
-    Rotary, Rotation, Tensor, WeightNames,
+    Attention, Biases, CacheShape, Checkpoint, Error, GlobalForm, Input, KvCache, Layer, LayerCall,
+    LayerPlan, LayerWeights, Layout, Linear, LinearWeights, Merge, Outputs, Pattern, Projection,
+    Result, Rotary, Rotation, Tensor, WeightNames,
 };
 
 use super::host::HostLayer;
-use super::{download, run};
+use super::{download, run, stored};
 use crate::support::{assert_refused, full_engine};
 
 fn zeros<const RANK: usize>(shape: [usize; RANK]) -> Tensor {
@@ -43,7 +43,10 @@ fn weights_in_a_file_are_named_with_the_shape_expected() {
     let (checkpoint, layer) = (Checkpoint::new(&bytes).unwrap(), Layer::full(8, 2).key_heads(1));
     let load = |layer: &Layer, value| {
         let names = WeightNames::new("q", "k", value, "q").within("a");
-        LayerWeights::load(&full_engine(), layer, &checkpoint, &names)
+        let names = ["turned", "biased", "bytes"].into_iter().fold(names, WeightNames::leaving_out);
+        let biases =
+            if value == "biased" { Biases::Of(&[Projection::Value]) } else { Biases::None };
+        LayerWeights::load(&full_engine(), layer, &checkpoint, &names, biases)
     };
     load(&layer, "k").unwrap();
     assert_refused(load(&layer, "v"), "a.v.weight: expected a tensor of shape [4, 8], found none");
@@ -157,14 +160,17 @@ fn a_refused_step_leaves_the_cache_as_it_was() {
         let call = LayerCall::new(&x, &x).appending(&mut cache);
         let plan = plan(&host, &call).unwrap();
         run(engine, plan.recording(call));
-        let keys = download(engine, cache.keys());
+        let keys = download(engine, &stored(engine, &cache, Input::K));
         let mut encoder = engine.device().create_command_encoder(&Default::default());
         assert_refused(
             plan.encode(&mut encoder, LayerCall::new(&x, &x).appending(&mut cache)),
             message,
         );
         engine.queue().submit([encoder.finish()]);
-        assert_eq!((cache.lengths(), download(engine, cache.keys())), (&[5, 5][..], keys));
+        assert_eq!(
+            (cache.lengths(), download(engine, &stored(engine, &cache, Input::K))),
+            (vec![5, 5], keys)
+        );
     }
 }
 
@@ -188,14 +194,14 @@ fn caches() {
     assert_refused(new(CacheShape::new(1 << 29, 1 << 29, 1 << 29, 8)), "max_buffer_size");
 
     let (mut cache, k) = (new(shape).unwrap(), zeros([2, 2, 3, 8]));
-    let (integers, own) = (k.with_layout(Layout::new(U32, [2, 2, 3, 8])), cache.keys().clone());
+    let (integers, own) =
+        (k.with_layout(Layout::new(U32, [2, 2, 3, 8])), stored(&full_engine(), &cache, Input::K));
     assert_refused(cache.append(&k, &zeros([2, 2, 4, 8])), "v: expected [2, 2, 3, 8]");
     assert_refused(cache.append(&integers, &k), "k: expected f32, f16 or bf16, found u32");
     assert_refused(cache.append(&own, &own), "k: expected a buffer other than the cache's");
     assert_refused(cache.append_last(&k, &k, &[4]), "counts: expected at most the 3 rows given");
     assert_refused(cache.append_last(&k, &k, &[]), "counts: expected [2 or 1], found [0]");
     assert_refused(cache.truncate(&[1, 1, 1]), "lengths: expected [2 or 1], found [3]");
-    assert_refused(cache.restore(&[1, 9]), "expected at most 8 keys, found 9 for item 1");
     assert_eq!(cache.lengths(), [0, 0]);
 }
 
@@ -235,14 +241,17 @@ fn rotations() {
 
 #[test]
 fn merges() {
-    let part = |rows| Outputs::new(zeros([1, 2, rows, 1])).with_lse(zeros([1, 2, rows]));
+    let part = |rows| Outputs::new(zeros([1, 2, rows, 1])).with_statistics(zeros([1, 2, rows, 2]));
     let (first, second) = (part(3), part(3));
     let merge = Merge::new(&full_engine(), &first, &second, &first).unwrap();
     let bare = Outputs::new(second.output().clone());
-    assert_refused(merge.recording(&first, &bare, &first), "second_lse: expected the part's");
+    assert_refused(merge.recording(&first, &bare, &first), "second_statistics: expected those");
     assert_refused(merge.recording(&first, &part(4), &first), "second: expected [1, 2, 3, 1]");
-    let half = bare.with_lse(zeros([6]).with_layout(Layout::new(F16, [1, 2, 3])));
-    assert_refused(merge.recording(&first, &half, &first), "second_lse: expected f32, found f16");
-    let over_lse = Outputs::new(first.lse().unwrap().with_layout(*first.output().layout()));
-    assert_refused(merge.recording(&first, &second, &over_lse), "no overlap with first_lse");
+    let half = bare.with_statistics(zeros([12]).with_layout(Layout::new(F16, [1, 2, 3, 2])));
+    assert_refused(
+        merge.recording(&first, &half, &first),
+        "second_statistics: expected f32, found f16",
+    );
+    let over = Outputs::new(first.statistics().unwrap().with_layout(*first.output().layout()));
+    assert_refused(merge.recording(&first, &second, &over), "no overlap with first_statistics");
 }

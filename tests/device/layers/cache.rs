@@ -2,9 +2,9 @@
 
 use ndarray::{ArrayD, s};
 use wgpu_attention::Element::{self, BF16, F16, F32};
-use wgpu_attention::{CacheShape, Engine, Error, HostTensor, KvCache, Recording, Result};
+use wgpu_attention::{CacheShape, Engine, Error, HostTensor, Input, KvCache, Recording, Result};
 
-use super::{download, noise_in, run};
+use super::{download, noise_in, run, stored};
 use crate::support::{cramped_engine, full_engine};
 
 /// Appends one key for each number to every item of a cache with one head of size 1.
@@ -20,10 +20,11 @@ fn append(cache: &mut KvCache, keys: &[f32], counts: &[usize]) -> Result<Recordi
 
 /// The filled slots of each item.
 fn contents(cache: &KvCache) -> Vec<Vec<f32>> {
-    let keys = download(&full_engine(), cache.keys());
-    assert_eq!(download(&full_engine(), cache.values()), -&keys);
+    let [keys, values] = [Input::K, Input::V]
+        .map(|input| download(&full_engine(), &stored(&full_engine(), cache, input)));
+    assert_eq!(values, -&keys);
     let items = keys.outer_iter().zip(cache.lengths());
-    items.map(|(keys, &length)| keys.iter().take(length as usize).copied().collect()).collect()
+    items.map(|(keys, length)| keys.iter().take(length as usize).copied().collect()).collect()
 }
 
 fn empty(batch: usize, capacity: usize, is_ring: bool) -> KvCache {
@@ -66,25 +67,30 @@ fn a_ring_keeps_the_last_keys() {
     run(engine, append(&mut cache, &[4.0, 5.0, 6.0, 7.0, 8.0, 9.0, 10.0], &[7]));
     assert_eq!(contents(&cache), [[9.0, 10.0, 8.0]]);
 
-    assert!(matches!(cache.truncate(&[10]), Err(Error::Value(_))));
+    assert!(matches!(cache.truncate(&[8]), Err(Error::Value(_))));
     assert_eq!(cache.lengths(), [11]);
+    cache.truncate(&[10]).unwrap();
+    run(engine, append(&mut cache, &[11.0], &[1]));
+    assert_eq!(contents(&cache), [[9.0, 11.0, 8.0]]);
     cache.truncate(&[0]).unwrap();
     assert_eq!(cache.lengths(), [0]);
 }
 
 #[test]
-fn restoring_undoes_appends_that_were_never_submitted() {
+fn appends_that_were_never_submitted_can_be_undone() {
     let engine = &full_engine();
     for (capacity, is_ring, expected) in
         [(9, false, &[1.0, 2.0, 3.0, 4.0][..]), (3, true, &[4.0, 2.0, 3.0])]
     {
         let mut cache = empty(1, capacity, is_ring);
         run(engine, append(&mut cache, &[1.0, 2.0, 3.0], &[3]));
-        let submitted = cache.lengths().to_vec();
+        let submitted = cache.lengths();
+        drop(append(&mut cache, &[6.0, 7.0], &[2]).unwrap());
+        assert_eq!(cache.lengths(), submitted);
         let mut encoder = engine.device().create_command_encoder(&Default::default());
         append(&mut cache, &[8.0, 9.0], &[2]).unwrap().encode(&mut encoder).unwrap();
         drop(encoder);
-        cache.restore(&submitted).unwrap();
+        cache.truncate(&submitted).unwrap();
         run(engine, append(&mut cache, &[4.0], &[1]));
         assert_eq!(contents(&cache), [expected]);
     }
@@ -95,7 +101,10 @@ fn check_copies(engine: &Engine, [batch, rows, size]: [usize; 3], from: Element,
     let shape = CacheShape::new(batch, 2, 2 * rows + 1, size).element(to);
     let mut cache = KvCache::new(engine, shape).unwrap();
     let elements = batch * 2 * (2 * rows + 1) * size;
-    assert_eq!(cache.keys().buffer().size(), (elements * to.size()).next_multiple_of(4) as u64);
+    assert_eq!(
+        stored(engine, &cache, Input::K).buffer().size(),
+        (elements * to.size()).next_multiple_of(4) as u64
+    );
     let array = noise_in(from, &[batch, 2 * rows, 2, size], 1);
     let tokens = engine.upload(&array).unwrap();
     let heads = tokens.layout().swap_axes(1, 2).unwrap();
@@ -104,8 +113,8 @@ fn check_copies(engine: &Engine, [batch, rows, size]: [usize; 3], from: Element,
         run(engine, cache.append(&part, &part));
     }
     let expected = HostTensor::from(array.values().permuted_axes(vec![0, 2, 1, 3])).cast(to);
-    for tensor in [cache.keys(), cache.values()] {
-        let found = download(engine, tensor);
+    for input in [Input::K, Input::V] {
+        let found = download(engine, &stored(engine, &cache, input));
         assert_eq!(found.slice(s![.., .., ..2 * rows, ..]).into_dyn(), expected.values());
         assert!(found.slice(s![.., .., 2 * rows, ..]).iter().all(|&value| value == 0.0));
     }

@@ -6,7 +6,7 @@ use safetensors::tensor::TensorView;
 use wgpu_attention::Element::{self, F16, F32};
 use wgpu_attention::half::f16;
 use wgpu_attention::{
-    Checkpoint, Error, Layer, LayerWeights, Linear, LinearWeights, Projection, WeightNames,
+    Biases, Checkpoint, Error, Layer, LayerWeights, Linear, LinearWeights, Projection, WeightNames,
 };
 
 use super::{download, noise_in, poisoned, run};
@@ -86,9 +86,14 @@ fn check(
         ];
         let (bytes, layer) =
             (file(&tensors, element), Layer::full(WIDTH, HEADS).key_heads(key_heads));
-        let weights =
-            LayerWeights::load(&full_engine(), &layer, &Checkpoint::new(&bytes).unwrap(), &names)
-                .unwrap();
+        let weights = LayerWeights::load(
+            &full_engine(),
+            &layer,
+            &Checkpoint::new(&bytes).unwrap(),
+            &names,
+            Biases::All,
+        )
+        .unwrap();
         let [q, k, v] = split(qkv.2.view(), view, axis, lengths);
         use Projection::{Key, Output, Query, Value};
         for (projection, expected) in [(Query, q), (Key, k), (Value, v), (Output, out.2)] {
@@ -124,7 +129,7 @@ fn a_bias_is_found_in_the_next_shard() {
     let (weight, bias) = (Array2::<f32>::eye(WIDTH).into_dyn(), noise(&[WIDTH], 1));
     let shards = [file(&[("q.weight", &weight)], F32), file(&[("q.bias", &bias)], F32)];
     let checkpoint = Checkpoint::from_shards(&shards).unwrap();
-    let weights = LinearWeights::load(&full_engine(), &checkpoint, "q", [WIDTH; 2]).unwrap();
+    let weights = LinearWeights::load(&full_engine(), &checkpoint, "q", [WIDTH; 2], true).unwrap();
     assert_maps_to(&weights, &(input() + &bias));
 
     let repeated = Checkpoint::from_shards([&shards[1], &shards[0], &shards[1]]);

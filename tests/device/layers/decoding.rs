@@ -5,11 +5,11 @@ use ndarray::{ArrayD, Axis, s};
 use proptest::prelude::*;
 use wgpu_attention::Element::{self, BF16, F16, F32};
 use wgpu_attention::{
-    Arrays, Attention, CacheShape, Engine, KvCache, Layout, Outputs, Pattern, Tensor, Tiling,
-    reference,
+    Arrays, CacheShape, Engine, Input, KvCache, Layout, Lengths, Outputs, Pattern, Tensor, Tensors,
+    Tiling, reference,
 };
 
-use super::schemes::{SCHEMES, position};
+use super::schemes::{SCHEMES, under};
 use super::{download, noise_in, poisoned, run};
 use crate::drawn::Scheme;
 use crate::support::{
@@ -32,7 +32,7 @@ struct Stream {
     capacity: usize,
     /// The most tokens of one step.
     step: usize,
-    /// The keys that a ring had before these tokens, all zero.
+    /// About as many keys as a ring had before these tokens, all zero.
     earlier: u64,
     seed: u64,
 }
@@ -91,9 +91,8 @@ fn round_a_ring() -> impl Strategy<Value = Stream> {
 
 fn check(engine: &Engine, stream: &Stream) {
     let Stream { element, sizes, batch, tokens, capacity, step, earlier, seed, .. } = *stream;
-    let (position, tables) = position(stream.scheme, HEADS, sizes);
-    let attention =
-        Attention::new().causal(true).position(position).pattern(stream.pattern.clone());
+    let (positioned, tables) = under(stream.scheme, HEADS, sizes);
+    let attention = positioned.causal(true).pattern(stream.pattern.clone());
     let q = noise(&[batch, HEADS, tokens, sizes.0], seed);
     let [k, v] = [(sizes.0, 1), (sizes.1, 2)].map(|(size, stream)| {
         noise_in(element, &[batch, KEY_HEADS, tokens, size], seed ^ stream).values().to_owned()
@@ -109,11 +108,18 @@ fn check(engine: &Engine, stream: &Stream) {
 
     let shape = CacheShape::new(batch, KEY_HEADS, capacity, sizes.0).value_size(sizes.1);
     let mut cache = KvCache::new(engine, shape.element(element).ring(tokens > capacity)).unwrap();
-    cache.restore(&[earlier]).unwrap();
     let tables: Vec<_> =
         tables.iter().map(|(input, table)| (*input, engine.upload(table).unwrap())).collect();
     let inputs = |cache: &KvCache, q: &Tensor| {
-        tables.iter().fold(cache.inputs(q), |all, (input, table)| all.with(*input, table))
+        let mut inputs = cache.inputs(q);
+        if earlier > 0 {
+            // A cache starts empty, so its tensors serve as a ring that has had whole rounds before.
+            let [k, v] = [Input::K, Input::V].map(|input| inputs.get(input).unwrap());
+            let skipped = earlier - earlier % capacity as u64;
+            let lengths = cache.lengths().into_iter().map(|length| skipped + length);
+            inputs = Tensors::new(q, k, v).lengths(Lengths::ring(lengths));
+        }
+        tables.iter().fold(inputs, |all, (input, table)| all.with(*input, table))
     };
     let like = |size| engine.allocate(Layout::new(F32, [batch, HEADS, step, size])).unwrap();
     let plan = engine
@@ -157,7 +163,7 @@ fn check(engine: &Engine, stream: &Stream) {
             *done += count;
         }
     }
-    assert_eq!(cache.lengths(), vec![earlier + tokens as u64; batch]);
+    assert_eq!(cache.lengths(), vec![tokens as u64; batch]);
 }
 
 proptest! {

@@ -4,11 +4,11 @@ use ndarray::{Array1, ArrayD, array};
 use wgpu_attention::Element::{self, BF16, F16, F32};
 use wgpu_attention::half::{bf16, f16};
 use wgpu_attention::{
-    Arrays, Attention, CacheShape, Engine, Kernel, KvCache, Linear, LinearWeights, Merge, Outputs,
-    Rotary, Rotation, Tensor,
+    Arrays, Attention, CacheShape, Engine, Input, Kernel, KvCache, Linear, LinearWeights, Merge,
+    Outputs, Rotary, Rotation, Tensor,
 };
 
-use super::{download, run, upload_as};
+use super::{download, run, stored, upload_as};
 use crate::support::{both_tilings, full_engine, noise};
 
 /// Rows of whole quads are stored otherwise than the rest.
@@ -75,8 +75,9 @@ fn nan_passes_through_a_merge() {
     let engine = &full_engine();
     for size in SIZES {
         let [first, second] = [with_nans(&[3, size]), noise(&[3, size], 1)].map(|output| {
-            Outputs::new(engine.upload(output).unwrap())
-                .with_lse(engine.upload(array![0.5_f32, 1.0, 2.0]).unwrap())
+            Outputs::new(engine.upload(output).unwrap()).with_statistics(
+                engine.upload(array![[0.5_f32, 1.0], [1.0, 1.0], [2.0, 1.0]]).unwrap(),
+            )
         });
         assert_nans_agree(engine, &[3, size], |output| {
             let merged = Outputs::new(output.clone());
@@ -107,8 +108,8 @@ fn linear_maps_rotations_and_merges_overflow_to_infinity() {
         let rotary = Rotary::split_half().size(4).frequencies([1e-12; 2]);
         let rotation = Rotation::new(engine, &rotary, &input, &output).unwrap();
         assert_overflows(rotation.recording(&input, &output, &[0]));
-        let part =
-            Outputs::new(input.clone()).with_lse(engine.upload(Array1::<f32>::zeros(3)).unwrap());
+        let part = Outputs::new(input.clone())
+            .with_statistics(engine.upload(ndarray::arr2(&[[0_f32, 1.0]; 3])).unwrap());
         let merged = Outputs::new(output.clone());
         assert_overflows(
             Merge::new(engine, &part, &part, &merged).unwrap().recording(&part, &part, &merged),
@@ -122,7 +123,7 @@ fn appended(rows: &ArrayD<f32>, element: Element) -> Tensor {
     let shape = CacheShape::new(1, 1, rows.shape()[0], rows.shape()[1]).element(element);
     let (mut cache, rows) = (KvCache::new(engine, shape).unwrap(), engine.upload(rows).unwrap());
     run(engine, cache.append(&rows, &rows));
-    cache.keys().clone()
+    stored(engine, &cache, Input::K)
 }
 
 #[test]

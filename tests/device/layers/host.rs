@@ -91,6 +91,8 @@ pub(super) struct HostLayer {
     pub(super) global_form: GlobalForm,
     /// Those of the pattern.
     pub(super) global_tokens: Vec<usize>,
+    /// Of every call.
+    pub(super) segment_ids: Option<Array2<i64>>,
     /// Of the weights.
     pub(super) element: Element,
 }
@@ -114,6 +116,7 @@ impl HostLayer {
             norm_epsilon: None,
             global_form: GlobalForm::Shared,
             global_tokens: Vec::new(),
+            segment_ids: None,
             element: Element::F32,
         }
     }
@@ -174,7 +177,8 @@ impl HostLayer {
         let keys = memory.dim().1;
         let sources = [(QUERY, input), (KEY, memory), (VALUE, memory)];
         let [q, k, v] = sources.map(|(role, tokens)| self.heads(role, tokens, keys));
-        let mut arrays = Arrays::new(q, k, v);
+        let mut arrays =
+            self.segment_ids.iter().cloned().fold(Arrays::new(q, k, v), Arrays::segment_ids);
         if self.global_form == GlobalForm::Separate {
             let inputs = [Input::QGlobal, Input::KGlobal, Input::VGlobal];
             for (input, (role, tokens)) in inputs.into_iter().zip(sources) {

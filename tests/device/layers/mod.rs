@@ -19,7 +19,9 @@ mod whole;
 
 use ndarray::{ArrayD, ArrayRef, Dimension};
 use pollster::block_on;
-use wgpu_attention::{Element, Engine, HostTensor, Recording, Result, Tensor};
+use wgpu_attention::{
+    Element, Engine, HostTensor, Input, KvCache, Layout, Recording, Result, Tensor,
+};
 
 use crate::support::noise;
 
@@ -30,6 +32,12 @@ fn run(engine: &Engine, recording: Result<Recording>) {
 
 fn download(engine: &Engine, tensor: &Tensor) -> ArrayD<f32> {
     block_on(engine.download(tensor)).unwrap()
+}
+
+/// All slots of a cache's keys or values.
+fn stored(engine: &Engine, cache: &KvCache, input: Input) -> Tensor {
+    let q = engine.allocate(Layout::new(Element::F32, [1])).unwrap();
+    cache.inputs(&q).get(input).unwrap().clone()
 }
 
 fn upload_as<D: Dimension>(engine: &Engine, array: &ArrayRef<f32, D>, element: Element) -> Tensor {

@@ -2,10 +2,10 @@
 
 use ndarray::{Array3, Ix3, array, s};
 use wgpu_attention::Element::F32;
-use wgpu_attention::{Attention, KvCache, Layer, LayerCall, Pattern, Position};
+use wgpu_attention::{Attention, Input, KvCache, Layer, LayerCall, Pattern, Position};
 
 use super::host::{HostLayer, HostRotary};
-use super::{download, poisoned, run};
+use super::{download, poisoned, run, stored};
 use crate::support::{assert_close, assert_refused, full_engine, noise, tolerance};
 
 /// With the sizes of [`HostLayer::new`].
@@ -23,14 +23,14 @@ fn each_setter_keeps_the_other_options() {
     let (ids, window) = (array![[0, 0, 0, 0, 1, 1, 1, 1, 1]], Pattern::window(3, 3));
     let attention =
         Attention::new().causal(true).pattern(window.clone()).position(Position::alibi());
-    let host =
-        HostLayer::new(attention.scale(0.9).softcap(2.0).query_offset(1).segment_ids(ids.clone()));
+    let host = HostLayer::new(attention.scale(0.9).softcap(2.0).query_offset(1));
+    let host = HostLayer { segment_ids: Some(ids.clone()), ..host };
     let layer = layer().causal(true).pattern(window).position(Position::alibi());
-    let layer = layer.scale(0.9).softcap(2.0).query_offset(1).segment_ids(ids);
+    let layer = layer.scale(0.9).softcap(2.0).query_offset(1);
 
     let x = engine.upload(tokens(9)).unwrap();
     let plan = engine.plan_layer(&layer, &host.weights(engine), &LayerCall::new(&x, &x)).unwrap();
-    run(engine, plan.recording(LayerCall::new(&x, &x)));
+    run(engine, plan.recording(LayerCall::new(&x, &x).segment_ids(ids)));
     let expected = host.apply(&tokens(9), &tokens(9), &[]).into_dyn();
     assert_close("output", &download(engine, &x), &expected, tolerance(F32));
 }
@@ -60,12 +60,15 @@ fn a_query_offset_must_put_appended_queries_on_their_keys() {
         tolerance(F32),
     );
 
-    let keys = download(engine, cache.keys());
+    let keys = download(engine, &stored(engine, &cache, Input::K));
     assert_refused(
         plan.recording(call().appending(&mut cache)),
         "query_offset: expected none, or 5",
     );
-    assert_eq!((cache.lengths(), download(engine, cache.keys())), (&[5, 0][..], keys));
+    assert_eq!(
+        (cache.lengths(), download(engine, &stored(engine, &cache, Input::K))),
+        (vec![5, 0], keys)
+    );
     // The queries of cross-attention have no keys of their own.
     run(engine, plan.recording(call().memory(&x).appending(&mut cache)));
     assert_eq!(cache.lengths(), [10, 5]);

@@ -1,6 +1,6 @@
 //! Each position scheme, with seeded tables.
 
-use wgpu_attention::{HostTensor, Input, Position};
+use wgpu_attention::{Attention, HostTensor, Input, Position};
 
 use crate::drawn::Scheme;
 use crate::support::noise;
@@ -10,8 +10,22 @@ pub(crate) const SCHEMES: [Scheme; 6] =
 
 pub(crate) type Tables = Vec<(Input, HostTensor<'static>)>;
 
+/// Plain attention under a scheme, with its tables.
+pub(crate) fn under(scheme: Scheme, heads: usize, sizes: (usize, usize)) -> (Attention, Tables) {
+    let (position, tables) = position(scheme, heads, sizes);
+    let attention = Attention::new().position(position);
+    match scheme {
+        Scheme::Deberta => (attention.scale(deberta_scale(sizes.0)), tables),
+        _ => (attention, tables),
+    }
+}
+
+pub(crate) fn deberta_scale(head_size: usize) -> f32 {
+    (3.0 * head_size as f32).sqrt().recip()
+}
+
 /// The tables reach 9 keys back and 3 ahead, so that longer inputs pass their ends.
-pub(crate) fn position(scheme: Scheme, heads: usize, sizes: (usize, usize)) -> (Position, Tables) {
+fn position(scheme: Scheme, heads: usize, sizes: (usize, usize)) -> (Position, Tables) {
     let table = |input, shape: &[usize]| (input, noise(shape, input as u64).into());
     let shaw_keys = table(Input::ShawKeys, &[heads, 13, sizes.0]);
     match scheme {

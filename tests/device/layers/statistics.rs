@@ -23,7 +23,7 @@ fn result(engine: &Engine) -> Outputs<Tensor> {
 }
 
 /// Rows 0 to 3 have a bias of -1e9 throughout, row 4 sees no key, and row 5 only the last.
-fn arrays(keys: Range<usize>) -> Arrays<'static> {
+fn arrays(stored: Range<usize>) -> Arrays<'static> {
     let mut bias = Array2::<f32>::zeros((ROWS, KEYS));
     bias.slice_mut(s![..4, ..]).fill(-1e9);
     bias.slice_mut(s![4..6, ..]).fill(f32::NEG_INFINITY);
@@ -32,8 +32,8 @@ fn arrays(keys: Range<usize>) -> Arrays<'static> {
     let mut q = noise(&[2, 2, ROWS, 8], 1);
     q.slice_mut(s![.., .., ..4, ..]).fill(0.0);
     let [k, v] =
-        [2, 3].map(|seed| noise(&[2, 1, KEYS, 8], seed).slice_move(s![.., .., keys.clone(), ..]));
-    Arrays::new(q, k, v).with(Input::Bias, bias.slice_move(s![.., keys]))
+        [2, 3].map(|seed| noise(&[2, 1, KEYS, 8], seed).slice_move(s![.., .., stored.clone(), ..]));
+    Arrays::new(q, k, v).with(Input::Bias, bias)
 }
 
 /// Compares row by row, so that a peak of -1e9 widens no other row's tolerance.
@@ -53,15 +53,15 @@ fn assert_denominators(engine: &Engine, found: &Outputs<Tensor>, lse: &ArrayD<f6
 
 fn check_merging(engine: &Engine, position: Position, sinks: Option<[f32; 2]>) {
     let whole = Attention::new().position(position);
-    let with_sinks = |keys: Range<usize>| match sinks.filter(|_| keys.start == 0) {
+    let with_sinks = |keys: Range<usize>| match sinks {
         Some(sinks) => arrays(keys).with(Input::Sinks, ndarray::arr1(&sinks)),
         None => arrays(keys),
     };
     let expected = reference::attend(&whole, &with_sinks(0..KEYS)).unwrap();
     let part = |keys: Range<usize>| {
-        let attention = whole.clone().query_offset((KEYS - ROWS) as i64 - keys.start as i64);
-        let (inputs, part) = (engine.upload_all(&with_sinks(keys)).unwrap(), result(engine));
-        run(engine, engine.plan(&attention, &inputs, &part).unwrap().recording(&inputs, &part));
+        let arrays = with_sinks(keys.clone()).key_range(keys, KEYS);
+        let (inputs, part) = (engine.upload_all(&arrays).unwrap(), result(engine));
+        run(engine, engine.plan(&whole, &inputs, &part).unwrap().recording(&inputs, &part));
         part
     };
     let merge = |first: &Outputs<Tensor>, second: &Outputs<Tensor>, merged: &Outputs<Tensor>| {
@@ -91,7 +91,7 @@ fn unequal_parts_merge_into_the_whole_under_a_huge_bias() {
 }
 
 #[test]
-fn with_sinks_in_one_part() {
+fn with_sinks_that_only_one_part_counts() {
     for sinks in [[1.5, f32::NEG_INFINITY], [-1e9, 30.0]] {
         check_merging(&full_engine(), Position::none(), Some(sinks));
     }
@@ -108,10 +108,9 @@ fn statistics_that_do_not_fit_are_refused() {
     let [first, second] = [result(engine), result(engine)];
     let by_lse = Outputs::new(second.output().clone()).with_lse(second.lse().unwrap().clone());
     let new = |first, second, merged| Merge::new(engine, first, second, merged);
-    assert_refused(new(&first, &by_lse, &by_lse), "second_statistics: expected the part's");
-    assert_refused(new(&by_lse, &by_lse, &first), "first_statistics: expected the part's");
-    let planned_by_lse = new(&by_lse, &by_lse, &by_lse).unwrap();
-    assert_refused(planned_by_lse.recording(&first, &second, &first), "no such tensor, as planned");
+    assert_refused(new(&first, &by_lse, &by_lse), "second_statistics: expected those");
+    assert_refused(new(&by_lse, &by_lse, &first), "first_statistics: expected those");
+    assert_refused(new(&by_lse, &by_lse, &by_lse), "first_statistics: expected those");
     let merge = new(&first, &second, &first).unwrap();
     assert_refused(merge.recording(&by_lse, &by_lse, &by_lse), "first_statistics: expected");
 

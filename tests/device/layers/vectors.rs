@@ -7,8 +7,8 @@ use ndarray::{Array, Array2, Axis, Dimension, IxDyn};
 use safetensors::SafeTensors;
 use serde_json::Value;
 use wgpu_attention::{
-    Checkpoint, Element, Engine, GlobalForm, Kernel, Layer, LayerCall, LayerWeights, Pattern,
-    Rotary, Tiling, WeightNames,
+    Biases, Checkpoint, Element, Engine, GlobalForm, Kernel, Layer, LayerCall, LayerWeights,
+    Pattern, Rotary, Tiling, WeightNames,
 };
 
 use super::{download, poisoned, run};
@@ -34,11 +34,11 @@ impl Vector {
         self.array(name, |bytes| f32::from_le_bytes(bytes.try_into().unwrap()))
     }
 
-    fn flags(&self, name: &str) -> Array2<bool> {
-        self.array(name, |bytes| bytes[0] != 0).unwrap()
+    fn flags(&self, name: &str) -> Option<Array2<bool>> {
+        self.array(name, |bytes| bytes[0] != 0)
     }
 
-    pub(super) fn describe(&self, width: usize) -> (Layer, WeightNames) {
+    fn describe(&self, width: usize) -> (Layer, WeightNames) {
         let (_, header) = SafeTensors::read_metadata(&self.bytes).unwrap();
         let settings = &header.metadata().as_ref().unwrap()["settings"];
         let settings: Value = serde_json::from_str(settings).unwrap();
@@ -50,7 +50,7 @@ impl Vector {
             "full" => (full, textbook),
             "cross" => (full, WeightNames::packed("in_proj_", "out_proj")),
             "bigbird_tokens" => {
-                let mask = self.flags("mask").insert_axis(Axis(0));
+                let mask = self.flags("mask").unwrap().insert_axis(Axis(0));
                 (full.pattern(Pattern::mask(mask.insert_axis(Axis(0)))), textbook)
             }
             "llama" => (
@@ -61,7 +61,7 @@ impl Vector {
             ),
             "longformer" => {
                 let window = Pattern::window(setting("left"), setting("right"));
-                let pattern = window | Pattern::global_mask(self.flags("global_mask"));
+                let pattern = window | Pattern::global_mask();
                 (
                     full.pattern(pattern).global_form(GlobalForm::Separate),
                     WeightNames::new("self.query", "self.key", "self.value", "output.dense")
@@ -79,11 +79,23 @@ impl Vector {
         }
     }
 
+    pub(super) fn load(&self, engine: &Engine, width: usize) -> (Layer, LayerWeights) {
+        let ((layer, names), checkpoint) =
+            (self.describe(width), Checkpoint::new(&self.bytes).unwrap());
+        // The file also holds a call's inputs and results.
+        let of_call = |name: &&str| {
+            ["x", "memory", "mask", "grad_output"].contains(name) || name.starts_with("expected")
+        };
+        let all = checkpoint.shapes().into_iter().map(|(name, _)| name);
+        let names = all.filter(of_call).fold(names, WeightNames::leaving_out);
+        let biases = if self.name == "llama" { Biases::None } else { Biases::All };
+        let weights = LayerWeights::load(engine, &layer, &checkpoint, &names, biases).unwrap();
+        (layer, weights)
+    }
+
     fn check(&self, engine: &Engine, with_weights: bool) {
         let expected = self.floats("expected").unwrap();
-        let (layer, names) = self.describe(expected.shape()[2]);
-        let checkpoint = Checkpoint::new(&self.bytes).unwrap();
-        let weights = LayerWeights::load(engine, &layer, &checkpoint, &names).unwrap();
+        let (layer, weights) = self.load(engine, expected.shape()[2]);
         let upload = |name| self.floats(name).map(|array| engine.upload(array).unwrap());
         let (input, memory) = (upload("x").unwrap(), upload("memory"));
         let output = poisoned(engine, Element::F32, expected.shape());
@@ -92,6 +104,7 @@ impl Vector {
             expected_weights.as_ref().map(|array| poisoned(engine, Element::F32, array.shape()));
         let call = memory.iter().fold(LayerCall::new(&input, &output), LayerCall::memory);
         let call = attention_weights.iter().fold(call, LayerCall::with_weights);
+        let call = self.flags("global_mask").into_iter().fold(call, LayerCall::global_mask);
 
         run(engine, engine.plan_layer(&layer, &weights, &call).unwrap().recording(call));
         assert_close(self.name, &download(engine, &output), &expected, tolerance(Element::F32));

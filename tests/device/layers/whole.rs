@@ -3,13 +3,13 @@
 use ndarray::{Array3, Axis, s};
 use wgpu_attention::Element::{self, BF16, F16, F32};
 use wgpu_attention::{
-    Attention, Engine, GlobalForm, HostTensor, Kernel, KvCache, Layer, LayerCall, LayerPlan,
+    Attention, Engine, GlobalForm, HostTensor, Input, Kernel, KvCache, Layer, LayerCall, LayerPlan,
     LayerWeights, Layout, Linear, Merge, Outputs, Pattern, Position, Projection, Rotation, Tensor,
 };
 
 use super::host::{HostLayer, HostRotary};
-use super::schemes::{SCHEMES, Tables, position};
-use super::{download, noise_in, poisoned, run, upload_as};
+use super::schemes::{SCHEMES, Tables, under};
+use super::{download, noise_in, poisoned, run, stored, upload_as};
 use crate::support::{assert_close, cramped_engine, full_engine, tolerance};
 
 const ROTARY: HostRotary = HostRotary { is_interleaved: false, size: 8, base: 100.0 };
@@ -64,7 +64,7 @@ fn check_decoding(engine: &Engine, host: &HostLayer, tables: &Tables, mut cache:
     }
     engine.queue().submit([encoder.finish()]);
     let expected = host.apply(&array, &array, tables).into_dyn();
-    let tolerance = tolerance(cache.keys().layout().element());
+    let tolerance = tolerance(stored(engine, &cache, Input::K).layout().element());
     assert_close("output", &download(engine, &output), &expected, tolerance);
 }
 
@@ -140,8 +140,8 @@ fn half_precision_at_odd_sizes() {
 #[test]
 fn decoding_equals_one_call_under_each_scheme_with_rotation() {
     for scheme in SCHEMES {
-        let (position, tables) = position(scheme, 4, (8, 8));
-        let attention = causal().position(position).pattern(Pattern::window(6, 0));
+        let (positioned, tables) = under(scheme, 4, (8, 8));
+        let attention = positioned.causal(true).pattern(Pattern::window(6, 0));
         let host = HostLayer { rotary: Some(ROTARY), ..HostLayer::new(attention) };
         for (capacity, is_ring) in [(30, false), (7, true)] {
             let shape = host.layer().cache_shape(2, capacity).ring(is_ring);

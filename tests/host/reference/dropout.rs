@@ -2,7 +2,7 @@
 
 use wgpu_attention::ndarray::{Array2, Array4, ArrayViewD, Axis, Slice, array, s};
 use wgpu_attention::{
-    Arrays, Attention, Error, Input, OutputGradients, Pattern, Position, reference,
+    Arrays, Attention, Error, Input, Lengths, OutputGradients, Pattern, Position, reference,
 };
 
 /// Equal scores everywhere.
@@ -41,7 +41,7 @@ fn the_draw_is_pinned() {
 #[test]
 fn the_draw_goes_by_position_in_a_ring() {
     let attention = Attention::new().dropout(0.5).pattern(Pattern::window(63, 0));
-    let arrays = flat([2, 2, 1, 64]).ring_lengths([(1 << 40) + 64; 2]).dropout_seed(7);
+    let arrays = flat([2, 2, 1, 64]).lengths(Lengths::ring([(1 << 40) + 64; 2])).dropout_seed(7);
     assert_eq!(kept_bits(&attention, &arrays, 1, 1), 0x80d8_80ca_f69d_4af8);
 }
 

@@ -1,7 +1,7 @@
 //! The reference, where no vector speaks for it: answers that can be worked out by hand.
 
 use wgpu_attention::ndarray::{Array1, Array2, Array3, Array4, Axis, arr0, array};
-use wgpu_attention::{Arrays, Attention, Error, Input, Pattern, Position, reference};
+use wgpu_attention::{Arrays, Attention, Error, Input, Lengths, Pattern, Position, reference};
 
 /// Equal scores everywhere, and each slot's index as its value.
 fn flat(queries: usize, keys: usize) -> Arrays<'static> {
@@ -91,7 +91,7 @@ fn chosen_rows_equal_those_of_the_whole_call() {
 #[test]
 fn a_ring_goes_by_slot_however_long_its_stream() {
     for length in [9, (1 << 50) + 1] {
-        let arrays = flat(2, 4).ring_lengths([length]);
+        let arrays = flat(2, 4).lengths(Lengths::ring([length]));
         assert_eq!(visible(&with(Pattern::window(1, 0)), &arrays), [[2, 3], [0, 3]]);
         for lost in [Pattern::window(3, 0), Pattern::global([0]), Pattern::full()] {
             let error = reference::attend(&with(lost), &arrays).unwrap_err();

@@ -2,8 +2,8 @@
 
 use wgpu_attention::ndarray::{Array1, Array2, Array3, ArrayD, arr0, array, s};
 use wgpu_attention::{
-    Arrays, Attention, Error, Gradients, HostTensor, Input, OutputGradients, Pattern, Position,
-    reference,
+    Arrays, Attention, Error, Gradients, HostTensor, Input, Lengths, OutputGradients, Pattern,
+    Position, reference,
 };
 
 /// Inputs are multiples of this, so that a step either way is exact in f32.
@@ -131,12 +131,12 @@ fn global_inputs_and_repeated_blocks() {
 fn caches_padding_and_rows_that_have_only_a_sink() {
     let with_sinks = || arrays(&[(Input::Sinks, &[4]), (Input::Bias, &[5, 6])]);
     let causal = || Attention::new().causal(true);
-    check(causal(), with_sinks().key_lengths([3, 0]));
-    check(causal(), arrays(&[]).key_lengths([6, 2]));
-    check(causal().pattern(Pattern::window(1, 0)), with_sinks().ring_lengths([9, 100]));
+    check(causal(), with_sinks().lengths(Lengths::cached([3, 0])));
+    check(causal(), arrays(&[]).lengths(Lengths::cached([6, 2])));
+    check(causal().pattern(Pattern::window(1, 0)), with_sinks().lengths(Lengths::ring([9, 100])));
     check(causal(), with_sinks().with(Input::QueryMask, array![true, false, true, true, false]));
     let square = arrays(&[(Input::Q, &[2, 4, 6, 3]), (Input::Sinks, &[4])]);
-    check(causal(), square.padded_lengths([4, 1]));
+    check(causal(), square.lengths(Lengths::padded([4, 1])));
 }
 
 #[test]

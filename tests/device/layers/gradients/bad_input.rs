@@ -68,7 +68,9 @@ fn a_recording_must_fit_its_plan_and_overlap_nothing() {
     let planned = only_input.clone().with(Weight(Query), &zeros([32, 24]));
     let layer = layer.dropout(0.5);
     let plan = engine.plan_layer_backward(&layer, &weights, &call(), &planned).unwrap();
-    drop(plan.recording(call(), &planned).unwrap());
+    let forward = engine.plan_layer(&layer, &weights, &call()).unwrap();
+    let (_, saved) = forward.saving(call()).unwrap();
+    drop(plan.recording(&saved, &planned).unwrap());
 
     let half = engine.allocate(Layout::new(F16, [2, 9, 24])).unwrap();
     let with = |of, tensor: &Tensor| planned.clone().with(of, tensor);
@@ -97,7 +99,7 @@ fn a_recording_must_fit_its_plan_and_overlap_nothing() {
         ),
     ];
     for (gradients, message) in mistakes {
-        assert_refused(plan.recording(call(), &gradients), message);
+        assert_refused(plan.recording(&saved, &gradients), message);
     }
     let mut cache = KvCache::new(engine, layer.cache_shape(2, 9)).unwrap();
     let mistakes = [
@@ -109,6 +111,8 @@ fn a_recording_must_fit_its_plan_and_overlap_nothing() {
         (call().appending(&mut cache), "the cache: expected none in a backward pass"),
     ];
     for (call, message) in mistakes {
-        assert_refused(plan.recording(call, &planned), message);
+        // Each has a forward plan of its own, which may well suit it.
+        let saving = engine.plan_layer(&layer, &weights, &call).and_then(|own| own.saving(call));
+        assert_refused(saving.and_then(|(_, saved)| plan.recording(&saved, &planned)), message);
     }
 }

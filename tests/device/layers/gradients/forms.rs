@@ -9,9 +9,9 @@ use wgpu_attention::{
     LayerWeights, Layout, LinearWeights, Pattern, Tensor, Tiling,
 };
 
-use super::problem::{Expected, Problem, assert_hold, tokens};
+use super::problem::{Expected, Problem, assert_hold, saved, tokens};
 use crate::layers::host::{HostLayer, HostRotary, KEY, OUTPUT, QUERY, VALUE};
-use crate::layers::schemes::{SCHEMES, position};
+use crate::layers::schemes::{SCHEMES, under};
 use crate::layers::{download, poisoned, run, upload_as};
 use crate::support::{cramped_engine, full_engine, noise};
 
@@ -72,10 +72,10 @@ fn bigbird_with_dropout_gives_the_same_bits_twice() {
 #[test]
 fn each_scheme_with_a_bias_and_sinks() {
     for scheme in SCHEMES {
-        let (position, mut extras) = position(scheme, 4, (8, 8));
+        let (positioned, mut extras) = under(scheme, 4, (8, 8));
         extras.push((Input::Bias, noise(&[4, 1, 15], 4).into()));
         extras.push((Input::Sinks, noise(&[4], 5).into()));
-        let host = HostLayer::new(Attention::new().position(position));
+        let host = HostLayer::new(positioned);
         Problem { extras, ..Problem::new(host, 2, 15) }.assert_right(&full_engine());
     }
 }
@@ -137,7 +137,9 @@ fn an_overflow_in_a_real_row_shows() {
     problem.padded_lengths = Some(vec![5]);
     problem.grad_output[[0, 4, 0]] = f32::INFINITY;
     let (call, (gradients, tensors)) = (problem.call(engine), problem.gradients(engine, &expected));
-    run(engine, plan(engine, &problem.host, &call, &gradients).recording(call, &gradients));
+    let (layer, weights) = (problem.host.layer(), problem.host.weights(engine));
+    let plan = engine.plan_layer_backward(&layer, &weights, &call, &gradients).unwrap();
+    run(engine, plan.recording(&saved(engine, &layer, &weights, call), &gradients));
     for (of, tensor) in expected.keys().zip(&tensors) {
         assert!(download(engine, tensor).iter().any(|value| !value.is_finite()), "{of:?}");
     }
@@ -167,12 +169,17 @@ fn fewer_gradients_take_fewer_shaders_and_less_memory() {
     let all = problem.expected();
     // No other test's shaders may be there.
     let engine = &Engine::open_blocking().unwrap();
+    let (layer, weights) = (problem.host.layer(), problem.host.weights(engine));
+    let forward_engine = Engine::new(engine.device(), engine.queue());
+    let saved = saved(&forward_engine, &layer, &weights, problem.call(engine));
     let costs = [Bias(Output), Weight(Output), Weight(Value), GradientOf::Input].map(|of| {
         engine.release_scratch();
         let (gradients, _) = problem.gradients(engine, &[(of, all[&of].clone())].into());
-        let plan = plan(engine, &problem.host, &problem.call(engine), &gradients);
+        let plan = engine
+            .plan_layer_backward(&layer, &weights, &problem.call(engine), &gradients)
+            .unwrap();
         let mut encoder = engine.device().create_command_encoder(&Default::default());
-        plan.encode(&mut encoder, problem.call(engine), &gradients).unwrap();
+        plan.encode(&mut encoder, &saved, &gradients).unwrap();
         (engine.pipeline_count(), engine.scratch_bytes())
     });
     assert!(costs.is_sorted_by(|less, more| less.0 < more.0 && less.1 < more.1), "{costs:?}");
@@ -188,15 +195,19 @@ fn one_plan_serves_other_lengths_and_adds_or_replaces() {
     };
     let planned = with_sinks(2, 20);
     let (gradients, _) = planned.gradients(engine, &planned.expected());
-    let plan = plan(engine, &host, &planned.call(engine), &gradients);
+    let (layer, weights, call) = (host.layer(), host.weights(engine), planned.call(engine));
+    let forward = engine.plan_layer(&layer, &weights, &call).unwrap();
+    let plan = engine.plan_layer_backward(&layer, &weights, &call, &gradients).unwrap();
     let pipelines = engine.pipeline_count();
     for problem in [with_sinks(3, 1), with_sinks(1, 77)] {
         let mut expected = problem.expected();
         let (replacing, tensors) = problem.gradients(engine, &expected);
         let all = expected.keys().zip(&tensors);
         let adding = all.fold(replacing.clone(), |all, (&of, own)| all.adding_to(of, own));
+        let (recording, saved) = forward.saving(problem.call(engine)).unwrap();
+        run(engine, Ok(recording));
         for gradients in [replacing, adding] {
-            run(engine, plan.recording(problem.call(engine), &gradients));
+            run(engine, plan.recording(&saved, &gradients));
         }
         expected.values_mut().for_each(|once| *once *= 2.0);
         assert_hold(engine, &tensors, &expected);
@@ -242,21 +253,12 @@ fn a_residual_in_place_with_packed_weights_and_strided_tokens() {
     }
     let call = LayerCall::new(&by_row(&problem.input), &output);
     let plan = engine.plan_layer_backward(&host.layer(), &weights, &call, &gradients).unwrap();
-    run(engine, plan.recording(call, &gradients));
+    run(engine, plan.recording(&saved(engine, &host.layer(), &weights, call), &gradients));
 
     let mut expected: Expected = found.keys().map(|&of| (of, all[&of].clone())).collect();
     *expected.get_mut(&GradientOf::Input).unwrap() += &problem.grad_output.mapv(f64::from);
     assert_hold(engine, &Vec::from_iter(found.into_values()), &expected);
     assert_eq!(download(engine, &output), problem.input.into_dyn());
-}
-
-fn plan(
-    engine: &Engine,
-    host: &HostLayer,
-    call: &LayerCall<'_, Tensor>,
-    gradients: &LayerGradients<Tensor>,
-) -> LayerBackwardPlan {
-    engine.plan_layer_backward(&host.layer(), &host.weights(engine), call, gradients).unwrap()
 }
 
 const _: () = {

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use ndarray::{Array2, Array3, Array4, ArrayD, ArrayRef, Axis, Dimension, Ix4, s};
 use wgpu_attention::{
-    Element, Engine, GlobalForm, GradientOf, Input, LayerCall, LayerGradients, OutputGradients,
-    Tensor, reference,
+    Element, Engine, GlobalForm, GradientOf, Input, Layer, LayerCall, LayerGradients, LayerWeights,
+    Lengths, OutputGradients, SavedLayer, Tensor, reference,
 };
 
 use super::PROJECTIONS;
@@ -55,7 +55,7 @@ impl Problem {
         let memory = self.memory.as_ref().unwrap_or(input);
         let mut arrays = host.arrays(input, memory, &self.extras).dropout_seed(self.dropout_seed);
         if let Some(lengths) = &self.padded_lengths {
-            arrays = arrays.padded_lengths(lengths.clone());
+            arrays = arrays.lengths(Lengths::padded(lengths.clone()));
         }
         let mut all = Expected::new();
         let attended = joined(reference::attend(&host.attention, &arrays).unwrap().output);
@@ -133,6 +133,7 @@ impl Problem {
             call = call.with(*input, &engine.upload(extra).unwrap());
         }
         let call = self.padded_lengths.iter().cloned().fold(call, LayerCall::padded_lengths);
+        let call = self.host.segment_ids.iter().cloned().fold(call, LayerCall::segment_ids);
         call.dropout_seed(self.dropout_seed)
     }
 
@@ -155,7 +156,7 @@ impl Problem {
         let (call, (gradients, tensors)) = (self.call(engine), self.gradients(engine, expected));
         let (layer, weights) = (self.host.layer(), self.host.weights(engine));
         let plan = engine.plan_layer_backward(&layer, &weights, &call, &gradients).unwrap();
-        run(engine, plan.recording(call, &gradients));
+        run(engine, plan.recording(&saved(engine, &layer, &weights, call), &gradients));
         assert_hold(engine, &tensors, expected)
     }
 
@@ -163,6 +164,18 @@ impl Problem {
     pub(super) fn assert_right(&self, engine: &Engine) -> Vec<ArrayD<f32>> {
         self.assert_gives(engine, &self.expected())
     }
+}
+
+/// A backward pass recomputes all that it needs, so the forward pass is encoded and never submitted.
+pub(super) fn saved(
+    engine: &Engine,
+    layer: &Layer,
+    weights: &LayerWeights,
+    call: LayerCall<'_, Tensor>,
+) -> SavedLayer {
+    let (forward, saved) = engine.plan_layer(layer, weights, &call).unwrap().saving(call).unwrap();
+    forward.encode(&mut engine.device().create_command_encoder(&Default::default())).unwrap();
+    saved
 }
 
 #[track_caller]

@@ -5,9 +5,7 @@ use std::fs;
 
 use safetensors::SafeTensors;
 use wgpu_attention::Element::F32;
-use wgpu_attention::{
-    Checkpoint, Engine, GradientOf, LayerCall, LayerGradients, LayerWeights, Tiling,
-};
+use wgpu_attention::{Engine, GradientOf, LayerCall, LayerGradients, Tiling};
 
 use super::PROJECTIONS;
 use crate::layers::vectors::Vector;
@@ -31,9 +29,7 @@ fn role(name: &str) -> GradientOf {
 fn check(engine: &Engine, vector: &Vector) {
     let [input, given] =
         ["x", "grad_output"].map(|name| engine.upload(vector.floats(name).unwrap()).unwrap());
-    let (layer, names) = vector.describe(input.layout().shape()[2]);
-    let checkpoint = Checkpoint::new(&vector.bytes).unwrap();
-    let weights = LayerWeights::load(engine, &layer, &checkpoint, &names).unwrap();
+    let (layer, weights) = vector.load(engine, input.layout().shape()[2]);
     let (mut gradients, mut results) = (LayerGradients::new(&given), Vec::new());
     for name in SafeTensors::deserialize(&vector.bytes).unwrap().names() {
         let Some(own) = name.strip_prefix("expected_grad_") else { continue };
@@ -44,7 +40,9 @@ fn check(engine: &Engine, vector: &Vector) {
     }
     let call = LayerCall::new(&input, &poisoned(engine, F32, input.layout().shape()));
     let plan = engine.plan_layer_backward(&layer, &weights, &call, &gradients).unwrap();
-    run(engine, plan.recording(call, &gradients));
+    let (forward, saved) =
+        engine.plan_layer(&layer, &weights, &call).unwrap().saving(call).unwrap();
+    run(engine, plan.recording(&saved, &gradients).map(|backward| forward.then(backward)));
     assert!(results.len() >= 5);
     for (what, gradient, expected) in results {
         assert_close(&what, &download(engine, &gradient), &expected, 2.0 * tolerance(F32));

@@ -8,7 +8,7 @@ use wgpu_attention::{
 use super::layers::{llama, planned};
 use super::{HEADS, KEY_HEADS, fill, plan_for};
 use crate::layers::host::HostLayer;
-use crate::layers::poisoned;
+use crate::layers::{poisoned, run};
 use crate::support::{assert_refused, both_tilings, cramped_engine};
 
 fn shape() -> CacheShape {
@@ -71,7 +71,7 @@ fn sequences_and_paths_are_checked() {
 }
 
 #[test]
-fn each_layer_appends_a_batch_once_before_anything_else_changes() {
+fn each_layer_appends_a_batch_once_or_it_does_not_count() {
     let engine = &both_tilings()[0];
     let mut cache = PagedCache::new(engine, shape(), Paging::new(9, 4).layers(2)).unwrap();
     let (sequence, k) = (cache.add().unwrap(), poisoned(engine, F32, &[KEY_HEADS, 3, 8]));
@@ -83,12 +83,20 @@ fn each_layer_appends_a_batch_once_before_anything_else_changes() {
         cache.append(0, &k, &poisoned(engine, F32, &[KEY_HEADS, 2, 8])),
         "wrong shape for v",
     );
-    drop(cache.append(0, &k, &k).unwrap());
+    let first = cache.append(0, &k, &k);
     assert_refused(cache.append(0, &k, &k), "has not appended this batch");
-    assert_refused(cache.fork(sequence), "one that layer 1 has not");
-    assert_refused(cache.begin(&[(sequence, 1)]), "one that layer 1 has not");
-    assert_refused(cache.save_blocking(sequence), "one that layer 1 has not");
-    cache.abandon();
+    drop(first);
+    assert_eq!((cache.length(sequence), cache.free_pages()), (Ok(0), 9));
+    assert_refused(cache.append(1, &k, &k), "a batch that was taken back");
+
+    cache.begin(&[(sequence, 3)]).unwrap();
+    run(engine, cache.append(0, &k, &k));
+    assert_refused(cache.save_blocking(sequence), "keys that the device lacks");
+    let fork = cache.fork(sequence).unwrap();
+    for own in [sequence, fork] {
+        assert_refused(cache.begin(&[(own, 1)]), "lacks those from 0 on");
+        cache.truncate(own, 0).unwrap();
+    }
     assert_eq!((cache.length(sequence), cache.free_pages()), (Ok(0), 9));
 }
 

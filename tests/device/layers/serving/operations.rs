@@ -54,7 +54,7 @@ impl Trial {
             new.extend((0..count).map(|_| self.random.u64(..)));
             model.get_mut(&sequence).unwrap().extend(&new[new.len() - count..]);
         }
-        // The device has run the layers of an abandoned batch, and that must do no harm.
+        // The device has run the layers of a batch that is then truncated, and that must do no harm.
         let layers = if self.random.u8(..8) == 0 { 1 } else { LAYERS };
         for layer in 0..layers {
             let queries = counts
@@ -83,9 +83,11 @@ impl Trial {
             }
         }
         if layers == LAYERS {
-            self.model = model
+            self.model = model;
         } else {
-            self.cache.abandon()
+            for sequence in sequences {
+                self.cache.truncate(*sequence, self.model[sequence].len()).unwrap();
+            }
         }
         Ok(())
     }

@@ -1,16 +1,16 @@
 //! Attention over the application's own pages and ragged rows equals that of each sequence alone.
 
 use fastrand::Rng;
-use ndarray::{Array2, Array4, Axis, s};
+use ndarray::{Array2, Array4, Axis, array, s};
 use proptest::prelude::*;
-use wgpu_attention::Element::{self, F16, F32, I8, U32};
+use wgpu_attention::Element::{self, F16, F32, I8};
 use wgpu_attention::{
-    Arrays, Attention, HostTensor, Input, Kernel, Layout, Outputs, Pattern, reference,
+    Arrays, Attention, HostTensor, Input, Kernel, Lengths, Outputs, Pattern, reference,
 };
 
 use super::{HEADS, Heads, KEY_HEADS, end_to_end, exact_heads};
 use crate::drawn::Scheme;
-use crate::layers::schemes::position;
+use crate::layers::schemes::under;
 use crate::layers::{download, poisoned, run};
 use crate::support::{
     assert_alike, assert_close, assert_refused, both_tilings, noise, seeded, tolerance,
@@ -54,7 +54,7 @@ impl Paged {
             I8 => pool.mapv(|value| (value * 64.0) as i8).into(),
             _ => HostTensor::from(pool.clone()).cast(element),
         });
-        let mut arrays = Arrays::new(q, k, v).key_lengths(lengths).query_starts(starts);
+        let mut arrays = Arrays::new(q, k, v).lengths(Lengths::packed(starts, lengths));
         if element == I8 {
             let [k, v] = pools
                 .map(|pool| pool.slice(s![.., .., .., ..;32]).mapv(|first| first.abs() / 127.0));
@@ -99,8 +99,8 @@ proptest! {
     ) {
         let engine = &both_tilings()[tiling];
         let counts: Vec<_> = counts.into_iter().map(|(rows, earlier)| (rows, rows + earlier)).collect();
-        let (position, tables) = position(scheme, HEADS, sizes);
-        let attention = Attention::new().position(position).pattern(pattern).causal(causal);
+        let (positioned, tables) = under(scheme, HEADS, sizes);
+        let attention = positioned.pattern(pattern).causal(causal);
         let with_tables = |arrays| tables.iter().fold(arrays, |all: Arrays, (input, table)| all.with(*input, table.clone()));
         let mut sequences = sequences(&counts, sizes, seed);
         let poisoned_item = seed as usize % counts.len();
@@ -110,8 +110,7 @@ proptest! {
         let inputs = engine.upload_all(&with_tables(arrays.page_table(&table))).unwrap();
         let inputs = if is_on_device && element == F32 {
             let Paged { arrays, .. } = Paged::new(&sequences, page_size, element, seed);
-            let ids = engine.upload_ids(&Vec::from_iter(table.iter().map(|&page| page as u32))).unwrap();
-            let table = ids.with_layout(Layout::from_shape(U32, table.shape()).unwrap());
+            let table = engine.upload(table.mapv(i32::cast_unsigned)).unwrap();
             arrays.map(|_, array| engine.upload(array).unwrap()).with(Input::PageTable, table)
         } else {
             inputs
@@ -149,9 +148,8 @@ fn a_page_past_the_pool_on_the_device_spoils_the_rows_that_would_see_it() {
             });
             for page in [1, 2, (1 << 24) + 1, u32::MAX] {
                 let inputs = wgpu_attention::Tensors::new(engine.upload(&q).unwrap(), &k, &v)
-                    .with(Input::PageTable, engine.upload_ids(&[0, page, u32::MAX]).unwrap())
-                    .query_starts([0, rows])
-                    .key_lengths([17]);
+                    .with(Input::PageTable, engine.upload(array![0, page, u32::MAX]).unwrap())
+                    .lengths(Lengths::packed([0, rows], [17]));
                 let outputs = Outputs::new(poisoned(engine, F32, &[1, HEADS, rows, 8]));
                 let plan = engine.plan(&attention, &inputs, &outputs).unwrap();
                 run(engine, plan.recording(&inputs, &outputs));
@@ -169,16 +167,19 @@ fn a_page_past_the_pool_on_the_device_spoils_the_rows_that_would_see_it() {
 #[test]
 fn nan_stays_in_its_packed_document() {
     let ids = Array2::from_shape_fn((1, 90), |(_, token)| (token / 37) as i64);
-    let attention = Attention::new().segment_ids(ids);
+    let attention = Attention::new();
     let clean = [1, 2, 3].map(|seed| noise(&[1, 2, 90, 8], seed));
     let [q, k, v] = clean.clone();
-    let expected = reference::attend(&attention, &Arrays::new(q, k, v)).unwrap().output;
+    let expected = reference::attend(&attention, &Arrays::new(q, k, v).segment_ids(ids.clone()))
+        .unwrap()
+        .output;
     let [q, k, v] = clean.map(|mut heads| {
         heads.slice_mut(s![.., .., 37..74, ..]).fill(f32::NAN);
         heads
     });
     for engine in &both_tilings() {
-        let found = engine.attend_blocking(&attention, &Arrays::new(&q, &k, &v)).unwrap().output;
+        let arrays = Arrays::new(&q, &k, &v).segment_ids(ids.clone());
+        let found = engine.attend_blocking(&attention, &arrays).unwrap().output;
         for rows in [0..37, 74..90] {
             let own = s![.., .., rows, ..];
             assert_close("output", &found.slice(own), &expected.slice(own), tolerance(F32));
@@ -201,9 +202,12 @@ fn wrong_tables_and_starts_are_refused_by_name() {
     }
     let arrays = arrays.page_table(&table);
     for starts in [vec![0, 4, 3], vec![1, 2, 3], vec![0, 1, 2], vec![]] {
-        refused(arrays.clone().query_starts(starts), "query_starts: expected starts that ascend");
+        refused(
+            arrays.clone().lengths(Lengths::packed(starts, [5, 9])),
+            "query_starts: expected starts that ascend",
+        );
     }
-    refused(arrays.clone().key_lengths([5, 17]), "key_lengths");
+    refused(arrays.clone().lengths(Lengths::packed([0, 2, 3], [5, 17])), "key_lengths");
     refused(
         arrays.with(Input::Bias, noise(&[3, 16], 1)),
         "bias: expected none beside query_starts",

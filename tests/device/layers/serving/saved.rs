@@ -1,5 +1,6 @@
 //! A saved sequence comes back whole, or is refused.
 
+use safetensors::SafeTensors;
 use wgpu_attention::Element::{F16, F32, I8};
 use wgpu_attention::{CacheShape, Checkpoint, Error, PagedCache, Paging};
 
@@ -26,22 +27,41 @@ fn saved() -> Vec<u8> {
 }
 
 #[test]
-fn version_1_is_written_and_loads_into_pages_of_any_size() {
-    assert_eq!(saved(), VERSION_1);
-    let shapes = Checkpoint::new(VERSION_1)
+fn version_2_adds_only_the_provenance() {
+    let saved = saved();
+    let [old, new] = [VERSION_1, &saved].map(|bytes| SafeTensors::deserialize(bytes).unwrap());
+    for name in ["positions", "records", "sizes"] {
+        assert_eq!(old.tensor(name).unwrap(), new.tensor(name).unwrap());
+    }
+    let shapes = Checkpoint::new(&saved)
         .unwrap()
         .shapes()
         .into_iter()
         .map(|(name, shape)| format!("{name} {shape:?}"))
         .collect::<Vec<_>>();
-    assert_eq!(shapes, ["checksum [1]", "positions [3]", "records [2, 10, 2, 20]", "sizes [6]"]);
-    for page_size in [1, 3, 4, 16] {
+    assert_eq!(
+        shapes,
+        [
+            "checksum [1]",
+            "positions [3]",
+            "provenance [2, 3]",
+            "records [2, 10, 2, 20]",
+            "sizes [6]"
+        ]
+    );
+}
+
+#[test]
+fn version_1_and_version_2_load_into_pages_of_any_size() {
+    let saved = saved();
+    let sizes = [1, 3, 4, 16].into_iter();
+    for (page_size, bytes) in sizes.flat_map(|size| [(size, VERSION_1), (size, &saved)]) {
         let mut cache =
             PagedCache::new(&full_engine(), shape(), Paging::new(10, page_size).layers(2)).unwrap();
-        let (sequence, recording) = cache.load(VERSION_1).unwrap();
+        let (sequence, recording) = cache.load(bytes).unwrap();
         run(&full_engine(), Ok(recording));
         assert_eq!(cache.length(sequence), Ok(14));
-        assert_eq!(cache.save_blocking(sequence).unwrap(), VERSION_1);
+        assert_eq!(cache.save_blocking(sequence).unwrap(), saved);
     }
 }
 
@@ -67,15 +87,17 @@ fn empty_sequences_and_those_past_a_binding_come_back() {
 #[test]
 fn a_damaged_file_changes_nothing() {
     let mut cache = PagedCache::new(&full_engine(), shape(), Paging::new(9, 4).layers(2)).unwrap();
-    for end in 0..VERSION_1.len() {
-        assert!(matches!(cache.load(&VERSION_1[..end]), Err(Error::Format(_))), "cut at {end}");
-        let mut flipped = VERSION_1.to_vec();
-        flipped[end] ^= 1;
-        assert!(matches!(cache.load(&flipped), Err(Error::Format(_))), "flipped at {end}");
+    for bytes in [VERSION_1, &saved()] {
+        for end in 0..bytes.len() {
+            assert!(matches!(cache.load(&bytes[..end]), Err(Error::Format(_))), "cut at {end}");
+            let mut flipped = bytes.to_vec();
+            flipped[end] ^= 1;
+            assert!(matches!(cache.load(&flipped), Err(Error::Format(_))), "flipped at {end}");
+        }
     }
     let at = VERSION_1.windows(3).position(|text| text == b"\"1\"").unwrap();
-    let later = [&VERSION_1[..at], b"\"2\"", &VERSION_1[at + 3..]].concat();
-    assert_refused(cache.load(&later), "it has version \"2\", and this release reads 1");
+    let later = [&VERSION_1[..at], b"\"3\"", &VERSION_1[at + 3..]].concat();
+    assert_refused(cache.load(&later), r#"it has version "3", and this release reads ["1", "2"]"#);
     assert_eq!(cache.free_pages(), 9);
 }
 

@@ -1,6 +1,6 @@
 //! Steps share one buffer of parameters, and can be joined by the application's own dispatches.
 
-use ndarray::{Axis, s};
+use ndarray::{Axis, array, s};
 use wgpu_attention::Element::{F32, U32};
 use wgpu_attention::{Engine, KvCache, LayerCall, Layout, Recording, Tensor, wgpu};
 
@@ -106,11 +106,11 @@ fn the_applications_dispatches_keep_their_place_whole_and_in_slices() {
 #[test]
 fn token_ids_come_back_exact() {
     let engine = &full_engine();
-    let ids = [0, (1 << 24) + 1, u32::MAX];
-    let tensor = engine.upload_ids(&ids).unwrap();
+    let ids = array![0, (1 << 24) + 1, u32::MAX];
+    let tensor = engine.upload(&ids).unwrap();
     assert_eq!(tensor.layout(), &Layout::new(U32, [3]));
-    assert_eq!(engine.download_ids_blocking(&tensor).unwrap(), ids);
+    assert_eq!(engine.download_integers_blocking(&tensor).unwrap(), ids.mapv(i64::from).into_dyn());
     let floats = engine.allocate(Layout::new(F32, [3])).unwrap();
-    assert_refused(engine.download_ids_blocking(&floats), "expected u32, found f32");
+    assert_refused(engine.download_integers_blocking(&floats), "found f32");
     assert_eq!(engine.download_blocking(&floats).unwrap().as_slice(), Some(&[0.0; 3][..]));
 }
