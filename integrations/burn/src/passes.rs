@@ -1,13 +1,11 @@
 //! The forward and the backward pass, on tensors in burn's memory.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use burn::backend::wgpu::CubeTensor;
 use burn::tensor::DType;
-use wgpu_attention::wgpu30::{BackwardPlan, Engine};
-use wgpu_attention::{
-    Attention, Gradients, Input, Inputs, Layout, OutputGradients, Outputs, Result,
-};
+use wgpu_attention::wgpu30::{self, Engine, Recording};
+use wgpu_attention::{Attention, Gradients, Input, Inputs, OutputGradients, Outputs, Result};
 
 use crate::sharing::{Loan, allocate, layout};
 
@@ -15,11 +13,12 @@ use crate::sharing::{Loan, allocate, layout};
 #[derive(Clone, Debug)]
 pub(crate) struct Saved {
     engine: Engine,
-    attention: Attention,
-    inputs: Inputs<CubeTensor>,
-    outputs: Outputs<CubeTensor>,
+    pass: wgpu30::Saved,
     wanted: Vec<Input>,
-    plan: Arc<BackwardPlan>,
+    /// `pass` has views of these tensors' memory, so burn must not write over it, reuse it or move it.
+    inputs: Inputs<CubeTensor>,
+    _outputs: Outputs<CubeTensor>,
+    _loan: Arc<Mutex<Loan>>,
 }
 
 /// Returns the output and, if any gradient is `wanted`, what its backward pass needs.
@@ -40,52 +39,50 @@ pub(crate) fn forward(
     let mut loan = Loan::default();
     let views = inputs.try_map(|input, tensor| loan.view(input, tensor))?;
     let output_views = map_outputs(&outputs, |name, tensor| loan.view(name, tensor))?;
-    let plan = engine.plan(attention, &views, &output_views)?;
+    if wanted.is_empty() {
+        loan.submit(&engine, &engine.record(attention, &views, &output_views)?)?;
+        return Ok((output, None));
+    }
 
+    let (recording, pass) = engine.record_saving(attention, &views, &output_views)?;
     // burn's backward pass cannot return an error, so what would be refused there is refused here.
-    let backward_plan = if wanted.is_empty() {
-        None
-    } else {
-        let inputs = views.map(|_, view| *view.layout());
-        let outputs = map_outputs(&output_views, |_, view| Ok(*view.layout()))?;
-        let grad_output = OutputGradients::new(*outputs.output());
-        let gradients = wanted.iter().try_fold(Gradients::new(), |gradients, &input| {
-            let like = required(&inputs, input);
-            Ok(gradients.with(input, Layout::from_shape(like.element(), like.shape())?))
-        })?;
-        Some(engine.plan_backward(attention, &inputs, &outputs, &grad_output, &gradients)?)
-    };
-
-    loan.submit(&engine, &plan.recording(&views, &output_views)?)?;
-    let saved = backward_plan.map(|plan| {
-        let attention = attention.clone();
-        Saved { engine, attention, inputs, outputs, wanted, plan: Arc::new(plan) }
-    });
-    Ok((output, saved))
+    // The engine keeps the plan.
+    drop(record_backward(&engine, &pass, &like_inputs(&inputs, &wanted), &like(&output))?);
+    loan.submit(&engine, &recording)?;
+    let (_outputs, _loan) = (outputs, Arc::new(Mutex::new(loan)));
+    Ok((output, Some(Saved { engine, pass, wanted, inputs, _outputs, _loan })))
 }
 
 /// The wanted gradients, in the order in which the forward pass was given their inputs.
 pub(crate) fn backward(saved: &Saved, grad_output: &CubeTensor) -> Result<Vec<CubeTensor>> {
-    let Saved { engine, attention, inputs, outputs, wanted, plan } = saved;
-    let like = |tensor: &CubeTensor| allocate(tensor, tensor.meta.shape(), tensor.dtype);
-    let results: Vec<_> = wanted.iter().map(|&input| like(required(inputs, input))).collect();
+    let Saved { engine, pass, wanted, inputs, .. } = saved;
+    let results = like_inputs(inputs, wanted);
+    let (recording, loan) = record_backward(engine, pass, &results, grad_output)?;
+    loan.submit(engine, &recording)?;
+    Ok(results.into_iter().map(|(_, result)| result).collect())
+}
 
+fn record_backward(
+    engine: &Engine,
+    pass: &wgpu30::Saved,
+    results: &[(Input, CubeTensor)],
+    grad_output: &CubeTensor,
+) -> Result<(Recording, Loan)> {
     let mut loan = Loan::default();
-    let inputs = inputs.try_map(|input, tensor| loan.view(input, tensor))?;
-    let outputs = map_outputs(outputs, |name, tensor| loan.view(name, tensor))?;
     let grad_output = OutputGradients::new(loan.view("grad_output", grad_output)?);
     let mut gradients = Gradients::new();
-    for (&input, result) in wanted.iter().zip(&results) {
-        gradients = gradients.with(input, loan.view(input, result)?);
+    for (input, result) in results {
+        gradients = gradients.with(*input, loan.view(input, result)?);
     }
+    Ok((engine.record_backward(pass, &grad_output, &gradients)?, loan))
+}
 
-    let record = |plan: &BackwardPlan| plan.recording(&inputs, &outputs, &grad_output, &gradients);
-    // The plan took `grad_output` to lie as the output does, but burn may have transposed it.
-    let recording = record(plan).or_else(|_| {
-        record(&engine.plan_backward(attention, &inputs, &outputs, &grad_output, &gradients)?)
-    })?;
-    loan.submit(engine, &recording)?;
-    Ok(results)
+fn like(tensor: &CubeTensor) -> CubeTensor {
+    allocate(tensor, tensor.meta.shape(), tensor.dtype)
+}
+
+fn like_inputs(inputs: &Inputs<CubeTensor>, wanted: &[Input]) -> Vec<(Input, CubeTensor)> {
+    wanted.iter().map(|&input| (input, like(required(inputs, input)))).collect()
 }
 
 /// For `q`, and for roles that were listed from these very inputs.

@@ -1,5 +1,6 @@
 //! Shows burn's tensors to the engine where they lie, and keeps the two sides' work in order.
 
+use std::any::Any;
 use std::fmt::Display;
 
 use burn::backend::Shape;
@@ -10,10 +11,10 @@ use wgpu_attention::wgpu30::{Engine, Recording, Tensor};
 use wgpu_attention::{Element, Error, Layout, Mismatch, Result};
 
 /// The tensors of one pass. burn neither reuses nor moves their memory while this exists.
-#[derive(Default)]
+#[derive(Debug, Default)]
 pub(crate) struct Loan {
     /// burn does not export the type of these guards.
-    guards: Vec<Box<dyn Send>>,
+    guards: Vec<Box<dyn Any + Send>>,
 }
 
 impl Loan {
@@ -37,7 +38,7 @@ impl Loan {
     }
 
     /// Does not wait. burn's later work goes to the same queue, and so runs after this.
-    pub(crate) fn submit(self, engine: &Engine, recording: &Recording) -> Result<()> {
+    pub(crate) fn submit(&self, engine: &Engine, recording: &Recording) -> Result<()> {
         let mut slices = recording.slices()?;
         while !slices.is_done() {
             let mut encoder = engine.device().create_command_encoder(&Default::default());

@@ -93,9 +93,10 @@ fn deberta() {
         .with(Input::DebertaKeys, &keys)
         .with(Input::DebertaQueries, &queries);
     let row = |i: i32, j: i32| (6 - (j - i)).clamp(0, 11);
+    let attention = Attention::new().position(Position::deberta(None)).scale(8_f32.sqrt().recip());
     assert_same(
         &[&q, &k, &v, &keys, &queries],
-        || attend(&Attention::new().position(Position::deberta(None)), &inputs).unwrap(),
+        || attend(&attention, &inputs).unwrap(),
         || {
             let of_queries = relative_scores(&q, rows(&keys, TOKENS, row));
             let of_keys = relative_scores(&k, rows(&queries, TOKENS, |j, i| row(i, j)));
