@@ -64,7 +64,7 @@ enum Stage {
     AwaitingBuffers(Box<Call>),
     Planning(Task<Result<Slices>>),
     Running {
-        slices: Slices,
+        slices: Box<Slices>,
         frames: u32,
     },
     Ended(Result<u32>),
@@ -116,7 +116,7 @@ fn plan(
             }));
         }
         Stage::Planning(task) => match check_ready(task) {
-            Some(Ok(slices)) => *stage = Stage::Running { slices, frames: 0 },
+            Some(Ok(slices)) => *stage = Stage::Running { slices: Box::new(slices), frames: 0 },
             Some(Err(error)) => *stage = Stage::Ended(Err(error)),
             None => {}
         },
