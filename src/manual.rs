@@ -1,5 +1,8 @@
 //! Runs the examples of the manual's pages as doctests.
 
+#[doc = include_str!("../docs/tutorial.md")]
+struct Tutorial;
+
 #[doc = include_str!("../docs/patterns.md")]
 struct Patterns;
 
@@ -11,6 +14,18 @@ struct Custom;
 
 #[doc = include_str!("../docs/layers.md")]
 struct Layers;
+
+#[doc = include_str!("../docs/weights.md")]
+struct Weights;
+
+#[doc = include_str!("../docs/rotary.md")]
+struct Rotary;
+
+#[doc = include_str!("../docs/caches.md")]
+struct Caches;
+
+#[doc = include_str!("../docs/merging.md")]
+struct Merging;
 
 #[doc = include_str!("../docs/serving.md")]
 struct Serving;
