@@ -1,8 +1,7 @@
 //! Says how a call's shaders reach its tensors.
 
-use super::{Call, TABLES, global_name};
+use super::{Call, global_name};
 use crate::runtime::{Shader, Storage};
-use crate::spec::Input;
 
 /// What the text of a call's shaders depends on, beside its terms.
 #[derive(Clone, Copy)]
@@ -18,36 +17,6 @@ impl Binder<'_> {
     /// A shader that includes `band/rows.wgsl`.
     pub(crate) fn on_band(template: &'static str) -> Shader {
         Shader::new(template).buffer("schedule", false)
-    }
-
-    /// Gives a shader `k` or `v`, and all that the key map needs to read it.
-    pub(crate) fn stored(
-        &self,
-        shader: Shader,
-        name: &'static str,
-        storage: Option<Storage>,
-    ) -> Shader {
-        let (call, mut shader) = (self.call, shader.reads(name, storage));
-        let (scales, flag) = if name == "k" {
-            (Input::KScales, "k_is_scaled")
-        } else {
-            (Input::VScales, "v_is_scaled")
-        };
-        let copies_scales = call.has(scales) && call.has(Call::CROWDING);
-        if call.has(scales) {
-            shader = shader
-                .define(flag, true)
-                .reads(scales.name(), self.scalars(scales.name()).filter(|_| !copies_scales));
-        }
-        if let Some(page_size) = call.shape.page_size {
-            shader = shader
-                .define("page_size", page_size)
-                .define("pages_are_copied", call.has(Input::PageTable));
-        }
-        if (copies_scales || call.has(Input::PageTable)) && !shader.binds(TABLES) {
-            shader = shader.buffer(TABLES, false);
-        }
-        shader
     }
 
     /// The storage of a tensor, if the call has it, for a shader that takes four elements at a time.

@@ -1,17 +1,21 @@
 //! A call's tensors by name, and how shaders and dispatches get hold of them.
 
 mod binder;
+mod bindings;
 mod gradients;
 mod recorder;
+mod storage;
 
 use std::ops::Range;
 
 pub(crate) use binder::Binder;
+pub(crate) use bindings::Bindings;
 pub(crate) use recorder::{Job, PREPARED, Pipelines, Recorder, TABLES};
+pub(crate) use storage::KeyStorage;
 
 use crate::error::{Error, Result};
 use crate::schedule::{Axes, Axis};
-use crate::spec::{Batch, GRAD_LSE, GRAD_OUTPUT, Input, Shape};
+use crate::spec::{Batch, Input, Shape};
 use crate::tensor::{Element, Extent, Layout, check_shape};
 
 pub(crate) const OUTPUT: &str = "output";
@@ -25,6 +29,7 @@ pub(crate) const POSITION: &str = "position";
 /// What a schedule depends on, beside the description.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Call {
+    pub(crate) direction: Direction,
     pub(crate) shape: Shape,
     pub(crate) batch: Batch,
     /// The rows to compute. Tensors with a row axis hold only these.
@@ -37,12 +42,26 @@ pub(crate) struct Operand {
     pub(crate) name: &'static str,
     pub(crate) layout: Layout,
     pub(crate) axes: Axes,
+    pub(crate) access: Access,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Direction {
+    Forward,
+    Backward,
+}
+
+/// What a call does with an operand.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Access {
+    Read,
+    /// By a term's hooks, for each pair. That takes one of the kernel's bindings.
+    ReadByPair,
+    Written,
 }
 
 impl Call {
-    /// The input that leaves no binding for 8-bit scales. Beside it, they are copied to the tables.
-    pub(crate) const CROWDING: Input = Input::Bias;
-
+    /// Adds what a forward pass writes, and a backward pass reads.
     pub(crate) fn add_output(&mut self, name: &'static str, layout: &Layout) -> Result<()> {
         use Axis::{Head, Item, Row, Whole};
         let shape = self.computed_shape();
@@ -58,7 +77,8 @@ impl Call {
             (OUTPUT, other) => return Err(Error::element(name, "f32, f16 or bf16", other)),
             (_, other) => return Err(Error::element(name, "f32", other)),
         }
-        self.operands.push(Operand { name, layout: *layout, axes });
+        let access = if self.is_backward() { Access::Read } else { Access::Written };
+        self.operands.push(Operand { name, layout: *layout, axes, access });
         Ok(())
     }
 
@@ -75,30 +95,8 @@ impl Call {
         self.operand(name).map(|operand| &operand.layout)
     }
 
-    /// Where some slots lie in `k` and the tensors like it, which may hold only a range of the keys.
-    pub(crate) fn stored_slots(&self, slots: &Range<usize>) -> Range<usize> {
-        let stored = self.layout(Input::K.name()).map_or(0, |keys| keys.dims()[2]);
-        let place = |slot: usize| slot.saturating_sub(self.first_stored_key()).min(stored);
-        place(slots.start)..place(slots.end)
-    }
-
-    /// The key that those tensors start with.
-    pub(crate) fn first_stored_key(&self) -> usize {
-        let keys = self.layout(Input::K.name()).filter(|_| self.shape.page_size.is_none());
-        keys.map_or(0, |keys| self.batch.first_key_of(keys.dims()[2]))
-    }
-
     pub(crate) fn is_backward(&self) -> bool {
-        self.operand(GRAD_OUTPUT).is_some()
-    }
-
-    /// Whether the call writes an operand.
-    pub(crate) fn is_result(&self, &Operand { name, .. }: &Operand) -> bool {
-        if self.is_backward() {
-            name.starts_with("grad_") && ![GRAD_OUTPUT, GRAD_LSE].contains(&name)
-        } else {
-            [OUTPUT, LSE, STATISTICS, WEIGHTS].contains(&name)
-        }
+        self.direction == Direction::Backward
     }
 
     /// Whether the gradient of an input is asked for, or that of its form for global rows.

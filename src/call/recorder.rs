@@ -133,7 +133,7 @@ impl<'a> Recorder<'a> {
 
     /// The part of a tensor that lies in the region and in these slots.
     pub(super) fn window(&self, axes: Axes, slots: &Range<usize>) -> Window {
-        let slots = if holds_keys(axes) { &self.call.stored_slots(slots) } else { slots };
+        let slots = if holds_keys(axes) { &self.call.storage().rows_of(slots) } else { slots };
         self.band.region.window(axes, slots)
     }
 
@@ -193,14 +193,14 @@ impl<'a> Recorder<'a> {
         let Self { band, call, .. } = *self;
         let (slots, region) = (job.slots.clone().unwrap_or(0..call.shape.keys), &band.region);
         let tensor = |name: &'static str, narrower: &Window| {
-            let (&Operand { name, layout, axes }, view) =
+            let (&Operand { name, layout, axes, .. }, view) =
                 self.in_role(name).expect("a plan's shaders bind only tensors that its calls have");
             let of_region = self.window(axes, &slots);
             let window: Window =
                 std::array::from_fn(|axis| narrower[axis].clone().or(of_region[axis].clone()));
             let mut origin =
                 window.each_ref().map(|range| range.as_ref().map_or(0, |range| range.start));
-            origin[2] += if holds_keys(axes) { call.first_stored_key() } else { 0 };
+            origin[2] += if holds_keys(axes) { call.storage().first_key() } else { 0 };
             Resource::Tensor { name, view: view.with_layout(layout.window(window)), origin }
         };
         let resource = |name| match (name, job.bindings.iter().find(|(known, _)| *known == name)) {

@@ -9,7 +9,7 @@ use super::{Form, Hardware, Sums, Tile};
 use crate::call::{Binder, Call, Job, OUTPUT, PREPARED, Recorder, STATISTICS};
 use crate::error::Result;
 use crate::runtime::{Grid, Shader, Storage, Summation};
-use crate::schedule::{Backward, Geometry, Side, Wave};
+use crate::schedule::{Backward, Geometry, Order, Side, Wave};
 use crate::spec::{Attention, GRAD_LSE, GRAD_OUTPUT, Input};
 use crate::tensor::Window;
 use crate::terms::{Hook, RowSums, Tables, Terms};
@@ -79,7 +79,7 @@ impl Form {
         Ok(Self {
             family,
             configuration: Some(tile.name),
-            geometry: Geometry { tile: Some(tile.shape), product_rows },
+            geometry: Geometry { order: Order::Tiled(tile.shape), product_rows },
             pipelines,
             backward: Some(Backward { by_rows, by_keys, shares_keys: false }),
             is_software: hardware.is_software(),

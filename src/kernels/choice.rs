@@ -1,10 +1,11 @@
 //! Chooses the kernels of a plan.
 
-use super::form::Method;
+use super::form::{Algorithm, Method};
 use super::{
     FEW_ROWS, Family, Hardware, Request, Sums, Tile, decoding, matrix, portable, software,
 };
 use crate::error::{Error, Result};
+use crate::runtime::Shader;
 use crate::spec::{MAX_HEAD_SIZE, Shape, check_size};
 use crate::terms::Terms;
 
@@ -62,6 +63,11 @@ impl Family {
         })
     }
 
+    fn offers(&self, hardware: &Hardware, request: &Request) -> Vec<Tile> {
+        let template = if request.sums.is_some() { self.backward } else { Some(self.forward) };
+        template.map_or_else(Vec::new, |own| (self.tiles)(hardware, request, &Shader::new(own)))
+    }
+
     /// The configurations that serve many rows, and those that serve few.
     fn names(&self, hardware: &Hardware, head_size: usize) -> [Vec<&'static str>; 2] {
         [None, Some(FEW_ROWS / 2)].map(|few_rows| {
@@ -74,7 +80,7 @@ impl Family {
                 has_watched_loops: false,
                 sums: None,
             };
-            (self.tiles)(hardware, &request).iter().map(|tile| tile.name).collect()
+            self.offers(hardware, &request).iter().map(|tile| tile.name).collect()
         })
     }
 
@@ -83,7 +89,7 @@ impl Family {
         let covers =
             |pin: &&Pin| pin.family == self.name && pin.most_head_size >= request.head_size;
         let pin = hardware.pins.iter().filter(covers).min_by_key(|pin| pin.most_head_size);
-        let tiles = (self.tiles)(hardware, request).into_iter();
+        let tiles = self.offers(hardware, request).into_iter();
         tiles.min_by_key(|tile| pin.is_some_and(|pin| pin.configuration != tile.name))
     }
 }
@@ -106,7 +112,10 @@ pub(crate) fn choose(hardware: &Hardware, workload: &Workload) -> Result<Vec<Met
     let most_queries = if workload.expects_prompts { queries.max(keys) } else { queries };
     let is_small = is_small(hardware, &Shape { queries: most_queries, ..workload.shape });
     if workload.is_staged {
-        return Ok(vec![Method { tile: None, has_few_rows: is_small || most_queries <= FEW_ROWS }]);
+        return Ok(vec![Method {
+            algorithm: Algorithm::Staged,
+            has_few_rows: is_small || most_queries <= FEW_ROWS,
+        }]);
     }
     let few_rows = match queries.saturating_mul(group) {
         _ if is_small => Some(1),
@@ -127,9 +136,9 @@ pub(crate) fn choose(hardware: &Hardware, workload: &Workload) -> Result<Vec<Met
             has_watched_loops,
             sums: None,
         };
-        let tile = first_tile(hardware, &request)?;
+        let (family, tile) = first_tile(hardware, &request)?;
         Ok(Method {
-            tile: Some(tile),
+            algorithm: Algorithm::Fused(family, tile),
             has_few_rows: few_rows.is_some() || most_queries <= FEW_ROWS,
         })
     };

@@ -6,6 +6,8 @@ use crate::schedule::TileShape;
 
 pub(super) const FAMILY: Family = Family {
     name: "decoding",
+    forward: "kernels/decoding",
+    backward: None,
     configurations: || CONFIGURATIONS.map(|known| known.name).into(),
     tiles,
 };
@@ -32,11 +34,9 @@ const CONFIGURATIONS: [Configuration; 6] = [
     Configuration { name: "256 threads, light", threads: 256, output_quads: 4, wanted_tasks: 256 },
 ];
 
-fn tiles(hardware: &Hardware, request: &Request) -> Vec<Tile> {
+fn tiles(hardware: &Hardware, request: &Request, kernel: &Shader) -> Vec<Tile> {
     // With few sizes, calls share their shaders.
-    let Some(wanted_rows) =
-        request.few_rows.filter(|_| request.sums.is_none()).map(usize::next_power_of_two)
-    else {
+    let Some(wanted_rows) = request.few_rows.map(usize::next_power_of_two) else {
         return Vec::new();
     };
     let tile = |&Configuration { name, threads, output_quads, wanted_tasks }| {
@@ -47,7 +47,8 @@ fn tiles(hardware: &Hardware, request: &Request) -> Vec<Tile> {
         let lanes = LANES.into_iter().find(is_enough).unwrap_or(LANES[3]);
         let [head_quads, value_quads] = request.quads().map(|quads| quads.div_ceil(lanes));
         let (rows, teams) = (wanted_rows.min(output_quads / value_quads).max(1), threads / lanes);
-        let shader = Shader::new("kernels/decoding")
+        let shader = kernel
+            .clone()
             .define("threads", threads)
             .define("lanes", lanes)
             .define("head_quads", head_quads)

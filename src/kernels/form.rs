@@ -6,16 +6,22 @@ use super::{Hardware, Tile, backward, fused, results, staged};
 use crate::call::{Binder, Call, OUTPUT, Pipelines, Recorder};
 use crate::error::Result;
 use crate::runtime::{Params, Shader};
-use crate::schedule::{Backward, Band, Geometry, Walk};
+use crate::schedule::{Backward, Band, Geometry, Order, Walk};
 use crate::spec::{Attention, Input};
 use crate::terms::{Tables, Terms};
 
 /// How a band's pairs are to be computed.
 #[derive(Clone, Debug)]
 pub(crate) struct Method {
-    /// With its family's name. With no tile, the call is staged.
-    pub(super) tile: Option<(&'static str, Tile)>,
+    pub(super) algorithm: Algorithm,
     pub(super) has_few_rows: bool,
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Algorithm {
+    Staged,
+    /// With its family's name.
+    Fused(&'static str, Tile),
 }
 
 #[derive(Debug)]
@@ -35,29 +41,33 @@ pub(crate) struct Form {
 impl Form {
     pub(crate) fn compile(
         hardware: &Hardware,
-        Method { tile, has_few_rows }: Method,
+        Method { algorithm, has_few_rows }: Method,
         attention: &Attention,
         call: &Call,
         terms: &Terms,
     ) -> Result<Self> {
         let (product, is_software) = (Product::new(hardware, has_few_rows), hardware.is_software());
         let (pipelines, product_rows) = compile_all(hardware, product, call, |binder| {
-            let kernel = match &tile {
-                Some((_, tile)) => {
+            let kernel = match &algorithm {
+                Algorithm::Fused(_, tile) => {
                     fused::shaders(tile, is_software, &attention.pattern, terms, binder)
                 }
-                None => staged::shaders(terms, binder),
+                Algorithm::Staged => staged::shaders(terms, binder),
             };
             [terms.passes(binder), kernel, results::shaders(terms, binder)].concat()
         })?;
+        let (family, configuration, order) = match algorithm {
+            Algorithm::Staged => ("staged", None, Order::Staged),
+            Algorithm::Fused(family, tile) => (family, Some(tile.name), Order::Tiled(tile.shape)),
+        };
         let mut usual = pipelines.0[0].iter();
         Ok(Self {
             binds_output: usual
                 .any(|(job, pipeline)| *job == fused::TILES && pipeline.shader.binds(OUTPUT)),
             pipelines,
-            family: tile.as_ref().map_or("staged", |(family, _)| family),
-            configuration: tile.as_ref().map(|(_, tile)| tile.name),
-            geometry: Geometry { tile: tile.map(|(_, tile)| tile.shape), product_rows },
+            family,
+            configuration,
+            geometry: Geometry { order, product_rows },
             backward: None,
             is_software,
         })
@@ -67,7 +77,8 @@ impl Form {
     pub(crate) fn params(attention: &Attention, call: &Call, band: &Band) -> Params {
         let shape = &call.shape;
         let scale = attention.scale.map_or(shape.default_scale(), |scale| scale.0);
-        Params::default()
+        call.storage()
+            .params()
             .with("scale", scale)
             .with("group", shape.group())
             .with("keys", shape.keys)
@@ -85,7 +96,6 @@ impl Form {
             .with("head_repeats", band.head_repeats)
             .with("key_maps", band.key_maps)
             .with("page_lists", band.page_lists)
-            .with("pool_pages", call.layout(Input::K.name()).map_or(0, |pool| pool.dims()[0]))
             .with("key_map_stride", band.item_repeats == 1)
             .with("merged_part", band.merged_part())
     }

@@ -2,7 +2,7 @@
 
 use super::skipping::{self, Skipper};
 use super::{Form, Tile};
-use crate::call::{Binder, Job, OUTPUT, Recorder};
+use crate::call::{Binder, Bindings, Job, OUTPUT, Recorder};
 use crate::error::Result;
 use crate::runtime::{Grid, Shader, pieces};
 use crate::schedule::{FusedWalk, merge_rounds};
@@ -13,8 +13,6 @@ pub(super) const TILES: &str = "tiles";
 const LISTED: &str = "listed";
 const COMBINE: &str = "combine";
 
-/// One less than WebGPU's default limit. Only 8-bit scales may take the last.
-const MOST_BINDINGS: usize = 7;
 /// The most listed keys that a thread takes at once.
 const LISTED_AT_ONCE: usize = 4;
 
@@ -28,9 +26,9 @@ pub(super) fn shaders(
     let attending = |shader: Shader, more_hooks: &[Hook]| {
         let shader = shader.buffer("schedule", false).buffer("state", true);
         let shader = shader.reads("q", binder.quads("q"));
-        let shader = ["k", "v"]
-            .into_iter()
-            .fold(shader, |shader, name| binder.stored(shader, name, binder.quads(name)));
+        let shader = [Input::K, Input::V].into_iter().fold(shader, |shader, stored| {
+            binder.call.storage().bind(shader, stored, binder.quads(stored.name()))
+        });
         terms.hook(shader, binder, &[&[Hook::Query], Hook::SCORING, more_hooks].concat())
     };
     let listed = pattern.listed_keys().min(LISTED_AT_ONCE);
@@ -39,9 +37,7 @@ pub(super) fn shaders(
         .define("step_keys", tile.shape.step_keys)
         .define("skips_hidden", terms.visibility().is_some())
         .define("adds_lists", listed > 0 && tile.shape.longest_list > 0);
-    let has_scales = tiles.binds(Input::KScales.name()) && tiles.binds(Input::VScales.name());
-    let has_room =
-        tiles.bindings.len() < MOST_BINDINGS + usize::from(has_scales) && !terms.adds_values();
+    let has_room = Bindings::of(binder.call).have_room(&tiles) && !terms.adds_values();
     let output = binder.quads(OUTPUT).filter(|output| output.in_quads && has_room);
 
     let combine = Binder::on_band("kernels/combine").buffer("state", true).writes(OUTPUT, output);

@@ -5,6 +5,8 @@ use crate::runtime::Shader;
 
 pub(super) const FAMILY: Family = Family {
     name: "matrix",
+    forward: "kernels/matrix",
+    backward: None,
     configurations: || CONFIGURATIONS.map(|known| known.name).into(),
     tiles,
 };
@@ -29,7 +31,7 @@ const CONFIGURATIONS: [Configuration; 4] = [
     Configuration { name: "side 8, 64 keys", side: 8, step_keys: 64 },
 ];
 
-fn tiles(hardware: &Hardware, request: &Request) -> Vec<Tile> {
+fn tiles(hardware: &Hardware, request: &Request, kernel: &Shader) -> Vec<Tile> {
     let [head_quads, value_quads] = request.quads();
     let most_quads = MOST_QUADS * if hardware.tiling == Tiling::Matrix { 2 } else { 1 };
     let serves =
@@ -43,7 +45,7 @@ fn tiles(hardware: &Hardware, request: &Request) -> Vec<Tile> {
         let iterations = 12
             + (step_keys * head_quads + 6 * step_quads * value_quads) / threads
             + 2 * value_quads;
-        let shader = define(hardware, Shader::new("kernels/matrix"), side)
+        let shader = define(hardware, kernel.clone(), side)
             .define("head_quads", head_quads)
             .define("value_quads", value_quads);
         // Each thread scores at least a quad of keys.

@@ -43,10 +43,13 @@ const MOST_WATCHED_PAIRS: usize = 48;
 /// A fused kernel.
 struct Family {
     name: &'static str,
+    /// The templates of its kernels. A family with no backward one leaves that pass to the next.
+    forward: &'static str,
+    backward: Option<&'static str>,
     /// The names in its table.
     configurations: fn() -> Vec<&'static str>,
     /// Its configurations that the device can run and that serve the request, best first.
-    tiles: fn(&Hardware, &Request) -> Vec<Tile>,
+    tiles: fn(&Hardware, &Request, &Shader) -> Vec<Tile>,
 }
 
 /// What a tile is wanted for.

@@ -5,6 +5,8 @@ use crate::runtime::Shader;
 
 pub(super) const FAMILY: Family = Family {
     name: "portable",
+    forward: "kernels/portable",
+    backward: Some("backward/portable"),
     configurations: || CONFIGURATIONS.map(|known| known.name).into(),
     tiles,
 };
@@ -34,7 +36,7 @@ const CONFIGURATIONS: [Configuration; 5] = [
     Configuration { name: "32 by 32, light", key_threads: 8, thread_rows: 4, output_quads: 4, is_heavy: false },
 ];
 
-fn tiles(hardware: &Hardware, request: &Request) -> Vec<Tile> {
+fn tiles(hardware: &Hardware, request: &Request, kernel: &Shader) -> Vec<Tile> {
     let [head_quads, value_quads] = request.quads();
     let tile = |&Configuration { name, key_threads, thread_rows, output_quads, is_heavy }| {
         let [head_slices, value_slices] =
@@ -45,12 +47,12 @@ fn tiles(hardware: &Hardware, request: &Request) -> Vec<Tile> {
         let thread_rows = request.few_rows.unwrap_or(thread_rows);
         let thread_rows = fitting(output_quads, slices.max(1), thread_rows).max(key_threads / 8);
         let (rows, step_keys) = (ROW_THREADS * thread_rows, 4 * key_threads);
-        let (template, multiplied) = match request.sums {
-            None => ("kernels/portable", head_quads.div_ceil(8)),
-            Some(_) => ("backward/portable", head_quads.div_ceil(8) + value_quads.div_ceil(8)),
-        };
+        // The backward pass multiplies values with gradients too.
+        let multiplied =
+            head_quads.div_ceil(8) + request.sums.map_or(0, |_| value_quads.div_ceil(8));
         let iterations = 2 + 9 * (multiplied + slices * step_keys / 32) + key_threads;
-        let shader = Shader::new(template)
+        let shader = kernel
+            .clone()
             .define("key_threads", key_threads)
             .define("thread_rows", thread_rows)
             .define("head_slices", head_slices)

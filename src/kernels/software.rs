@@ -6,6 +6,8 @@ use crate::schedule::TileShape;
 
 pub(super) const FAMILY: Family = Family {
     name: "software",
+    forward: "kernels/software",
+    backward: Some("backward/software"),
     configurations: || CONFIGURATIONS.map(|known| known.name).into(),
     tiles,
 };
@@ -41,20 +43,16 @@ const CONFIGURATIONS: [Configuration; 3] = [
     },
 ];
 
-fn tiles(hardware: &Hardware, request: &Request) -> Vec<Tile> {
+fn tiles(hardware: &Hardware, request: &Request, kernel: &Shader) -> Vec<Tile> {
     let [head_quads, value_quads] = request.quads();
     let quads = head_quads + value_quads;
     let tile = |&Configuration { name, row_threads, step_keys, most_unshared_quads }| {
         let shares_loads = hardware.shuffles_in_eights && row_threads > 1;
-        let (template, held_quads, suits) = match request.sums {
-            None => ("kernels/software", quads, request.few_rows.is_some() == (row_threads == 1)),
+        let (held_quads, suits) = match request.sums {
+            None => (quads, request.few_rows.is_some() == (row_threads == 1)),
             Some(_) => {
                 let held = quads + request.summed_quads().iter().sum::<usize>();
-                (
-                    "backward/software",
-                    2 * held - quads,
-                    row_threads > 1 && quads <= MOST_BACKWARD_QUADS,
-                )
+                (2 * held - quads, row_threads > 1 && quads <= MOST_BACKWARD_QUADS)
             }
         };
         let serves = suits && (shares_loads || quads <= most_unshared_quads);
@@ -71,7 +69,8 @@ fn tiles(hardware: &Hardware, request: &Request) -> Vec<Tile> {
             longest_list: if takes_lists { 64 } else { 0 },
             ..request.shape(rows, step_keys, 3 + 2 * thread_rows)
         };
-        let shader = Shader::new(template)
+        let shader = kernel
+            .clone()
             .define("row_threads", row_threads)
             .define("thread_rows", thread_rows)
             .define("head_quads", head_quads)

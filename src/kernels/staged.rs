@@ -4,6 +4,7 @@
 use crate::call::{Binder, CONTENT, Call, Job, POSITION, Recorder, WEIGHTS};
 use crate::error::{Error, Result};
 use crate::runtime::{Grid, LOOP_BUDGET, MOST_ADDITIONS, PLAIN_THREADS, Shader, pieces};
+use crate::spec::Input;
 use crate::tensor::Window;
 use crate::terms::{Hook, Terms};
 
@@ -28,13 +29,16 @@ pub(crate) fn check(call: &Call) -> Result<()> {
 }
 
 pub(super) fn shaders(terms: &Terms, binder: &Binder<'_>) -> Vec<(&'static str, Shader)> {
+    let storage = binder.call.storage();
     let on_matrix = |template| Binder::on_band(template).buffer("scores", true);
     let hooked =
         |template, hooks| terms.hook(on_matrix(template).buffer("state", true), binder, hooks);
     let products = terms.hook(on_matrix("staged/products"), binder, &[Hook::Query]);
-    let products = binder.stored(products.reads("q", binder.quads("q")), "k", binder.quads("k"));
-    let values = binder.stored(hooked("staged/values", &[Hook::Keys]), "v", binder.scalars("v"));
-    let unsound = binder.stored(hooked("staged/unsound", &[]), "v", binder.quads("v"));
+    let products =
+        storage.bind(products.reads("q", binder.quads("q")), Input::K, binder.quads("k"));
+    let values =
+        storage.bind(hooked("staged/values", &[Hook::Keys]), Input::V, binder.scalars("v"));
+    let unsound = storage.bind(hooked("staged/unsound", &[]), Input::V, binder.quads("v"));
     let mut shaders = vec![
         (PRODUCTS, (binder.product)(products, 64)),
         (SCORES, hooked("staged/scores", Hook::SCORING)),

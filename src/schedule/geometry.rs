@@ -6,10 +6,23 @@ pub(super) const MERGED_PARTS: usize = 64;
 /// The sizes of one form of a call's shaders.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Geometry {
-    /// With no tile, the call is staged.
-    pub(crate) tile: Option<TileShape>,
+    pub(crate) order: Order,
     /// The rows of a matrix product's block, if the call has products.
     pub(crate) product_rows: Option<usize>,
+}
+
+/// In which order a kernel takes its pairs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Order {
+    /// All of them, in each of several passes.
+    Staged,
+    Tiled(TileShape),
+}
+
+impl Geometry {
+    pub(crate) fn is_staged(&self) -> bool {
+        self.order == Order::Staged
+    }
 }
 
 /// How a fused kernel takes its work.

@@ -30,7 +30,7 @@ pub(crate) use backward::{Backward, Side, Wave};
 use band::Roster;
 pub(crate) use band::{Band, FusedWalk, Walk};
 pub(crate) use drafts::Drafts;
-pub(crate) use geometry::{Geometry, TileShape, merge_rounds};
+pub(crate) use geometry::{Geometry, Order, TileShape, merge_rounds};
 pub(crate) use problem::{Needs, Problem};
 pub(crate) use region::{Axes, Axis, Region};
 pub(crate) use rows::RowReader;
@@ -126,9 +126,9 @@ impl Scheduler for Forward {
         };
         let form =
             problem.form_for(roster.planes.iter().map(|plane| plane.len()).max().unwrap_or(0));
-        let walk = match problem.forms[form].tile {
-            None => Walk::Staged(staged::schedule(&mut roster, &mut words)?),
-            Some(tile) => {
+        let walk = match problem.forms[form].order {
+            Order::Staged => Walk::Staged(staged::schedule(&mut roster, &mut words)?),
+            Order::Tiled(tile) => {
                 let (tiles, lists) = tiles::sweep(&mut roster, tile, &mut words)?;
                 Walk::Fused(tasks::assign(&roster, tile, tiles, lists, &mut words))
             }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::region::{Axes, Axis, Region};
-use super::{Geometry, Visibility};
+use super::{Geometry, Order, Visibility};
 use crate::error::{Error, Result};
 use crate::runtime::Limits;
 use crate::spec::Shape;
@@ -58,8 +58,10 @@ impl Needs {
 impl Problem {
     /// The narrowest form that suits so many rows on each key head, or else the widest.
     pub(super) fn form_for(&self, rows: usize) -> usize {
-        let most_rows =
-            |&form: &usize| self.forms[form].tile.map_or(usize::MAX, |tile| tile.most_rows);
+        let most_rows = |&form: &usize| match self.forms[form].order {
+            Order::Staged => usize::MAX,
+            Order::Tiled(tile) => tile.most_rows,
+        };
         let forms = || 0..self.forms.len();
         let suiting = forms().filter(|form| rows <= most_rows(form)).min_by_key(most_rows);
         suiting.or_else(|| forms().max_by_key(most_rows)).unwrap_or_default()
@@ -72,7 +74,7 @@ impl Problem {
 
     /// What so many records need, with room for so many partial results each.
     pub(super) fn needs(&self, records: u64, parts: usize) -> Needs {
-        let is_staged = self.forms.iter().any(|form| form.tile.is_none());
+        let is_staged = self.forms.iter().any(Geometry::is_staged);
         let quads = self.visibility.shape.keys.div_ceil(4).max(1) as u64;
         Needs {
             state: records.saturating_mul(parts as u64 * self.record_bytes()),

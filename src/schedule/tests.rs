@@ -139,7 +139,7 @@ fn form(rows: usize, step_keys: usize, most_steps: usize, longest_list: usize) -
         longest_list,
         list_piece: 4,
     };
-    Geometry { tile: Some(tile), product_rows: None }
+    Geometry { order: super::Order::Tiled(tile), product_rows: None }
 }
 
 fn any_grid_part(number: &mut impl FnMut(usize) -> usize, keys: usize) -> Pattern {

@@ -2,7 +2,7 @@
 
 use super::pairs::Pairs;
 use super::{Gradient, Hook, Kind, RowSums, Tables, Term, TermInput};
-use crate::call::{Binder, Call, Recorder};
+use crate::call::{Access, Binder, Call, Recorder};
 use crate::error::Result;
 use crate::runtime::Shader;
 use crate::schedule::{Axis, Band};
@@ -14,7 +14,10 @@ const GRADIENTS: Pairs = Pairs("bias_gradients");
 pub(super) const KIND: Kind = Kind {
     name: "bias",
     is_position_scheme: false,
-    inputs: &[TermInput::needed(Input::Bias, [Axis::Item, Axis::Head, Axis::Row, Axis::Key])],
+    inputs: &[TermInput {
+        access: Access::ReadByPair,
+        ..TermInput::needed(Input::Bias, [Axis::Item, Axis::Head, Axis::Row, Axis::Key])
+    }],
     build: |_, layouts| layouts.has(Input::Bias).then(|| Box::new(Bias) as _),
 };
 

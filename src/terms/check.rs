@@ -1,7 +1,7 @@
 //! Checks that a description and its inputs fit together.
 
-use super::{KINDS, Kind};
-use crate::call::Operand;
+use super::{KINDS, Kind, TermInput};
+use crate::call::{Access, KeyStorage, Operand};
 use crate::error::{Error, Result};
 use crate::schedule::Axis;
 use crate::spec::{
@@ -22,7 +22,7 @@ impl Attention {
         let shape = read_shape(&layouts)?;
         self.check_global_inputs(&layouts)?;
         for (input, layout) in layouts.iter().filter(|(input, _)| input.is_differentiable()) {
-            // The term `storage` checks those that have scales.
+            // `KeyStorage` checks those that have scales.
             if !(matches!(input, Input::K | Input::V) && layout.element() == Element::I8) {
                 layout.element().check_float(input)?;
             }
@@ -38,6 +38,7 @@ impl Attention {
             kind.check_needed(&layouts)?;
             term.check(&layouts, &shape)?;
         }
+        KeyStorage::check(&layouts, &shape)?;
         self.check_padding(&layouts, &shape)?;
         layouts.batch.check(&shape, layouts.required(Input::K).dims()[0])?;
         self.check_packed(&layouts)?;
@@ -144,7 +145,7 @@ impl Kind {
     }
 
     fn check_needed(&self, layouts: &Layouts) -> Result<()> {
-        let is_absent = |own: &&super::TermInput| own.is_needed && !layouts.has(own.input);
+        let is_absent = |own: &&TermInput| own.is_needed && !layouts.has(own.input);
         let Some(absent) = self.inputs.iter().find(is_absent) else { return Ok(()) };
         let expected = format!("this tensor for the position scheme {}", self.name);
         Err(Error::presence(absent.input, expected, "none"))
@@ -162,17 +163,18 @@ impl<T> Inputs<T> {
 }
 
 /// An input that has been checked, as shaders see it.
-pub(crate) fn operand(input: Input, layout: Layout) -> Operand {
-    use Axis::{Head, Item, Key, KeyHead, Row, Whole};
-    let (layout, axes) =
-        match KINDS.iter().flat_map(|kind| kind.inputs).find(|own| own.input == input) {
-            Some(own) => ((own.arrange)(layout), own.axes),
-            None if matches!(input, Input::Q | Input::QGlobal) => {
-                (layout, [Item, Head, Row, Whole])
-            }
-            None => (layout, [Item, KeyHead, Key, Whole]),
-        };
-    Operand { name: input.name(), layout, axes }
+pub(crate) fn operand(input: Input, layout: Layout, shape: &Shape) -> Operand {
+    use Axis::{Head, Item, Row, Whole};
+    let name = input.name();
+    let of_term = KINDS.iter().flat_map(|kind| kind.inputs).find(|own| own.input == input);
+    let of_term = of_term.map(|&TermInput { arrange, axes, access, .. }| Operand {
+        name,
+        layout: arrange(layout),
+        axes,
+        access,
+    });
+    let of_queries = Operand { name, layout, axes: [Item, Head, Row, Whole], access: Access::Read };
+    of_term.or_else(|| KeyStorage::operand(input, layout, shape)).unwrap_or(of_queries)
 }
 
 fn check_projections(layouts: &Layouts, shape: &Shape) -> Result<()> {

@@ -106,7 +106,7 @@ impl Deberta {
     fn add_key_gradients(&self, recorder: &mut Recorder<'_>, products: &View) -> Result<()> {
         let (band, vectors) = (recorder.band, self.vectors(recorder.band, Input::DebertaQueries));
         let seen = |keys: View| {
-            let slots = recorder.call.stored_slots(&band.slots);
+            let slots = recorder.call.storage().rows_of(&band.slots);
             keys.window([None, None, Some(slots), None])
         };
         // Each head of a group meets the same keys in a product of its own.
@@ -203,7 +203,9 @@ impl Term for Deberta {
     fn passes(&self, binder: &Binder<'_>) -> Vec<(&'static str, Shader)> {
         let name = Input::DebertaQueries.name();
         let by_keys = binder
-            .stored(pass("deberta", "queries"), "k", binder.quads("k"))
+            .call
+            .storage()
+            .bind(pass("deberta", "queries"), Input::K, binder.quads("k"))
             .reads("vectors", binder.quads(name));
         let by_rows =
             Vectors::pass(pass("deberta", "keys"), binder, Input::DebertaKeys, 2 * self.span);

@@ -20,7 +20,6 @@ mod set;
 mod shaw;
 mod sinks;
 mod softcap;
-mod storage;
 mod t5;
 mod tables;
 mod vectors;
@@ -35,7 +34,7 @@ pub(crate) use hook::Hook;
 pub(crate) use set::Terms;
 pub(crate) use tables::{FINGERPRINT, Tables};
 
-use crate::call::{Binder, Call, Recorder, TABLES};
+use crate::call::{Access, Binder, Call, Recorder, TABLES};
 use crate::error::Result;
 use crate::runtime::{Params, Runtime, Shader};
 use crate::schedule::{Axes, Band, Words};
@@ -56,7 +55,6 @@ const KINDS: &[Kind] = &[
     padding::KIND,
     sinks::KIND,
     dropout::KIND,
-    storage::KIND,
 ];
 
 /// What is known of a term before any call.
@@ -73,6 +71,7 @@ struct Kind {
 struct TermInput {
     input: Input,
     axes: Axes,
+    access: Access,
     is_needed: bool,
     /// Turns the caller's layout into one that has those axes.
     arrange: fn(Layout) -> Layout,
@@ -80,7 +79,7 @@ struct TermInput {
 
 impl TermInput {
     const fn needed(input: Input, axes: Axes) -> Self {
-        Self { input, axes, is_needed: true, arrange: std::convert::identity }
+        Self { input, axes, access: Access::Read, is_needed: true, arrange: std::convert::identity }
     }
 
     const fn optional(input: Input, axes: Axes) -> Self {

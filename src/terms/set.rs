@@ -1,7 +1,7 @@
 //! The terms of one call, as kernels see them.
 
 use super::{Dependence, FINGERPRINT, Gradient, Hook, KINDS, Kind, RowSums, Tables, Term};
-use crate::call::{Binder, Call, Recorder, TABLES};
+use crate::call::{Access, Binder, Call, Recorder, TABLES};
 use crate::error::Result;
 use crate::runtime::{LoopWatch, Params, Runtime, Shader, Storage, Summation, WordCopy};
 use crate::schedule::{Band, Words};
@@ -62,7 +62,7 @@ impl Terms {
     pub(crate) fn prepare(&self, runtime: &Runtime, call: &Call) -> Result<()> {
         self.all().try_for_each(|term| term.check_on(runtime, call))?;
         if self.has_watched_loops(runtime) {
-            for result in call.operands.iter().filter(|operand| call.is_result(operand)) {
+            for result in call.operands.iter().filter(|own| own.access == Access::Written) {
                 LoopWatch::spoiler(runtime, result.layout.element())?;
             }
         }
@@ -151,7 +151,8 @@ impl Terms {
     }
 
     fn copied<'a>(&self, call: &'a Call) -> impl Iterator<Item = (Input, &'a Layout)> + use<'a> {
-        let inputs: Vec<_> = self.all().flat_map(Term::copied).collect();
+        let inputs: Vec<_> =
+            self.all().flat_map(Term::copied).chain(call.storage().copied()).collect();
         inputs.into_iter().filter_map(|input| Some((input, call.layout(input.name())?)))
     }
 

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::plan::Checked;
 use super::{Plan, Reuse};
-use crate::call::{OUTPUT, Operand, STATISTICS};
+use crate::call::{Access, Direction, OUTPUT, Operand, STATISTICS};
 use crate::error::Result;
 use crate::kernels::{Kernel, Tiling};
 use crate::ops::{Accumulator, Context};
@@ -66,22 +66,33 @@ impl<T: AsRef<Layout>> BackwardCall<'_, T> {
         let layout = |tensor: &T| *tensor.as_ref();
         let statistics = self.outputs.needed_statistics(STATISTICS)?;
         let saved = Outputs::new(layout(self.outputs.output())).with_statistics(layout(statistics));
-        let mut checked =
-            Checked::new(attention, &self.inputs.map(|_, tensor| layout(tensor)), &saved)?;
+        let mut checked = Checked::of(
+            Direction::Backward,
+            attention,
+            &self.inputs.map(|_, tensor| layout(tensor)),
+            &saved,
+        )?;
         let (given, call) = (self.output_gradients.map(layout), &mut checked.call);
         given.check(&call.shape)?;
+        let access = Access::Read;
         call.operands.push(Operand {
             name: GRAD_OUTPUT,
             layout: *given.output(),
             axes: [Item, Head, Row, Whole],
+            access,
         });
-        let of_lse = |&layout| Operand { name: GRAD_LSE, layout, axes: [Whole, Item, Head, Row] };
+        let of_lse =
+            |&layout| Operand { name: GRAD_LSE, layout, axes: [Whole, Item, Head, Row], access };
         call.operands.extend(given.lse().map(of_lse));
         for (input, gradient) in self.gradients.iter() {
             let (name, own) = (input.gradient_name(), self.inputs.wanted(input)?.as_ref());
             check_floats(name, gradient.as_ref(), own.shape())?;
             let sums = Accumulator::layout(gradient.as_ref())?.with_rank(own.shape().len());
-            call.operands.push(Operand { name, ..operand(input, sums) });
+            call.operands.push(Operand {
+                name,
+                access: Access::Written,
+                ..operand(input, sums, &call.shape)
+            });
         }
         Ok(checked)
     }
@@ -180,7 +191,8 @@ fn with_exact_output(backward: &mut Checked) -> Result<(Checked, View)> {
     for output in call.operands.iter_mut().filter(|operand| operand.name == OUTPUT) {
         output.layout = layout;
     }
-    let mut forward = Checked::of_rows(call.shape, layouts.clone(), call.rows.clone());
+    let mut forward =
+        Checked::of_rows(Direction::Forward, call.shape, layouts.clone(), call.rows.clone());
     forward.call.add_output(OUTPUT, &layout)?;
     Ok((forward, View::scratch(Scratch("exact output"), layout)))
 }

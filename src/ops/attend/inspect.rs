@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::plan::Checked;
-use crate::call::{CONTENT, POSITION, WEIGHTS};
+use crate::call::{CONTENT, Direction, POSITION, WEIGHTS};
 use crate::error::{Error, Result};
 use crate::kernels::Kernel;
 use crate::ops::{Context, Plan, Reuse};
@@ -32,11 +32,12 @@ impl Context {
             return Err(Error::value("rows", expected, format!("{rows:?}")));
         }
         let chosen = arrays.map(|input, array| {
-            let axes = operand(input, *layouts.required(input)).axes;
+            let axes = operand(input, *layouts.required(input), &shape).axes;
             let from_last = axes.iter().rev().position(|&axis| axis == Axis::Row);
             array.narrowed(from_last, &rows, shape.queries)
         });
-        let mut checked = Checked::of_rows(shape, chosen.layouts()?, rows.clone());
+        let mut checked =
+            Checked::of_rows(Direction::Forward, shape, chosen.layouts()?, rows.clone());
         let matrix = Layout::new(Element::F32, checked.call.computed_shape().weights()?);
         for name in [CONTENT, POSITION, WEIGHTS] {
             checked.call.add_output(name, &matrix)?;

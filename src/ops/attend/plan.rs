@@ -4,13 +4,13 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use super::scheduled::Scheduled;
-use crate::call::{Call, OUTPUT, WEIGHTS};
+use crate::call::{Call, Direction, OUTPUT, WEIGHTS};
 use crate::error::{Error, Result};
 use crate::kernels::{Form, Kernel, Tiling, Workload, check_staged, choose};
 use crate::ops::Context;
 use crate::ops::cache::Lease;
 use crate::runtime::{Commands, Runtime, View, check_buffers, lock};
-use crate::schedule::{Axis, Visibility};
+use crate::schedule::Visibility;
 use crate::spec::{Attention, Inputs, Layouts, Outputs, Shape};
 use crate::tensor::{Element, Layout};
 use crate::terms::{Terms, operand};
@@ -44,9 +44,22 @@ impl Checked {
         inputs: &Inputs<T>,
         outputs: &Outputs<T>,
     ) -> Result<Self> {
+        Self::of(Direction::Forward, attention, inputs, outputs)
+    }
+
+    pub(super) fn of<T: AsRef<Layout>>(
+        direction: Direction,
+        attention: &Attention,
+        inputs: &Inputs<T>,
+        outputs: &Outputs<T>,
+    ) -> Result<Self> {
         let shape = attention.shape(inputs)?;
-        let mut checked =
-            Self::of_rows(shape, inputs.map(|_, tensor| *tensor.as_ref()), 0..shape.queries);
+        let mut checked = Self::of_rows(
+            direction,
+            shape,
+            inputs.map(|_, tensor| *tensor.as_ref()),
+            0..shape.queries,
+        );
         outputs
             .named()
             .try_for_each(|(name, output)| checked.call.add_output(name, output.as_ref()))?;
@@ -54,16 +67,18 @@ impl Checked {
     }
 
     /// For inputs that have been checked, with no output yet.
-    pub(super) fn of_rows(shape: Shape, layouts: Layouts, rows: Range<usize>) -> Self {
-        let mut operands: Vec<_> =
-            layouts.iter().map(|(input, layout)| operand(input, *layout)).collect();
-        for pool in operands
-            .iter_mut()
-            .filter(|own| shape.page_size.is_some() && own.axes.contains(&Axis::KeyHead))
-        {
-            pool.axes = [Axis::Whole, Axis::KeyHead, Axis::Whole, Axis::Whole];
+    pub(super) fn of_rows(
+        direction: Direction,
+        shape: Shape,
+        layouts: Layouts,
+        rows: Range<usize>,
+    ) -> Self {
+        let operands =
+            layouts.iter().map(|(input, layout)| operand(input, *layout, &shape)).collect();
+        Self {
+            call: Call { direction, shape, batch: layouts.batch.clone(), rows, operands },
+            layouts,
         }
-        Self { call: Call { shape, batch: layouts.batch.clone(), rows, operands }, layouts }
     }
 }
 
@@ -108,6 +123,7 @@ impl Plan {
             && (is_half(OUTPUT) || context.tiling == Tiling::Matrix)
             && !is_staged;
         let terms = Terms::new(attention, &checked.layouts);
+        call.storage().check_on(runtime)?;
         terms.prepare(runtime, call)?;
         let workload = Workload {
             shape: Shape {
@@ -119,7 +135,7 @@ impl Plan {
             expects_prompts: has_cache && reuse == Reuse::OnCaches,
             has_global_rows: attention.pattern.has_global_part(),
             is_half,
-            has_hooks: !terms.is_empty(),
+            has_hooks: !(terms.is_empty() && call.storage().is_plain()),
             has_watched_loops: terms.has_watched_loops(runtime),
         };
         let forms = if call.is_backward() {
@@ -196,7 +212,7 @@ impl Plan {
     }
 
     pub(crate) fn kernel(&self) -> Kernel {
-        if self.forms.iter().any(|form| form.geometry.tile.is_none()) {
+        if self.forms.iter().any(|form| form.geometry.is_staged()) {
             Kernel::Staged
         } else {
             Kernel::Fused

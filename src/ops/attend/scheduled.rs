@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::call::{Call, Operand, Recorder};
+use crate::call::{Access, Call, Operand, Recorder};
 use crate::error::Result;
 use crate::kernels::{Form, lay_out_skipping};
 use crate::runtime::{Buffer, Commands, LoopWatch, Params, Resource, Runtime, Usage, View};
@@ -55,7 +55,7 @@ impl Scheduled {
         visibility: Visibility,
         terms: Terms,
     ) -> Result<Arc<Self>> {
-        let is_staged = forms.iter().any(|form| form.geometry.tile.is_none());
+        let is_staged = forms.iter().any(|form| form.geometry.is_staged());
         let tensors =
             call.operands.iter().map(|&Operand { layout, axes: [a, b, c, last], .. }| {
                 // The staged kernel scores whole rows.
@@ -167,7 +167,7 @@ impl Scheduled {
         }
         if let Some(watch) = loop_watch {
             for (result, view) in
-                call.operands.iter().zip(views).filter(|(own, _)| call.is_result(own))
+                call.operands.iter().zip(views).filter(|(own, _)| own.access == Access::Written)
             {
                 watch.spoil(runtime, &mut commands, (result.name, view))?;
             }
