@@ -69,11 +69,11 @@ fn other_in(task: Task, step: Step, number: u32) -> Other {
     let position = position_in(task, step, number);
     return other_of(task, {{ "schedule_word(position)" if by_keys else "position" }});
 }
-{% for name, side in [("own", own), ("other", other)] %}
+{% for name, kind in [("own", own), ("other", other)] %}
   {% for vector in ["head", "value"] %}
 
 fn {{ name }}_{{ vector }}(side: {{ name | capitalize }}, quad: u32) -> vec4f {
-    return {{ side }}_{{ vector }}(side, quad);
+    return {{ kind }}_{{ vector }}(side, quad);
 }
   {% endfor %}
 {% endfor %}

@@ -78,11 +78,11 @@ fn main(
     {% for c in others %}
       {% for r in lines %}
         {% for d in batch %}
-          {% set product = vector ~ "_product" ~ r ~ "_" ~ c %}
+          {% set so_far = vector ~ "_product" ~ r ~ "_" ~ c %}
           {% if d == 0 %}
-        var {{ product }} = dot(own_{{ vector }}{{ r }}_0, {{ vector }}{{ c }}_0);
+        var {{ so_far }} = dot(own_{{ vector }}{{ r }}_0, {{ vector }}{{ c }}_0);
           {% else %}
-        {{ product }} = add_dot({{ product }}, own_{{ vector }}{{ r }}_{{ d }}, {{ vector }}{{ c }}_{{ d }});
+        {{ so_far }} = add_dot({{ so_far }}, own_{{ vector }}{{ r }}_{{ d }}, {{ vector }}{{ c }}_{{ d }});
           {% endif %}
         {% endfor %}
       {% endfor %}

@@ -3,6 +3,7 @@
 // Items, heads, rows and slots are those of the whole call, however it was split. Tensors are bound
 // so that those indices find them.
 
+{% include "band/defaults.wgsl" %}
 {% include "runtime/tensors.wgsl" %}
 {{ param("head_size: u32") }}
 {{ param("value_size: u32") }}

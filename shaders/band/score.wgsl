@@ -162,8 +162,8 @@ fn plus_slope(value: f32, slope: f32, distance: i32) -> f32 {
     let low = slope - high;
     let pieces = vec3f(vec3u(u32(abs(distance))) & vec3u(0xff000000u, 0xfff000u, 0xfffu));
     var sum = value;
-{% for product in ["high * pieces.x", "low * pieces.x", "high * pieces.y", "low * pieces.y", "high * pieces.z", "low * pieces.z"] %}
-    sum = max(sum + {{ product }}, HIDDEN);
+{% for addend in ["high * pieces.x", "low * pieces.x", "high * pieces.y", "low * pieces.y", "high * pieces.z", "low * pieces.z"] %}
+    sum = max(sum + {{ addend }}, HIDDEN);
 {% endfor %}
     return sum;
 }

@@ -11,26 +11,26 @@
 {% from "product/lines.wgsl" import lines, square %}
 {% from "kernels/settle.wgsl" import settle %}
 {% set side_quads, step_quads = side // 4, step_keys // 4 %}
-{% set row_threads = threads // tile_rows %}
-{% set own_quads = range(step_quads // row_threads) %}
+{% set threads_a_row = threads // tile_rows %}
+{% set own_quads = range(step_quads // threads_a_row) %}
 {% set head_squares, value_squares = range(head_quads // side_quads), range(value_quads // side_quads) %}
 {% set key_squares = range(step_keys // side) %}
 {% set key_pitch, weight_pitch, score_pitch = head_quads + 2, step_quads + 2, step_quads + 1 %}
 {# A query that a term has changed is no f16 any more. It is then the sum of two. #}
 {% set query_parts = range(2 if query_hooks else 1) %}
 
-const ROW_THREADS = {{ row_threads }}u;
+const ROW_THREADS = {{ threads_a_row }}u;
 // Weights are multiplied by this, so that faint ones stay above the least f16.
 const GAIN = 128.0;
 // How far a score may pass the reference. With the gain, its weight is still an f16.
 const SLACK = 5.5;
 
 // Keys, and then transposed values.
-{{ lines("fetched", "f16", [step_keys * key_pitch, 4 * value_quads * weight_pitch] | max, in_quads) }}
+{{ lines("fetched", "f16", [step_keys * key_pitch, 4 * value_quads * weight_pitch] | max) }}
 // At the start, queries.
-{{ lines("weights", "f16", tile_rows * weight_pitch, in_quads) }}
+{{ lines("weights", "f16", tile_rows * weight_pitch) }}
 // Also outputs, on their way to be scaled or stored.
-{{ lines("scores", "f32", tile_rows * score_pitch, in_quads) }}
+{{ lines("scores", "f32", tile_rows * score_pitch) }}
 // Each thread's peak in this step, and at the end its sums.
 var<workgroup> shares: array<array<vec4u, TILE_ROWS>, ROW_THREADS>;
 // Whether a score of this step has passed its reference by more than the slack, or a value may not be finite.
@@ -98,7 +98,7 @@ fn part_of(query: vec4f, part: u32) -> vec4f {
   {% for batch in value_squares | batch(key_squares | length) %}
         workgroupBarrier();
     {% for d in batch %}
-        coopStoreT(output{{ d }}, {{ square("scores", score_pitch, "strip", loop.index0 * side_quads, in_quads) }});
+        coopStoreT(output{{ d }}, {{ square("scores", score_pitch, "strip", loop.index0 * side_quads) }});
     {% endfor %}
         workgroupBarrier();
         for (var quad = first_own; quad < first_own + {{ own_quads | length }}u; quad++) {
@@ -108,7 +108,7 @@ fn part_of(query: vec4f, part: u32) -> vec4f {
     {% if loads_back %}
         workgroupBarrier();
       {% for d in batch %}
-        output{{ d }} = coopLoadT<Sums>({{ square("scores", score_pitch, "strip", loop.index0 * side_quads, in_quads) }});
+        output{{ d }} = coopLoadT<Sums>({{ square("scores", score_pitch, "strip", loop.index0 * side_quads) }});
       {% endfor %}
     {% endif %}
   {% endfor %}
@@ -140,7 +140,7 @@ fn main(
     }
     workgroupBarrier();
     {% for d in batch %}
-    let query{{ part }}_{{ d }} = coopLoadT<Left>({{ square("weights", weight_pitch, "strip", loop.index0 * side_quads, in_quads) }});
+    let query{{ part }}_{{ d }} = coopLoadT<Left>({{ square("weights", weight_pitch, "strip", loop.index0 * side_quads) }});
     {% endfor %}
   {% endfor %}
 {% endfor %}
@@ -162,12 +162,12 @@ fn main(
 {% for n in key_squares %}
         var products{{ n }} = Sums();
   {% for d in head_squares %}
-        let keys{{ n }}_{{ d }} = coopLoad<Right>({{ square("fetched", key_pitch, n * side ~ "u", d * side_quads, in_quads) }});
+        let keys{{ n }}_{{ d }} = coopLoad<Right>({{ square("fetched", key_pitch, n * side ~ "u", d * side_quads) }});
     {% for part in query_parts %}
         products{{ n }} = coopMultiplyAdd(query{{ part }}_{{ d }}, keys{{ n }}_{{ d }}, products{{ n }});
     {% endfor %}
   {% endfor %}
-        coopStoreT(products{{ n }}, {{ square("scores", score_pitch, "strip", n * side_quads, in_quads) }});
+        coopStoreT(products{{ n }}, {{ square("scores", score_pitch, "strip", n * side_quads) }});
 {% endfor %}
         workgroupBarrier();
 
@@ -224,9 +224,9 @@ fn main(
         softmax.sums += added;
         workgroupBarrier();
 {% for n in key_squares %}
-        let factors{{ n }} = coopLoadT<Left>({{ square("weights", weight_pitch, "strip", n * side_quads, in_quads) }});
+        let factors{{ n }} = coopLoadT<Left>({{ square("weights", weight_pitch, "strip", n * side_quads) }});
   {% for d in value_squares %}
-        let values{{ n }}_{{ d }} = coopLoad<Right>({{ square("fetched", weight_pitch, d * side ~ "u", n * side_quads, in_quads) }});
+        let values{{ n }}_{{ d }} = coopLoad<Right>({{ square("fetched", weight_pitch, d * side ~ "u", n * side_quads) }});
         output{{ d }} = coopMultiplyAdd(factors{{ n }}, values{{ n }}_{{ d }}, output{{ d }});
   {% endfor %}
 {% endfor %}

@@ -9,7 +9,7 @@ fn main(@builtin(global_invocation_id) invocation: vec3u) {
     if record < params.records {
         let row = row_of_record(record);
         let totals = load_totals(row);
-{% if binding.lse is defined %}
+{% if "lse" in binding %}
         let log_sum = select(log(totals.sum), 0.0, is_zero(totals.sum));
         lse_store(lse_at(vec4u(0u, row.item, row.head, row.index)), totals.peak + log_sum);
 {% else %}

@@ -1,5 +1,7 @@
 // What both kernels of `output = input · weightᵀ + bias` share.
 
+{% set is_joint = is_joint | default(false) %}
+{% set accumulates = accumulates | default(false) %}
 {% include "runtime/tensors.wgsl" %}
 // The three axes of rows, and the columns.
 {{ param("shape: vec4u") }}
@@ -55,7 +57,7 @@ fn store_sums(row: Row, column_quad: u32, sums: vec4f) {
     }
     {% endif %}
   {% endfor %}
-{% elif binding.bias is defined %}
+{% elif "bias" in binding %}
     var start = bias_quad(bias_at(vec4u()), column_quad, params.shape.w);
 {% else %}
     var start = vec4f();

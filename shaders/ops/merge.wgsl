@@ -21,7 +21,7 @@ fn main(@builtin(global_invocation_id) invocation: vec3u) {
     // The bound keeps the argument where every driver's `exp` is defined.
     let weights = sums * exp(max(peaks - peak, vec2f(-100.0)));
     let total = weights.x + weights.y;
-{% if binding.first is defined %}
+{% if "first" in binding %}
     // An empty part may hold NaN.
     let one = select(first_quad(first_at(place.row), place.quad, params.shape.w), vec4f(), is_empty.x);
     let other = select(second_quad(second_at(place.row), place.quad, params.shape.w), vec4f(), is_empty.y);

@@ -1,7 +1,7 @@
 {# Arrays in workgroup memory that hold matrices. See `product/cooperative.wgsl`. #}
 
 {# Declares `name`, with `<name>_get` and `<name>_set`. #}
-{% macro lines(name, element, quads, in_quads) %}
+{% macro lines(name, element, quads) %}
 // Lines are padded, so that neighbouring ones start in different banks.
   {% if in_quads %}
 var<workgroup> {{ name }}: array<vec4<{{ element }}>, {{ quads }}>;
@@ -29,7 +29,7 @@ fn {{ name }}_set(at: u32, value: vec4f) {
 {% endmacro %}
 
 {# The arguments that load or store the square at a line and a quad. Lines are `pitch` quads apart. #}
-{% macro square(name, pitch, line, quad, in_quads) -%}
+{% macro square(name, pitch, line, quad) -%}
 {% set unit = 1 if in_quads else 4 -%}
 &{{ name }}[({{ line }}) * {{ pitch * unit }}u + {{ quad * unit }}u], {{ pitch * unit }}u
 {%- endmacro %}

@@ -7,9 +7,9 @@
 {% set lines_at_once = threads // 8 %}
 {% set left_loads, right_loads = range(block_rows // lines_at_once), range(columns // lines_at_once) %}
 
-{{ lines("left", "f16", block_rows * 10, in_quads) }}
-{{ lines("right", "f16", columns * 10, in_quads) }}
-{{ lines("results", "f32", 4 * side * 9, in_quads) }}
+{{ lines("left", "f16", block_rows * 10) }}
+{{ lines("right", "f16", columns * 10) }}
+{{ lines("results", "f32", 4 * side * 9) }}
 
 @compute @workgroup_size(WORKGROUP)
 fn main(
@@ -47,10 +47,10 @@ fn main(
         workgroupBarrier();
 {% for d in range(32 // side) %}
   {% for h in halves %}
-        let left{{ h }}_{{ d }} = coopLoadT<Left>({{ square("left", 10, "strip + " ~ 4 * side * h ~ "u", d * side_quads, in_quads) }});
+        let left{{ h }}_{{ d }} = coopLoadT<Left>({{ square("left", 10, "strip + " ~ 4 * side * h ~ "u", d * side_quads) }});
   {% endfor %}
   {% for c in squares %}
-        let right{{ c }}_{{ d }} = coopLoad<Right>({{ square("right", 10, c * side ~ "u", d * side_quads, in_quads) }});
+        let right{{ c }}_{{ d }} = coopLoad<Right>({{ square("right", 10, c * side ~ "u", d * side_quads) }});
     {% for h in halves %}
         sums{{ h }}_{{ c }} = coopMultiplyAdd(left{{ h }}_{{ d }}, right{{ c }}_{{ d }}, sums{{ h }}_{{ c }});
     {% endfor %}
@@ -62,7 +62,7 @@ fn main(
   {% for batch in squares | batch(32 // side) %}
     workgroupBarrier();
     {% for c in batch %}
-    coopStoreT(sums{{ h }}_{{ c }}, {{ square("results", 9, "strip", loop.index0 * side_quads, in_quads) }});
+    coopStoreT(sums{{ h }}_{{ c }}, {{ square("results", 9, "strip", loop.index0 * side_quads) }});
     {% endfor %}
     workgroupBarrier();
     store_results(block, {{ 4 * side * h }}u, first_column / 4u + {{ 8 * loop.index0 }}u + own_quad, thread);

@@ -9,6 +9,7 @@
 //   fn row_shift(block: Block, quad: u32) -> vec4f       added to each row, if `shifts_rows` is set
 //   fn store_sums(row: Row, column_quad: u32, sums: vec4f)
 
+{% set shifts_rows = shifts_rows | default(false) %}
 struct ProductSize {
     columns: u32,
     inner: u32,

@@ -9,9 +9,9 @@
 @compute @workgroup_size(THREADS)
 fn main(@builtin(global_invocation_id) invocation: vec3u) {
     let thread = thread_index(invocation);
-    let first = thread / THREADS * THREADS * {{ quads }}u + thread % THREADS;
+    let first = thread / THREADS * THREADS * {{ thread_quads }}u + thread % THREADS;
     var bits = vec4u();
-{% for n in range(quads) %}
+{% for n in range(thread_quads) %}
     bits |= source[first + {{ n }}u * THREADS];
 {% endfor %}
     // Never true, but it keeps the loads alive.

@@ -10,18 +10,18 @@
 @compute @workgroup_size(THREADS)
 fn main(@builtin(global_invocation_id) invocation: vec3u) {
     let factor = vec4f(params.factor);
-{% for n in range(quads) %}
+{% for n in range(thread_quads) %}
     var chains{{ n }} = f32(thread_index(invocation)) + vec4f(0.25, 0.5, 0.75, 1.0) + {{ n }}.0;
 {% endfor %}
     for (var done = 0u; done < {{ rounds }}u; done++) {
 {% for _ in range(links) %}
-  {% for n in range(quads) %}
-        chains{{ n }} = fma(chains{{ n }}, factor, chains{{ (n + 1) % quads }}.yzwx);
+  {% for n in range(thread_quads) %}
+        chains{{ n }} = fma(chains{{ n }}, factor, chains{{ (n + 1) % thread_quads }}.yzwx);
   {% endfor %}
 {% endfor %}
     }
     var total = vec4f();
-{% for n in range(quads) %}
+{% for n in range(thread_quads) %}
     total += chains{{ n }};
 {% endfor %}
     // Never true, but it keeps the results alive.

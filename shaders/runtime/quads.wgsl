@@ -1,5 +1,6 @@
 // How four 32-bit or four 16-bit numbers lie in a buffer.
 
+{% set has_long_words = has_long_words | default(false) %}
 {% if has_long_words %}
 // Mesa 22 pays for each component that it loads, whatever its width.
 alias Quad = vec2<u64>;

@@ -1,5 +1,6 @@
 // Shaw: the key is `k + shaw_keys[t]`, and the value is `v + shaw_values[t]`.
 
+{% set keeps_weights = keeps_weights | default(false) %}
 // Like the tables by distance, with each pair's score. Cleared memory reads as `HIDDEN`.
 {{ param("kept_scores: u32") }}
 

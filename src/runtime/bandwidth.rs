@@ -22,7 +22,7 @@ impl Runtime {
         let workgroups = wanted.min(self.limits().binding_bytes) / WORKGROUP_BYTES;
         let (bytes, runtime) = (workgroups * WORKGROUP_BYTES, self.for_own_work());
         let prepared = runtime.watch(|| {
-            let shader = Shader::new("runtime/bandwidth").define("quads", THREAD_QUADS);
+            let shader = Shader::new("runtime/bandwidth").define("thread_quads", THREAD_QUADS);
             let pipeline = self.pipeline(shader.buffer("source", false).buffer("sink", true))?;
             let (source, sink) =
                 (self.zeroed_buffer("source", bytes)?, self.zeroed_buffer("sink", 4)?);

@@ -14,20 +14,26 @@ pub(crate) enum Param {
 }
 
 impl Params {
-    /// Adds a value, which hides any earlier one of its name.
+    /// Adds a value, whose name must be new.
     pub(crate) fn with(mut self, name: &'static str, value: impl Into<Param>) -> Self {
         self.set(name, value);
         self
     }
 
     pub(crate) fn set(&mut self, name: &'static str, value: impl Into<Param>) {
+        self.expect_new(name);
         self.0.push((name, value.into()));
     }
 
-    /// These values, and then those of `other`.
+    /// These values, and those of `other`, whose names must be new.
     pub(crate) fn and(mut self, other: &Self) -> Self {
+        other.0.iter().for_each(|(name, _)| self.expect_new(name));
         self.0.extend_from_slice(&other.0);
         self
+    }
+
+    fn expect_new(&self, name: &str) {
+        debug_assert!(self.words(name).is_none(), "the parameter {name} is given twice");
     }
 
     pub(super) fn words(&self, name: &str) -> Option<&[u32]> {
@@ -71,5 +77,24 @@ impl From<[usize; 4]> for Param {
 impl From<&[[u32; 4]]> for Param {
     fn from(quads: &[[u32; 4]]) -> Self {
         Self::Quads(quads.into())
+    }
+}
+
+#[cfg(test)]
+#[cfg(debug_assertions)]
+mod tests {
+    use super::Params;
+
+    #[test]
+    #[should_panic(expected = "rows is given twice")]
+    fn a_name_is_given_once() {
+        let _ = Params::default().with("rows", 1_u32).with("rows", 2_u32);
+    }
+
+    #[test]
+    #[should_panic(expected = "rows is given twice")]
+    fn joined_values_share_no_name() {
+        let params = Params::default().with("rows", 1_u32);
+        let _ = params.clone().and(&params);
     }
 }

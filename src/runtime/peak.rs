@@ -22,7 +22,7 @@ impl Runtime {
     /// The f32 operations a second of a kernel that only multiplies and adds.
     pub(crate) async fn peak_flops(&self) -> Result<f64> {
         let shader = Shader::new("runtime/peak")
-            .define("quads", PEAK_QUADS)
+            .define("thread_quads", PEAK_QUADS)
             .define("links", PEAK_LINKS)
             .define("rounds", PEAK_ROUNDS);
         let pipeline = self.pipeline(shader.buffer("sink", true))?;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use minijinja::syntax::SyntaxConfig;
-use minijinja::{Environment, Value, context};
+use minijinja::{Environment, UndefinedBehavior, Value, context};
 
 use super::link::PARAM_MARK;
 use crate::error::{Error, Result};
@@ -21,6 +21,8 @@ static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(|| {
     let mut syntax = SyntaxConfig::builder();
     syntax.trim_blocks(true).lstrip_blocks(true).keep_trailing_newline(true);
     environment.set_syntax(syntax.build().expect("the delimiters are the default ones"));
+    // A name that some shaders lack gets a `default` in the fragment that owns it.
+    environment.set_undefined_behavior(UndefinedBehavior::Strict);
     environment.add_function("param", |declaration: &str| format!("{PARAM_MARK}{declaration}"));
     environment.set_loader(|name: &str| {
         Ok(TEMPLATES.iter().find(|(known, _)| *known == name).map(|(_, text)| (*text).to_owned()))
@@ -118,8 +120,14 @@ impl Shader {
         Self { appendix, ..self }
     }
 
+    /// A name may be defined again, but only with the same value.
     pub(crate) fn define(mut self, name: &'static str, value: impl Into<Define>) -> Self {
-        self.defines.insert(name, value.into());
+        let earlier = self.defines.insert(name, value.into());
+        debug_assert!(
+            earlier.is_none_or(|earlier| earlier == self.defines[name]),
+            "the shader {} has two values for {name}",
+            self.template
+        );
         self
     }
 
@@ -212,5 +220,33 @@ impl From<&'static str> for Define {
 impl From<Vec<&'static str>> for Define {
     fn from(names: Vec<&'static str>) -> Self {
         Self::Names(names)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_undefined_name_is_refused() {
+        for source in ["{{ typo }}", "{% if typo %}{% endif %}", "{% for _ in typo %}{% endfor %}"]
+        {
+            let error = ENVIRONMENT.render_str(source, context! {}).unwrap_err();
+            assert_eq!(error.kind(), minijinja::ErrorKind::UndefinedError, "{source}");
+        }
+    }
+
+    #[test]
+    fn a_misspelt_define_is_refused() {
+        let sum = |name| Shader::new("runtime/sum").define(name, false).render();
+        assert!(sum("can_add").is_ok());
+        assert!(sum("can_ad").is_err());
+    }
+
+    #[test]
+    #[cfg(debug_assertions)]
+    #[should_panic(expected = "two values for can_add")]
+    fn a_name_has_one_value() {
+        let _ = Shader::new("runtime/sum").define("can_add", true).define("can_add", false);
     }
 }

@@ -2,6 +2,7 @@
 
 mod calls;
 mod catalogue;
+mod names;
 
 use std::collections::HashSet;
 use std::error::Error;
