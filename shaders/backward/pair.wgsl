@@ -35,11 +35,13 @@ fn gradients_of(pair: Pair, saved: Saved, product: f32, value_product: f32, is_v
 {% for term in outer_derivative_hooks %}
     gradient *= {{ term }}_outer_derivative(pair, inner_score(pair, product){{ " - slope_loss(pair)" if slope_hooks else "" }});
 {% endfor %}
-    let counts = is_visible & !is_zero(saved.factor){{ " & !is_hidden(score.value)" if score_hooks or outer_hooks or visible_hooks else "" }};
+    let counts = is_visible & !is_zero(saved.factor){{ " & !is_hidden(score.value)" if terms_may_hide else "" }};
     let found = select(vec3f(), vec3f(gradient * derivative_of(pair, product), gradient, weight * gain), counts);
     return Gradients(found.x, found.y, found.z);
 }
 
+{# Whether a term must be shown the pairs beyond the tables by distance. One that tallies those need not. #}
+{% set keeps_far_gradients = keep_gradients_hooks | reject("in", tally_gradients_hooks) | list | length > 0 %}
 // A step may repeat a pair that its mask hides, so a term must not store zeros.
 fn keep_gradients(row: Row, key: Key, gradients: Gradients) {
 {% for term in keep_gradients_hooks %}

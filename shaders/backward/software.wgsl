@@ -128,7 +128,7 @@ fn main(
   {% endfor %}
 {% endfor %}
 {% if keep_gradients_hooks %}
-        if {{ "is_near" if keep_gradients_hooks == tally_gradients_hooks else "true" }} {
+        if {{ "true" if keeps_far_gradients else "is_near" }} {
   {% call row_by_row("own") %}
     {% for c in others %}
 {{ pick("gradients", "_" ~ c) -}}

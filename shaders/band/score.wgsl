@@ -1,5 +1,7 @@
 // From a query and a key to a score. Every kernel scores its pairs here, through the terms' hooks.
 
+{# Whether `score_of` can give `HIDDEN`. #}
+{% set terms_may_hide = score_hooks or outer_hooks or visible_hooks %}
 {{ param("scale: f32") }}
 
 // WGSL has no infinities. A hidden score is far below the peak of a row that has seen no key,

@@ -8,7 +8,7 @@
             score{{ r }}_{{ c }} = hidden_unless(score{{ r }}_{{ c }}, is_set({{ visible }}, {{ first + c }}u));
     {% endfor %}
   {% endfor %}
-  {% if score_hooks or outer_hooks or visible_hooks %}
+  {% if terms_may_hide %}
             // Shifted in one by one, since a constant for each bit would take a register.
             var seen = 0u;
     {% for r in rows | reverse %}

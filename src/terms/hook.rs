@@ -43,7 +43,8 @@ pub(crate) enum Hook {
     ValueProduct,
     /// Is shown each pair's gradients once, in the pass by rows.
     KeepGradients,
-    /// Has two of those summed beyond each end of the tables by distance.
+    /// Has two of those summed beyond each end of the tables by distance. A kernel may then hide
+    /// the pairs there from the term's `KeepGradients`.
     TallyGradients,
 }
 
