@@ -12,9 +12,7 @@
 {% include "kernels/portable_lines.wgsl" %}
 {% from "kernels/portable_lines.wgsl" import fetch, multiply %}
 {% from "kernels/settle.wgsl" import settle %}
-{% set rows, keys, slices = range(thread_rows), range(4), range(value_slices) %}
-{% set rows_at_once = key_threads // 8 %}
-{% set query_loads = range(thread_rows // rows_at_once) %}
+{% import "kernels/portable_unrolled.wgsl" as unrolled %}
 
 // For each quad of the step's keys, a bit for each whose value is not finite.
 var<workgroup> unsound: array<atomic<u32>, KEY_THREADS>;
@@ -23,10 +21,10 @@ var<workgroup> spoiled: array<atomic<u32>, 8>;
 
 // A weight of 0 would not hide NaN, so the thread that has fetched one replaces it, and says so.
 fn check_fetched(first: u32, y: u32, x: u32) {
-    var values = mat4x4f({% for c in keys %}right[{{ c }}][y][x], {% endfor %});
+    var values = mat4x4f({% for c in range(4) %}right[{{ c }}][y][x], {% endfor %});
     if !has_finite_sum(values[0] + values[1] + values[2] + values[3]) {
         atomicOr(&unsound[first + y], make_finite(&values));
-{% for c in keys %}
+{% for c in range(4) %}
         right[{{ c }}][y][x] = values[{{ c }}];
 {% endfor %}
     }
@@ -56,17 +54,7 @@ fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index
     let task = task_of(params.first_workgroup + workgroup.x);
     let x = thread % KEY_THREADS;
     let y = thread / KEY_THREADS;
-{% for n in query_loads %}
-    let fetched_row{{ n }} = task_row(task, y * THREAD_ROWS + {{ n * rows_at_once }}u + x / 8u);
-{% endfor %}
-{% for r in rows %}
-    let row{{ r }} = task_row(task, y * THREAD_ROWS + {{ r }}u);
-    let slope{{ r }} = slope_of(row{{ r }});
-    var sums{{ r }} = vec3f();
-  {% for s in slices %}
-    var output{{ r }}_{{ s }} = vec4f();
-  {% endfor %}
-{% endfor %}
+{{ unrolled.start_rows() }}
     // Each of the first threads also owns a line of `left`, and keeps the peak of its row.
     let owned = thread % 8u * THREAD_ROWS + thread / 8u % THREAD_ROWS;
     let owned_slope = slope_of(task_row(task, owned));
@@ -79,43 +67,21 @@ fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index
         if is_idle(step, thread) { break; }
 
         // When fetching queries and keys, eight neighbouring threads read eight neighbouring quads.
-{% for c in keys %}
-        let fetched{{ c }} = source_in(task, key_of(task, step, thread / 8u * 4u + {{ c }}u));
-{% endfor %}
-{% for r in rows %}
-        var products{{ r }} = vec4f();
-{% endfor %}
+{{ unrolled.find_fetched_keys() }}
+{{ unrolled.zeros("products") }}
         for (var first = 0u; first < quads_of(params.head_size); first += 8u) {
             let own_quad = first + thread % 8u;
 {% call(c) fetch("thread % 8u", "thread / 8u") %}key_quad(fetched{{ c }}, own_quad){% endcall %}
-{% for n in query_loads %}
-            left[{{ n * rows_at_once }}u + x / 8u][y][thread % 8u] = bitcast<vec4u>(query_quad(fetched_row{{ n }}, own_quad));
-{% endfor %}
+{{ unrolled.fetch_queries() }}
             workgroupBarrier();
 {{ multiply("add_dots", "products", "0u", "quads_of(params.head_size) - first") }}
         }
 
         var visible = mask_from(step, y * THREAD_ROWS, x);
-{% for c in keys %}
-        let key{{ c }} = key_of(task, step, 4u * x + {{ c }}u);
-        visible &= ~select(0x11111111u << {{ c }}u, 0u, is_present(task.map.item, key{{ c }}.slot));
-  {% for r in rows %}
-        var score{{ r }}_{{ c }} = score_of(pair_of(row{{ r }}, key{{ c }}), products{{ r }}[{{ c }}]);
-  {% endfor %}
-{% endfor %}
-{{ settle(rows, "visible") }}
+{{ unrolled.score_pairs() }}
+{{ settle(range(thread_rows), "visible") }}
         workgroupBarrier();
-{% for r in rows %}
-  {% for c in keys if keep_hooks %}
-        keep_score(row{{ r }}, score{{ r }}_{{ c }});
-  {% endfor %}
-        let own_peak{{ r }} = highest(slope{{ r }}, {% for c in keys %}score{{ r }}_{{ c }}, {% endfor %});
-  {% if slope_hooks %}
-        left[{{ r }}][y][x] = peak_bits(own_peak{{ r }}, 0.0);
-  {% else %}
-        left[{{ r }}][y][x].x = bitcast<u32>(own_peak{{ r }}.value);
-  {% endif %}
-{% endfor %}
+{{ unrolled.share_peaks() }}
         workgroupBarrier();
         if thread < TILE_ROWS {
             owned_peak = raise_peak(thread, owned_slope, owned_peak);
@@ -124,28 +90,18 @@ fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index
             atomicStore(&unsound[x], 0u);
         }
         workgroupBarrier();
-{% for r in rows %}
-        let peak{{ r }} = left[{{ r }}][y][SPARE];
-        let decay{{ r }} = bitcast<f32>(peak{{ r }}.y);
-        let weights{{ r }} = exp(vec4f({% for c in keys %}lead(slope{{ r }}, score{{ r }}_{{ c }}, peak_in(peak{{ r }})), {% endfor %}));
-        sums{{ r }} = fma(sums{{ r }}, vec3f(decay{{ r }}), {% for c in keys %}{{ " + " if c else "" }}sums_of(row{{ r }}, key{{ c }}.position, weights{{ r }}[{{ c }}]){% endfor %});
-        left[{{ r }}][y][x] = bitcast<vec4u>(vec4f({% for c in keys %}value_weight(row{{ r }}, key{{ c }}.position, weights{{ r }}[{{ c }}]), {% endfor %}));
-{% endfor %}
+{{ unrolled.share_weights() }}
 
         // A step's values are summed apart. Added one by one, faint ones would vanish from the output.
-{% for s in slices %}
-  {% for r in rows %}
-        var recent{{ s }}_{{ r }} = vec4f();
-  {% endfor %}
+{% for s in range(value_slices) %}
+{{ unrolled.zeros("recent" ~ s ~ "_") }}
         for (var first = 0u; first < STEP_KEYS / 4u; first += 8u) {
 {% call(c) fetch("y", "x") %}value_quad(source_in(task, key_of(task, step, 4u * (first + y) + {{ c }}u)), {{ s }}u * KEY_THREADS + x){% endcall %}
             check_fetched(first, y, x);
             workgroupBarrier();
 {{ multiply("add_lines", "recent" ~ s ~ "_", "first", "max(quads_of(step.keys), first) - first") }}
         }
-  {% for r in rows %}
-        output{{ r }}_{{ s }} = fma(output{{ r }}_{{ s }}, vec4f(decay{{ r }}), recent{{ s }}_{{ r }});
-  {% endfor %}
+{{ unrolled.add_recent_to_outputs(s) }}
 {% endfor %}
         let unsound_keys = atomicLoad(&unsound[x]);
         if unsound_keys != 0u {
@@ -154,9 +110,7 @@ fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index
     }
 
     workgroupBarrier();
-{% for r in rows %}
-    left[{{ r }}][y][x] = bitcast<vec4u>(vec4f(sums{{ r }}, 0.0));
-{% endfor %}
+{{ unrolled.share_sums() }}
     workgroupBarrier();
     if (thread < TILE_ROWS) & (owned < task.rows) {
         let line = &left[thread / 8u][thread % 8u];
@@ -170,15 +124,5 @@ fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index
     }
     workgroupBarrier();
     let spoiled_rows = atomicLoad(&spoiled[y]);
-{% for r in rows %}
-    if y * THREAD_ROWS + {{ r }}u < task.rows {
-        // Found by way of its owner, so that it takes no registers during the steps.
-        let row = row_of(left[{{ r }}][y][SPARE].y, task.repeat);
-        let factor = bitcast<f32>(left[{{ r }}][y][SPARE].x);
-        let is_spoiled = (spoiled_rows & {{ 15 * 16 ** r }}u) != 0u;
-  {% for s in slices %}
-        store_result(task.part, row, {{ s }}u * KEY_THREADS + x, nans_if(is_spoiled, output{{ r }}_{{ s }}), factor);
-  {% endfor %}
-    }
-{% endfor %}
+{{ unrolled.store_outputs() }}
 }
