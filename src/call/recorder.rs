@@ -5,8 +5,8 @@ use std::ops::Range;
 use super::{Call, OUTPUT, Operand, global_name};
 use crate::error::Result;
 use crate::runtime::{
-    Commands, Grid, LOOP_WATCH, LoopWatch, Param, Params, Pipeline, Resource, Runtime, Scratch,
-    View,
+    Commands, LOOP_WATCH, LaunchGrid, LoopWatch, Param, Params, Pipeline, Resource, Runtime,
+    Scratch, View,
 };
 use crate::schedule::{Axes, Axis, Band};
 use crate::spec::Input;
@@ -48,12 +48,12 @@ pub(crate) struct Job {
     params: Params,
     slots: Option<Range<usize>>,
     /// The bindings that do not get the operand of their own name.
-    bindings: Vec<(&'static str, Bound)>,
+    bindings: Vec<(&'static str, Substitute)>,
     writes_output: bool,
 }
 
 #[derive(Clone)]
-enum Bound {
+enum Substitute {
     /// With where it is narrower than the region's part.
     Operand(&'static str, Window),
     /// A tensor of the region's items, heads and rows.
@@ -92,13 +92,13 @@ impl Job {
         operand: &'static str,
         window: Window,
     ) -> Self {
-        self.bindings.push((binding, Bound::Operand(operand, window)));
+        self.bindings.push((binding, Substitute::Operand(operand, window)));
         self
     }
 
     /// Gives a binding a tensor whose first three axes are the region's items, heads and rows, or 1.
     pub(crate) fn viewing(mut self, binding: &'static str, view: View) -> Self {
-        self.bindings.push((binding, Bound::View(view)));
+        self.bindings.push((binding, Substitute::View(view)));
         self
     }
 
@@ -177,7 +177,10 @@ impl<'a> Recorder<'a> {
         let [block_rows, block_columns] =
             ["block_rows", "columns"].map(|name| pipeline.shader.number(name));
         let workgroups = blocks(block_rows) * columns.div_ceil(block_columns);
-        self.run(job, Grid { workgroups, work: (block_rows * block_columns) as u64 * inner as u64 })
+        self.run(
+            job,
+            LaunchGrid { workgroups, work: (block_rows * block_columns) as u64 * inner as u64 },
+        )
     }
 
     /// The bytes to bind for a need. A step's grow with its keys, and its bindings should seldom change.
@@ -188,7 +191,7 @@ impl<'a> Recorder<'a> {
     }
 
     /// Dispatches a job, if the call has it.
-    pub(crate) fn run(&mut self, job: Job, grid: Grid) -> Result<()> {
+    pub(crate) fn run(&mut self, job: Job, grid: LaunchGrid) -> Result<()> {
         let Some(pipeline) = self.pipeline(job.name) else { return Ok(()) };
         let Self { band, call, .. } = *self;
         let (slots, region) = (job.slots.clone().unwrap_or(0..call.shape.keys), &band.region);
@@ -204,8 +207,8 @@ impl<'a> Recorder<'a> {
             Resource::Tensor { name, view: view.with_layout(layout.window(window)), origin }
         };
         let resource = |name| match (name, job.bindings.iter().find(|(known, _)| *known == name)) {
-            (_, Some((_, Bound::Operand(operand, window)))) => tensor(operand, window),
-            (_, Some((_, Bound::View(view)))) => {
+            (_, Some((_, Substitute::Operand(operand, window)))) => tensor(operand, window),
+            (_, Some((_, Substitute::View(view)))) => {
                 let origin = [region.items.start, region.heads().start, region.rows.start, 0];
                 Resource::Tensor { name, view: view.clone(), origin }
             }

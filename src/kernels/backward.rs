@@ -5,10 +5,10 @@ use super::choice::{choose_backward, is_small};
 use super::form::compile_all;
 use super::product::Product;
 use super::skipping::{self, Skipper};
-use super::{Form, Hardware, Sums, Tile};
+use super::{Form, Hardware, Sums, TiledKernel};
 use crate::call::{Binder, Call, Job, OUTPUT, PREPARED, Recorder, STATISTICS};
 use crate::error::Result;
-use crate::runtime::{Grid, Shader, Storage, Summation};
+use crate::runtime::{LaunchGrid, Shader, Storage, Summation};
 use crate::schedule::{Backward, Geometry, Order, Side, Wave};
 use crate::spec::{Attention, GRAD_LSE, GRAD_OUTPUT, Input};
 use crate::tensor::Window;
@@ -107,7 +107,7 @@ fn preparations(terms: &Terms, binder: &Binder<'_>) -> [(&'static str, Shader); 
 
 fn kernels(
     sums: Sums,
-    tile: &Tile,
+    tile: &TiledKernel,
     has_lists: bool,
     terms: &Terms,
     binder: &Binder<'_>,
@@ -161,11 +161,11 @@ pub(super) fn record(
 ) -> Result<()> {
     let (band, call) = (recorder.band, recorder.call);
     let (head_size, value_size) = (call.shape.head_size, call.shape.value_size);
-    recorder.run(Job::new(QUERIES), Grid::plain(band.records(), 2 * head_size))?;
+    recorder.run(Job::new(QUERIES), LaunchGrid::plain(band.records(), 2 * head_size))?;
     let outputs = Job::new(OUTPUTS)
         .binding("attended", OUTPUT, Window::default())
         .with("farthest", band.distances.0.abs().max(band.distances.1.abs()) as f32);
-    recorder.run(outputs, Grid::plain(band.records(), 3 * value_size))?;
+    recorder.run(outputs, LaunchGrid::plain(band.records(), 3 * value_size))?;
 
     let mut zeros = |is_needed: bool, name, columns| {
         is_needed.then(|| recorder.zeros(name, recorder.by_record(columns))).transpose()
@@ -196,7 +196,7 @@ pub(super) fn record(
         // Lines that a task leaves empty take their time too.
         let pairs = wave.lines.next_multiple_of(64) * wave.most_steps * wave.step_pairs;
         let work = pairs as u64 * (2 * (head_size + value_size)) as u64;
-        recorder.run(kernel, Grid { workgroups: wave.tasks * band.repeats(), work })?;
+        recorder.run(kernel, LaunchGrid { workgroups: wave.tasks * band.repeats(), work })?;
 
         let collect =
             job(COLLECT[way]).with("tiles", wave.tiles.0).with("tile_count", wave.tiles.1);
@@ -229,7 +229,7 @@ pub(super) fn record(
             let elements = columns / threads * (2 + wave.tasks.div_ceil(wave.tiles.1));
             recorder.run(
                 job,
-                Grid::plain(band.repeats() * wave.tiles.1 * wave.lines * threads, elements),
+                LaunchGrid::plain(band.repeats() * wave.tiles.1 * wave.lines * threads, elements),
             )?;
         }
     }

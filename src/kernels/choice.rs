@@ -2,7 +2,7 @@
 
 use super::form::{Algorithm, Method};
 use super::{
-    FEW_ROWS, Family, Hardware, Request, Sums, Tile, decoding, matrix, portable, software,
+    FEW_ROWS, Family, Hardware, Request, Sums, TiledKernel, decoding, matrix, portable, software,
 };
 use crate::error::{Error, Result};
 use crate::runtime::Shader;
@@ -63,7 +63,7 @@ impl Family {
         })
     }
 
-    fn offers(&self, hardware: &Hardware, request: &Request) -> Vec<Tile> {
+    fn offers(&self, hardware: &Hardware, request: &Request) -> Vec<TiledKernel> {
         let template = if request.sums.is_some() { self.backward } else { Some(self.forward) };
         template.map_or_else(Vec::new, |own| (self.tiles)(hardware, request, &Shader::new(own)))
     }
@@ -85,7 +85,7 @@ impl Family {
     }
 
     /// The pinned configuration, or else the best.
-    fn tile(&self, hardware: &Hardware, request: &Request) -> Option<Tile> {
+    fn tile(&self, hardware: &Hardware, request: &Request) -> Option<TiledKernel> {
         let covers =
             |pin: &&Pin| pin.family == self.name && pin.most_head_size >= request.head_size;
         let pin = hardware.pins.iter().filter(covers).min_by_key(|pin| pin.most_head_size);
@@ -151,7 +151,7 @@ pub(super) fn choose_backward(
     shape: &Shape,
     terms: &Terms,
     sums: Sums,
-) -> Result<(&'static str, Tile)> {
+) -> Result<(&'static str, TiledKernel)> {
     let (Shape { head_size, value_size, .. }, few_rows) =
         (*shape, is_small(hardware, shape).then_some(1));
     first_tile(
@@ -174,7 +174,7 @@ pub(super) fn is_small(hardware: &Hardware, shape: &Shape) -> bool {
     hardware.is_small(&[batch, heads, queries, keys], 256 * (head_size + value_size))
 }
 
-fn first_tile(hardware: &Hardware, request: &Request) -> Result<(&'static str, Tile)> {
+fn first_tile(hardware: &Hardware, request: &Request) -> Result<(&'static str, TiledKernel)> {
     let first =
         FAMILIES.iter().find_map(|family| Some((family.name, family.tile(hardware, request)?)));
     first.ok_or_else(|| {

@@ -1,6 +1,6 @@
 //! The fused kernel for a few rows on a GPU, whose cost is that of reading the keys and values.
 
-use super::{Family, Hardware, Request, Tile, best_first};
+use super::{Family, Hardware, Request, TiledKernel, best_first};
 use crate::runtime::Shader;
 use crate::schedule::TileShape;
 
@@ -34,7 +34,7 @@ const CONFIGURATIONS: [Configuration; 6] = [
     Configuration { name: "256 threads, light", threads: 256, output_quads: 4, wanted_tasks: 256 },
 ];
 
-fn tiles(hardware: &Hardware, request: &Request, kernel: &Shader) -> Vec<Tile> {
+fn tiles(hardware: &Hardware, request: &Request, kernel: &Shader) -> Vec<TiledKernel> {
     // With few sizes, calls share their shaders.
     let Some(wanted_rows) = request.few_rows.map(usize::next_power_of_two) else {
         return Vec::new();
@@ -61,7 +61,7 @@ fn tiles(hardware: &Hardware, request: &Request, kernel: &Shader) -> Vec<Tile> {
         };
         let spills = output_quads > 4 && !hardware.has_many_registers();
         let bytes = rows * 16 * (threads + 2 * teams + head_quads * lanes) + 48;
-        hardware.holds(threads, bytes).then_some((spills, Tile { name, shape, shader }))
+        hardware.holds(threads, bytes).then_some((spills, TiledKernel { name, shape, shader }))
     };
     best_first(CONFIGURATIONS.iter().filter_map(tile))
 }

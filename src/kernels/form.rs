@@ -2,7 +2,7 @@
 
 use super::product::Product;
 use super::skipping::Skipper;
-use super::{Hardware, Tile, backward, fused, results, staged};
+use super::{Hardware, TiledKernel, backward, fused, results, staged};
 use crate::call::{Binder, Call, OUTPUT, Pipelines, Recorder};
 use crate::error::Result;
 use crate::runtime::{Params, Shader};
@@ -21,7 +21,7 @@ pub(crate) struct Method {
 pub(super) enum Algorithm {
     Staged,
     /// With its family's name.
-    Fused(&'static str, Tile),
+    Fused(&'static str, TiledKernel),
 }
 
 #[derive(Debug)]

@@ -1,10 +1,10 @@
 //! What all fused kernels share: their bindings, the rows' listed keys, and merging their parts.
 
 use super::skipping::{self, Skipper};
-use super::{Form, Tile};
+use super::{Form, TiledKernel};
 use crate::call::{Binder, Bindings, Job, OUTPUT, Recorder};
 use crate::error::Result;
-use crate::runtime::{Grid, Shader, pieces};
+use crate::runtime::{LaunchGrid, Shader, pieces};
 use crate::schedule::{FusedWalk, merge_rounds};
 use crate::spec::{Input, Pattern};
 use crate::terms::{Hook, Terms};
@@ -17,7 +17,7 @@ const COMBINE: &str = "combine";
 const LISTED_AT_ONCE: usize = 4;
 
 pub(super) fn shaders(
-    tile: &Tile,
+    tile: &TiledKernel,
     is_software: bool,
     pattern: &Pattern,
     terms: &Terms,
@@ -97,14 +97,14 @@ pub(super) fn record(
         let pairs =
             tile.workgroup_tasks * tile.rows * (tile.step_keys * list.most_steps + listed_in_tiles);
         let workgroups = (list.tasks * band.repeats()).div_ceil(tile.workgroup_tasks);
-        recorder.run(job, Grid { workgroups, work: pairs as u64 * pair_work as u64 })?;
+        recorder.run(job, LaunchGrid { workgroups, work: pairs as u64 * pair_work as u64 })?;
     }
     for (part, keys) in pieces(listed_in_tiles..walk.longest_list, tile.list_piece).enumerate() {
         for chunk in 0..band.region.chunks() {
             let job = on_lists(LISTED, keys.clone())
                 .on_slots(band.region.chunk(chunk))
                 .with("part", part);
-            recorder.run(job, Grid::plain(band.records(), keys.len() * pair_work))?;
+            recorder.run(job, LaunchGrid::plain(band.records(), keys.len() * pair_work))?;
         }
     }
     for round in merge_rounds(walk.parts) {
@@ -117,7 +117,7 @@ pub(super) fn record(
             .with("part_counts", if round.first == 0 { walk.part_counts } else { 0 })
             .writing_output(form.binds_output && round.groups == 1);
         let threads = round.groups * band.records() * shape.value_size.div_ceil(4 * quads);
-        recorder.run(job, Grid::plain(threads, 4 * quads * merged))?;
+        recorder.run(job, LaunchGrid::plain(threads, 4 * quads * merged))?;
     }
     Ok(tiles_write || (form.binds_output && walk.parts > 1))
 }

@@ -3,7 +3,7 @@
 use super::product::Product;
 use super::{FEW_ROWS, Hardware};
 use crate::error::Result;
-use crate::runtime::{Grid, Pipeline, Shader, Storage, product_shader};
+use crate::runtime::{LaunchGrid, Pipeline, Shader, Storage, product_shader};
 use crate::tensor::{Element, Layout};
 
 /// The most multiply-adds of a product that does not repay compiling large tiles.
@@ -60,7 +60,12 @@ impl LinearKernels {
     }
 
     /// The faster kernel for so many rows, and its grid. Either gives right results.
-    pub(crate) fn for_block(&self, rows: usize, columns: usize, inner: usize) -> (&Pipeline, Grid) {
+    pub(crate) fn for_block(
+        &self,
+        rows: usize,
+        columns: usize,
+        inner: usize,
+    ) -> (&Pipeline, LaunchGrid) {
         /// Below so many rows, reading a weight takes longer than using it.
         const MEMORY_BOUND_ROWS: usize = 32;
         let block =
@@ -73,7 +78,7 @@ impl LinearKernels {
         let [block_rows, block_columns] = block(kernel);
         let workgroups = rows.div_ceil(block_rows) * columns.div_ceil(block_columns);
         let work = (block_rows.max(MEMORY_BOUND_ROWS) * block_columns) as u64 * inner as u64;
-        (kernel, Grid { workgroups, work })
+        (kernel, LaunchGrid { workgroups, work })
     }
 }
 

@@ -1,6 +1,6 @@
 //! The fused kernel for f16 on cooperative matrices, which run on a GPU's tensor cores.
 
-use super::{Family, Hardware, Request, Tile, Tiling};
+use super::{Family, Hardware, Request, TiledKernel, Tiling};
 use crate::runtime::Shader;
 
 pub(super) const FAMILY: Family = Family {
@@ -31,7 +31,7 @@ const CONFIGURATIONS: [Configuration; 4] = [
     Configuration { name: "side 8, 64 keys", side: 8, step_keys: 64 },
 ];
 
-fn tiles(hardware: &Hardware, request: &Request, kernel: &Shader) -> Vec<Tile> {
+fn tiles(hardware: &Hardware, request: &Request, kernel: &Shader) -> Vec<TiledKernel> {
     let [head_quads, value_quads] = request.quads();
     let most_quads = MOST_QUADS * if hardware.tiling == Tiling::Matrix { 2 } else { 1 };
     let serves =
@@ -50,7 +50,7 @@ fn tiles(hardware: &Hardware, request: &Request, kernel: &Shader) -> Vec<Tile> {
             .define("value_quads", value_quads);
         // Each thread scores at least a quad of keys.
         let fits = hardware.holds(threads, bytes) && threads <= rows * step_quads;
-        (serves && hardware.matrix_side == Some(side) && fits).then(|| Tile {
+        (serves && hardware.matrix_side == Some(side) && fits).then(|| TiledKernel {
             name,
             shape: request.shape(rows, step_keys, iterations),
             shader,

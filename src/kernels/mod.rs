@@ -49,7 +49,7 @@ struct Family {
     /// The names in its table.
     configurations: fn() -> Vec<&'static str>,
     /// Its configurations that the device can run and that serve the request, best first.
-    tiles: fn(&Hardware, &Request, &Shader) -> Vec<Tile>,
+    tiles: fn(&Hardware, &Request, &Shader) -> Vec<TiledKernel>,
 }
 
 /// What a tile is wanted for.
@@ -80,7 +80,7 @@ struct Sums {
 
 /// A fused kernel in one configuration, for one request.
 #[derive(Clone, Debug)]
-struct Tile {
+struct TiledKernel {
     /// That of the configuration. Profiles store it, so it never changes.
     name: &'static str,
     shape: TileShape,
@@ -132,7 +132,7 @@ fn fitting(room: usize, each: usize, most: usize) -> usize {
 }
 
 /// Orders tiles by their drawbacks on this device and request, and otherwise as their table does.
-fn best_first<D: Ord + Copy>(tiles: impl Iterator<Item = (D, Tile)>) -> Vec<Tile> {
+fn best_first<D: Ord + Copy>(tiles: impl Iterator<Item = (D, TiledKernel)>) -> Vec<TiledKernel> {
     let mut tiles: Vec<_> = tiles.collect();
     tiles.sort_by_key(|&(drawbacks, _)| drawbacks);
     tiles.into_iter().map(|(_, tile)| tile).collect()

@@ -1,6 +1,6 @@
 //! The fused kernel for many rows on any GPU, forward and backward. It needs no feature.
 
-use super::{Family, Hardware, Request, Tile, best_first, fitting};
+use super::{Family, Hardware, Request, TiledKernel, best_first, fitting};
 use crate::runtime::Shader;
 
 pub(super) const FAMILY: Family = Family {
@@ -36,7 +36,7 @@ const CONFIGURATIONS: [Configuration; 5] = [
     Configuration { name: "32 by 32, light", key_threads: 8, thread_rows: 4, output_quads: 4, is_heavy: false },
 ];
 
-fn tiles(hardware: &Hardware, request: &Request, kernel: &Shader) -> Vec<Tile> {
+fn tiles(hardware: &Hardware, request: &Request, kernel: &Shader) -> Vec<TiledKernel> {
     let [head_quads, value_quads] = request.quads();
     let tile = |&Configuration { name, key_threads, thread_rows, output_quads, is_heavy }| {
         let [head_slices, value_slices] =
@@ -61,7 +61,7 @@ fn tiles(hardware: &Hardware, request: &Request, kernel: &Shader) -> Vec<Tile> {
         let suits_values = if key_threads > 8 { value_quads > 8 } else { slices <= 4 };
         let drawbacks = [is_heavy && !hardware.has_many_registers(), !suits_values];
         let bytes = 16 * (rows + 32) * (key_threads + 1) + 4 * key_threads + 48;
-        let tile = Tile { name, shape: request.shape(rows, step_keys, iterations), shader };
+        let tile = TiledKernel { name, shape: request.shape(rows, step_keys, iterations), shader };
         hardware.holds(ROW_THREADS * key_threads, bytes).then_some((drawbacks, tile))
     };
     best_first(CONFIGURATIONS.iter().filter_map(tile))

@@ -4,7 +4,7 @@
 use super::{Form, staged};
 use crate::call::{Binder, Job, LSE, OUTPUT, Recorder, STATISTICS, WEIGHTS};
 use crate::error::Result;
-use crate::runtime::{Grid, Shader, Storage};
+use crate::runtime::{LaunchGrid, Shader, Storage};
 use crate::terms::{Hook, Terms};
 
 pub(super) fn shaders(terms: &Terms, binder: &Binder<'_>) -> Vec<(&'static str, Shader)> {
@@ -27,9 +27,9 @@ pub(super) fn record(form: &Form, recorder: &mut Recorder<'_>, has_output: bool)
         // Neighbouring threads should write neighbouring addresses on a GPU, and load little on a CPU.
         let threads = if form.is_software { 1 } else { value_size.div_ceil(4) };
         let job = Job::new(OUTPUT).with("record_threads", threads).writing_output(true);
-        recorder.run(job, Grid::plain(records * threads, 2 * value_size / threads))?;
+        recorder.run(job, LaunchGrid::plain(records * threads, 2 * value_size / threads))?;
     }
-    recorder.run(Job::new(LSE), Grid::plain(records, 8))?;
-    recorder.run(Job::new(STATISTICS), Grid::plain(records, 8))?;
+    recorder.run(Job::new(LSE), LaunchGrid::plain(records, 8))?;
+    recorder.run(Job::new(STATISTICS), LaunchGrid::plain(records, 8))?;
     staged::export(recorder, WEIGHTS)
 }

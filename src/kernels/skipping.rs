@@ -3,7 +3,7 @@
 
 use crate::call::{Binder, Job, Recorder, TABLES};
 use crate::error::Result;
-use crate::runtime::{Grid, PLAIN_THREADS, Shader};
+use crate::runtime::{LaunchGrid, PLAIN_THREADS, Shader};
 use crate::schedule::{Band, TileShape, Words};
 use crate::terms::{FINGERPRINT, Hook, Tables, Terms};
 
@@ -86,7 +86,8 @@ impl Skipper {
                 let threads = words.div_ceil(THREAD_WORDS).next_multiple_of(PLAIN_THREADS);
                 let job =
                     Job::new(FINGERPRINT).with("first_word", first).with("end_word", first + words);
-                recorder.run(job.with("threads", threads), Grid::plain(threads, THREAD_WORDS))?;
+                recorder
+                    .run(job.with("threads", threads), LaunchGrid::plain(threads, THREAD_WORDS))?;
             }
         }
         let mut next = tables.remembered.start;
@@ -112,7 +113,10 @@ impl Skipper {
         };
         let job = job.with("tested_tasks", tasks).with("task_groups", groups);
         let pass = job.clone().named(PASSES[usize::from(by_keys)]).with("remembered", remembered);
-        recorder.run(pass, Grid::plain(tasks * groups * PLAIN_THREADS, GROUP_STEPS * step_keys))?;
+        recorder.run(
+            pass,
+            LaunchGrid::plain(tasks * groups * PLAIN_THREADS, GROUP_STEPS * step_keys),
+        )?;
         Ok(job)
     }
 }

@@ -1,6 +1,6 @@
 //! The fused kernel for software drivers, where a workgroup is the eight lanes of a SIMD register.
 
-use super::{FEW_ROWS, Family, Hardware, Request, Tile, fitting};
+use super::{FEW_ROWS, Family, Hardware, Request, TiledKernel, fitting};
 use crate::runtime::Shader;
 use crate::schedule::TileShape;
 
@@ -43,7 +43,7 @@ const CONFIGURATIONS: [Configuration; 3] = [
     },
 ];
 
-fn tiles(hardware: &Hardware, request: &Request, kernel: &Shader) -> Vec<Tile> {
+fn tiles(hardware: &Hardware, request: &Request, kernel: &Shader) -> Vec<TiledKernel> {
     let [head_quads, value_quads] = request.quads();
     let quads = head_quads + value_quads;
     let tile = |&Configuration { name, row_threads, step_keys, most_unshared_quads }| {
@@ -76,7 +76,7 @@ fn tiles(hardware: &Hardware, request: &Request, kernel: &Shader) -> Vec<Tile> {
             .define("head_quads", head_quads)
             .define("value_quads", value_quads)
             .define("shares_loads", shares_loads);
-        (hardware.is_software() && serves).then_some(Tile { name, shape, shader })
+        (hardware.is_software() && serves).then_some(TiledKernel { name, shape, shader })
     };
     CONFIGURATIONS.iter().filter_map(tile).collect()
 }

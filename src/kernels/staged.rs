@@ -3,7 +3,7 @@
 
 use crate::call::{Binder, CONTENT, Call, Job, POSITION, Recorder, WEIGHTS};
 use crate::error::{Error, Result};
-use crate::runtime::{Grid, LOOP_BUDGET, MOST_ADDITIONS, PLAIN_THREADS, Shader, pieces};
+use crate::runtime::{LOOP_BUDGET, LaunchGrid, MOST_ADDITIONS, PLAIN_THREADS, Shader, pieces};
 use crate::spec::Input;
 use crate::tensor::Window;
 use crate::terms::{Hook, Terms};
@@ -75,8 +75,8 @@ pub(super) fn record(recorder: &mut Recorder<'_>, patterns: u32) -> Result<()> {
     }
     export(recorder, CONTENT)?;
     export(recorder, POSITION)?;
-    let work = Grid::plain(PLAIN_THREADS, 3 * shape.keys.div_ceil(PLAIN_THREADS)).work;
-    let by_row = Grid { workgroups: band.records(), work };
+    let work = LaunchGrid::plain(PLAIN_THREADS, 3 * shape.keys.div_ceil(PLAIN_THREADS)).work;
+    let by_row = LaunchGrid { workgroups: band.records(), work };
     recorder.run(Job::new(SCORES).with("patterns", patterns), by_row)?;
     recorder.run(Job::new(SOFTMAX), by_row)?;
     for (index, slots) in chunks().flat_map(|slots| pieces(slots, MOST_ADDITIONS)).enumerate() {
@@ -87,7 +87,7 @@ pub(super) fn record(recorder: &mut Recorder<'_>, patterns: u32) -> Result<()> {
     for slots in chunks() {
         let threads = band.strips.1 * band.repeats() * slots.len();
         let job = recorder.on_strips(Job::new(UNSOUND).on_slots(slots).with("threads", threads));
-        recorder.run(job, Grid::plain(threads, shape.value_size))?;
+        recorder.run(job, LaunchGrid::plain(threads, shape.value_size))?;
     }
     Ok(())
 }
@@ -95,5 +95,6 @@ pub(super) fn record(recorder: &mut Recorder<'_>, patterns: u32) -> Result<()> {
 /// Writes the output of this name, if the call has it.
 pub(super) fn export(recorder: &mut Recorder<'_>, name: &'static str) -> Result<()> {
     let pairs = recorder.band.records().saturating_mul(recorder.call.shape.keys);
-    recorder.run(Job::new(name).binding("pairs", name, Window::default()), Grid::plain(pairs, 2))
+    recorder
+        .run(Job::new(name).binding("pairs", name, Window::default()), LaunchGrid::plain(pairs, 2))
 }

@@ -4,8 +4,8 @@ use super::Context;
 use super::relay::Relay;
 use crate::error::Result;
 use crate::runtime::{
-    Block, Buffer, Commands, Grid, Named, Params, Pipeline, ROW_AXES, Resource, Runtime, Shader,
-    Storage, fitting_lengths,
+    Block, Buffer, Commands, LaunchGrid, Named, Params, Pipeline, ROW_AXES, Resource, Runtime,
+    Shader, Storage, fitting_lengths,
 };
 use crate::tensor::Layout;
 
@@ -61,7 +61,7 @@ impl Pointwise {
             let dims = part.layout().dims();
             self.relay.write(&mut commands, (name, &part), is_direct, |commands, written| {
                 let params = params(&block).with("shape", dims);
-                commands.dispatch(&self.pipeline, &params, Grid::of_quads(dims), |binding| {
+                commands.dispatch(&self.pipeline, &params, LaunchGrid::of_quads(dims), |binding| {
                     match (inputs.iter().find(|(name, _)| *name == binding), &self.table) {
                         (Some(&(name, input)), _) => {
                             Resource::tensor(name, input.part(&block, ROW_AXES))

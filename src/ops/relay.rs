@@ -3,7 +3,7 @@
 use crate::error::Result;
 use crate::kernels::Hardware;
 use crate::runtime::{
-    Commands, Grid, Named, Params, Pipeline, Resource, Scratch, Shader, Storage, View,
+    Commands, LaunchGrid, Named, Params, Pipeline, Resource, Scratch, Shader, Storage, View,
 };
 use crate::tensor::{Element, Layout};
 
@@ -42,7 +42,7 @@ impl Relay {
         commands.dispatch(
             &self.copy,
             &Params::default().with("shape", dims),
-            Grid::of_quads(dims),
+            LaunchGrid::of_quads(dims),
             |binding| {
                 Resource::tensor(
                     name,

@@ -5,7 +5,7 @@ use ndarray::{Array2, Array3, Ix1, Ix2};
 use super::{Context, Linear, LinearWeights};
 use crate::error::Result;
 use crate::reference;
-use crate::runtime::{Commands, Grid, Params, Resource, Runtime, Shader};
+use crate::runtime::{Commands, LaunchGrid, Params, Resource, Runtime, Shader};
 use crate::spec::{Arrays, Attention};
 use crate::tensor::{Element, HostTensor, Layout};
 
@@ -14,7 +14,7 @@ use crate::tensor::{Element, HostTensor, Layout};
 pub(super) async fn shuffles_in_eights(runtime: Runtime) -> Result<bool> {
     let pipeline = runtime.pipeline(shuffle_probe())?;
     let verdicts = runtime.allocate("verdicts", Layout::new(Element::U32, [8]))?;
-    let (mut commands, grid) = (Commands::new(&runtime), Grid { workgroups: 1, work: 1 });
+    let (mut commands, grid) = (Commands::new(&runtime), LaunchGrid { workgroups: 1, work: 1 });
     commands
         .dispatch(&pipeline, &Params::default(), grid, |_| Resource::whole(verdicts.buffer()))?;
     runtime.submit(&commands).await?;

@@ -8,8 +8,8 @@ use super::rotation::Turns;
 use crate::error::Result;
 use crate::kernels::Hardware;
 use crate::runtime::{
-    Block, Commands, Grid, Mapping, Named, Pipeline, ROW_AXES, Resource, Runtime, Shader, Storage,
-    View, fitting_lengths,
+    Block, Commands, LaunchGrid, Mapping, Named, Pipeline, ROW_AXES, Resource, Runtime, Shader,
+    Storage, View, fitting_lengths,
 };
 use crate::spec::{Input, Rotary, SCALED_COLUMNS};
 use crate::tensor::{Element, Layout};
@@ -48,7 +48,7 @@ pub(crate) struct Store {
 }
 
 /// What one dispatch takes.
-struct Piece<'a> {
+struct Portion<'a> {
     input: Named<'a>,
     /// Items, heads of the pool, and rows.
     block: &'a Block<3>,
@@ -153,8 +153,8 @@ impl Store {
                 let entries = entry * entries..all_entries.min((entry + 1) * entries);
                 let slots = slot * slots..all_slots.min((slot + 1) * slots);
                 let pooled = Block([entries, heads.clone(), slots]);
-                let piece = Piece { input, block, pooled, rows };
-                self.dispatch(&mut commands, destinations, pool, &piece)?;
+                let portion = Portion { input, block, pooled, rows };
+                self.dispatch(&mut commands, destinations, pool, &portion)?;
             }
         }
         // Any thread's signature in the ledger vouches for the whole write.
@@ -186,7 +186,7 @@ impl Store {
         commands: &mut Commands,
         destinations: &[Destination<'_>],
         pool: Option<(&Pool, u64)>,
-        Piece { input: (name, whole), block, pooled, rows }: &Piece<'_>,
+        Portion { input: (name, whole), block, pooled, rows }: &Portion<'_>,
     ) -> Result<()> {
         let (input, thread_columns) =
             (whole.part(block, ROW_AXES), 4 * self.pipeline.shader.number("thread_quads"));
@@ -227,7 +227,7 @@ impl Store {
             .with("first_row", self.turns().len())
             .with("epsilon", self.epsilon);
         let table: Arc<[u8]> = bytemuck::cast_slice(&[self.turns(), rows].concat()).into();
-        let grid = Grid::plain(rows.len() / 2 * row_threads, 3 * thread_columns);
+        let grid = LaunchGrid::plain(rows.len() / 2 * row_threads, 3 * thread_columns);
         commands.dispatch(&self.pipeline, &params, grid, |binding| {
             match (views.iter().find(|(known, ..)| *known == binding), pool) {
                 (Some((_, name, view)), _) => Resource::tensor(name, view.clone()),

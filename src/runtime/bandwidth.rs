@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Commands, Grid, PLAIN_THREADS, Params, Processor, Resource, Runtime, Shader};
+use super::{Commands, LaunchGrid, PLAIN_THREADS, Params, Processor, Resource, Runtime, Shader};
 use crate::error::Result;
 
 const THREAD_QUADS: usize = 8;
@@ -29,7 +29,7 @@ impl Runtime {
             let (mut filling, mut reading) = (Commands::new(self), Commands::new(self));
             // Memory that was never written may be read without reaching it.
             filling.fill(self, 0..bytes / 16, 0x9E37_79B9, |_| Resource::whole(&source))?;
-            let grid = Grid { workgroups: workgroups as usize, work: WORKGROUP_BYTES };
+            let grid = LaunchGrid { workgroups: workgroups as usize, work: WORKGROUP_BYTES };
             reading.dispatch(&pipeline, &Params::default(), grid, |name| {
                 Resource::whole(if name == "sink" { &sink } else { &source })
             })?;

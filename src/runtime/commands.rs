@@ -29,7 +29,7 @@ pub(crate) struct Commands {
 #[derive(Clone, Debug)]
 pub(super) struct Dispatch {
     pub(super) program: Program,
-    pub(super) grid: Grid,
+    pub(super) grid: LaunchGrid,
     /// Whether no slice may end within it, or between it and a tied neighbour.
     pub(super) is_tied: bool,
 }
@@ -79,13 +79,13 @@ impl<'a> Resource<'a> {
 
 /// A flat grid of workgroups.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Grid {
+pub(crate) struct LaunchGrid {
     pub(crate) workgroups: usize,
     /// The most multiply-adds of one workgroup, or as many as would take the same time.
     pub(crate) work: u64,
 }
 
-impl Grid {
+impl LaunchGrid {
     /// For a shader whose threads do not cooperate, and each move about `elements` numbers.
     pub(crate) fn plain(threads: usize, elements: usize) -> Self {
         /// The multiply-adds that a GPU does while one number comes from memory.
@@ -114,7 +114,7 @@ impl Commands {
 
     /// One dispatch of the application's, of about so many multiply-adds.
     pub(crate) fn foreign(runtime: &Runtime, dispatch: Opaque, work: u64) -> Self {
-        let (program, grid) = (Program::Foreign(dispatch), Grid { workgroups: 1, work });
+        let (program, grid) = (Program::Foreign(dispatch), LaunchGrid { workgroups: 1, work });
         Self { dispatches: vec![Dispatch { program, grid, is_tied: false }], ..Self::new(runtime) }
     }
 
@@ -172,7 +172,7 @@ impl Commands {
         resource: impl Fn(&'static str) -> Resource<'a>,
     ) -> Result<()> {
         let params = Params::default().with("first_quad", quads.start).with("end_quad", quads.end);
-        let grid = Grid::plain((quads.end - quads.start) as usize, 4);
+        let grid = LaunchGrid::plain((quads.end - quads.start) as usize, 4);
         self.dispatch(&runtime.filler()?, &params.with("word", word), grid, resource)
     }
 
@@ -181,7 +181,7 @@ impl Commands {
         &mut self,
         pipeline: &Pipeline,
         params: &Params,
-        grid: Grid,
+        grid: LaunchGrid,
         resource: impl Fn(&'static str) -> Resource<'a>,
     ) -> Result<()> {
         if grid.workgroups == 0 {
@@ -196,14 +196,16 @@ impl Commands {
                 self.bind(name, view, origin)
             }
             Resource::Buffer(buffer, bytes) => {
-                Ok(Bound::raw(Memory::Buffer(buffer.clone()), bytes))
+                Ok(BoundBytes::raw(Memory::Buffer(buffer.clone()), bytes))
             }
-            Resource::Scratch(scratch, bytes) => Ok(Bound::raw(Memory::Scratch(scratch), bytes)),
+            Resource::Scratch(scratch, bytes) => {
+                Ok(BoundBytes::raw(Memory::Scratch(scratch), bytes))
+            }
             Resource::Inline(table) => {
-                Ok(Bound::raw(Memory::Inline(table.clone()), 0..table.len() as u64))
+                Ok(BoundBytes::raw(Memory::Inline(table.clone()), 0..table.len() as u64))
             }
         });
-        let bound: Vec<Bound> = bound.collect::<Result<_>>()?;
+        let bound: Vec<BoundBytes> = bound.collect::<Result<_>>()?;
 
         let (mut words, mut first_workgroup) = (Vec::new(), 0);
         for field in &pipeline.fields {
@@ -238,7 +240,7 @@ impl Commands {
     }
 
     /// Binds from an aligned byte before the view's first.
-    fn bind(&self, name: &str, view: View, origin: [usize; 4]) -> Result<Bound> {
+    fn bind(&self, name: &str, view: View, origin: [usize; 4]) -> Result<BoundBytes> {
         let (Limits { alignment, binding_bytes, .. }, layout) = (self.limits, *view.layout());
         let element = layout.element().size() as u64;
         let first_byte = layout.offset() as u64 * element;
@@ -253,19 +255,19 @@ impl Commands {
         let before =
             origin.iter().zip(strides).map(|(&first, stride)| stride.wrapping_mul(first as u32));
         let offset = before.fold(((first_byte - bytes.start) / element) as u32, u32::wrapping_sub);
-        Ok(Bound { memory: view.memory, bytes, strides, offset })
+        Ok(BoundBytes { memory: view.memory, bytes, strides, offset })
     }
 }
 
 /// The bytes of a binding, and how a shader finds a tensor's elements in them.
-struct Bound {
+struct BoundBytes {
     memory: Memory,
     bytes: Range<u64>,
     strides: [u32; 4],
     offset: u32,
 }
 
-impl Bound {
+impl BoundBytes {
     fn raw(memory: Memory, bytes: Range<u64>) -> Self {
         Self { memory, bytes, strides: [0; 4], offset: 0 }
     }

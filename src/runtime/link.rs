@@ -22,13 +22,13 @@ pub(super) struct Linked {
 
 /// A declaration, with the comment above it.
 struct Item<'a> {
-    kind: Kind<'a>,
+    kind: Declared<'a>,
     comment: Vec<&'a str>,
     code: Vec<&'a str>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Kind<'a> {
+enum Declared<'a> {
     Function(&'a str),
     Param {
         name: &'a str,
@@ -41,8 +41,8 @@ enum Kind<'a> {
 /// `kept` names functions that stay, as if `main` called them.
 pub(super) fn link(rendered: &str, kept: &[String]) -> Linked {
     let mut items = items(rendered);
-    if items.iter().any(|item| item.kind == Kind::Function(ENDING))
-        && let Some(main) = items.iter_mut().find(|item| item.kind == Kind::Function("main"))
+    if items.iter().any(|item| item.kind == Declared::Function(ENDING))
+        && let Some(main) = items.iter_mut().find(|item| item.kind == Declared::Function("main"))
     {
         main.code.insert(main.code.len() - 1, ENDING_CALL);
     }
@@ -50,16 +50,16 @@ pub(super) fn link(rendered: &str, kept: &[String]) -> Linked {
     let (mut source, mut fields) = (String::new(), Vec::new());
     for Item { kind, comment, code } in &items {
         match *kind {
-            Kind::Param { name, declaration } if used.contains(&*format!("params.{name}")) => {
+            Declared::Param { name, declaration } if used.contains(&*format!("params.{name}")) => {
                 fields.push((declaration, comment));
             }
-            Kind::Function(name) if !used.contains(name) => {}
-            Kind::Param { .. } => {}
+            Declared::Function(name) if !used.contains(name) => {}
+            Declared::Param { .. } => {}
             // Directives must come first.
-            Kind::Other if code[0].starts_with("enable ") => {
+            Declared::Other if code[0].starts_with("enable ") => {
                 source = format!("{}\n{source}", code[0])
             }
-            Kind::Other if comment.is_empty() && code == &[""] && source.ends_with("\n\n") => {}
+            Declared::Other if comment.is_empty() && code == &[""] && source.ends_with("\n\n") => {}
             _ => source.extend(comment.iter().chain(code).flat_map(|line| [line, "\n"])),
         }
     }
@@ -86,16 +86,16 @@ fn items(rendered: &str) -> Vec<Item<'_>> {
             comment.push(line);
             continue;
         } else if let Some(declaration) = line.strip_prefix(PARAM_MARK) {
-            Kind::Param { name: names(declaration).next().unwrap_or_default(), declaration }
+            Declared::Param { name: names(declaration).next().unwrap_or_default(), declaration }
         } else if let Some(signature) = line.strip_prefix("fn ") {
             while code.last() != Some(&"}")
                 && let Some(line) = lines.next()
             {
                 code.push(line);
             }
-            Kind::Function(names(signature).next().unwrap_or_default())
+            Declared::Function(names(signature).next().unwrap_or_default())
         } else {
-            Kind::Other
+            Declared::Other
         };
         items.push(Item { kind, comment: std::mem::take(&mut comment), code });
     }
@@ -105,7 +105,7 @@ fn items(rendered: &str) -> Vec<Item<'_>> {
 /// The names in `main` and in the functions that it reaches. A parameter's is `params.<name>`.
 fn used_names<'a>(items: &[Item<'a>], kept: &'a [String]) -> HashSet<&'a str> {
     let functions = items.iter().filter_map(|item| match item.kind {
-        Kind::Function(name) => Some((name, &item.code)),
+        Declared::Function(name) => Some((name, &item.code)),
         _ => None,
     });
     let mut unreached: HashMap<_, _> = functions.collect();

@@ -5,8 +5,8 @@
 use ndarray::Ix1;
 
 use super::{
-    ALL_AXES, Block, Commands, Grid, Named, Params, Pipeline, Processor, Resource, Runtime, Shader,
-    Storage, View, fitting_lengths,
+    ALL_AXES, Block, Commands, LaunchGrid, Named, Params, Pipeline, Processor, Resource, Runtime,
+    Shader, Storage, View, fitting_lengths,
 };
 use crate::error::{Error, Result};
 use crate::tensor::{Element, Layout};
@@ -56,8 +56,10 @@ impl LoopWatch {
         let pipeline = Self::spoiler(runtime, layout.element())?;
         let lengths = fitting_lengths(layout.dims(), &[(layout, ALL_AXES)], binding);
         Block::all(layout.dims(), lengths).try_for_each(|block| {
-            let (params, grid) =
-                (Params::default().with("shape", block.lengths()), Grid::of_quads(block.lengths()));
+            let (params, grid) = (
+                Params::default().with("shape", block.lengths()),
+                LaunchGrid::of_quads(block.lengths()),
+            );
             commands.dispatch(&pipeline, &params, grid, |binding| match binding {
                 LOOP_WATCH => self.resource(),
                 _ => Resource::tensor(name, result.part(&block, ALL_AXES)),

@@ -36,7 +36,7 @@ pub(crate) use buffer::Buffer;
 pub(crate) use capabilities::{
     Capabilities, LOOP_BUDGET, Limits, MOST_ADDITIONS, Processor, Vendor,
 };
-pub(crate) use commands::{Commands, Grid, Resource};
+pub(crate) use commands::{Commands, LaunchGrid, Resource};
 pub(crate) use device::{
     Allocation, ComputePass, Contents, Device, Launch, Mistake, Opaque, Pending, Submission, Usage,
 };
@@ -70,7 +70,7 @@ pub(crate) struct Runtime {
 
 struct Shared {
     capabilities: Capabilities,
-    pipelines: Mutex<pipeline::Cache>,
+    pipelines: Mutex<pipeline::PipelineCache>,
     scratch: Mutex<scratch::Buffers>,
     groups: Arc<buffer::Groups>,
     /// The buffer that steps copy their words to.

@@ -4,8 +4,8 @@
 //! its own, and those are then summed.
 
 use super::{
-    Block, Commands, Grid, MOST_ADDITIONS, Mapping, Named, Params, Pipeline, Resource, Runtime,
-    Scratch, Shader, Storage, Summation, View, fitting_lengths,
+    Block, Commands, LaunchGrid, MOST_ADDITIONS, Mapping, Named, Params, Pipeline, Resource,
+    Runtime, Scratch, Shader, Storage, Summation, View, fitting_lengths,
 };
 use crate::error::Result;
 use crate::tensor::{Element, Layout};
@@ -72,7 +72,8 @@ impl Commands {
                 .with("may_be_unseen", kind == Factors::MayBeUnseen);
             let workgroups =
                 a * slabs * b * rows.div_ceil(block_rows) * columns.div_ceil(block_columns);
-            let grid = Grid { workgroups, work: (block_rows * block_columns * slab_length) as u64 };
+            let grid =
+                LaunchGrid { workgroups, work: (block_rows * block_columns * slab_length) as u64 };
             self.dispatch(pipeline, &params, grid, |binding| {
                 Resource::tensor(
                     name,

@@ -22,7 +22,7 @@ const LEAST_TABLE_BYTES: u64 = 4 << 10;
 pub(super) type Piece<'a> = (&'a Program, Range<usize>);
 
 #[derive(Default)]
-struct Words<'a> {
+struct PassWords<'a> {
     bytes: Vec<u8>,
     /// Of each piece.
     parameters: Vec<Range<u64>>,
@@ -30,7 +30,7 @@ struct Words<'a> {
     tables: HashMap<&'a [u8], Range<u64>>,
 }
 
-impl<'a> Words<'a> {
+impl<'a> PassWords<'a> {
     fn new(pieces: &[Piece<'a>], limits: Limits, is_step: bool) -> Self {
         let (mut all, mut tables) = (Self::default(), Vec::new());
         for (program, workgroups) in pieces {
@@ -76,7 +76,8 @@ impl Runtime {
         if pieces.is_empty() {
             return Ok(ComputePass::default());
         }
-        let Words { bytes, parameters, tables } = Words::new(pieces, self.limits(), is_step);
+        let PassWords { bytes, parameters, tables } =
+            PassWords::new(pieces, self.limits(), is_step);
         let is_shared =
             is_step && bytes.len() as u64 <= SHARED_BYTES.end && self.device.takes_uploads();
         let words = if is_shared {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Commands, Grid, PLAIN_THREADS, Params, Resource, Runtime, Shader};
+use super::{Commands, LaunchGrid, PLAIN_THREADS, Params, Resource, Runtime, Shader};
 use crate::error::Result;
 
 /// Twelve chains hide the latency of a multiply-add, and fit a CPU's sixteen registers.
@@ -34,7 +34,7 @@ impl Runtime {
         let (mut workgroups, mut long_runs, mut peak) = (16, 0, 0.0_f64);
         while long_runs < PEAK_RUNS {
             let mut commands = Commands::new(self);
-            commands.dispatch(&pipeline, &params, Grid { workgroups, work }, |_| {
+            commands.dispatch(&pipeline, &params, LaunchGrid { workgroups, work }, |_| {
                 Resource::whole(&sink)
             })?;
             let time = runtime.time(&commands).await?;

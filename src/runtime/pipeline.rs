@@ -14,7 +14,7 @@ use crate::error::{Error, Result};
 const MOST_IDLE: usize = 64;
 
 #[derive(Default)]
-pub(super) struct Cache {
+pub(super) struct PipelineCache {
     pipelines: HashMap<Shader, Pipeline>,
     /// Those with the application's own WGSL, oldest first.
     appended: VecDeque<Shader>,
@@ -93,7 +93,7 @@ impl Runtime {
     }
 }
 
-impl Cache {
+impl PipelineCache {
     /// Returns the pipeline, or its equal from another thread, and the idle ones that made room for it.
     fn insert(&mut self, new: Pipeline) -> (Pipeline, Vec<Pipeline>) {
         let Self { pipelines, appended } = self;

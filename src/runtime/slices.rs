@@ -5,7 +5,7 @@ use std::any::Any;
 use super::pass::Piece;
 use super::scratch::Buffers;
 use super::turn::Taken;
-use super::{Commands, ComputePass, Grid, Outcome, Runtime, lock};
+use super::{Commands, ComputePass, LaunchGrid, Outcome, Runtime, lock};
 use crate::error::Result;
 
 /// Commands that are being taken in slices, with scratch memory of their own.
@@ -127,7 +127,7 @@ fn take<'a>(
 ) -> Vec<Piece<'a>> {
     let (mut taken, mut spent, mut is_tied) = (Vec::new(), 0_u64, false);
     while let Some(dispatch) = commands.dispatches.get(cursor.dispatch) {
-        let Grid { workgroups, work } = dispatch.grid;
+        let LaunchGrid { workgroups, work } = dispatch.grid;
         // The application states the work of its own dispatches, and may state any.
         let left = if budget == u64::MAX { budget } else { budget.saturating_sub(spent) };
         let affordable = (left / work.max(1)).max(u64::from(spent == 0));

@@ -1,8 +1,8 @@
 //! Sums tensors over some of their axes, with the same bits each time.
 
 use super::{
-    ALL_AXES, Block, Commands, Grid, Named, Params, Pipeline, Resource, Runtime, Scratch, Shader,
-    Storage, View, fitting_lengths,
+    ALL_AXES, Block, Commands, LaunchGrid, Named, Params, Pipeline, Resource, Runtime, Scratch,
+    Shader, Storage, View, fitting_lengths,
 };
 use crate::error::Result;
 use crate::tensor::{Element, Layout};
@@ -146,8 +146,8 @@ impl Round {
             .with("length", source.layout().dims()[self.axis])
             .with("group", self.group)
             .with("adds", self.adds);
-        let grid = Grid::of_quads(dims);
-        let grid = Grid { work: grid.work * self.group.div_ceil(3).max(1) as u64, ..grid };
+        let grid = LaunchGrid::of_quads(dims);
+        let grid = LaunchGrid { work: grid.work * self.group.div_ceil(3).max(1) as u64, ..grid };
         commands.dispatch(pipeline, &params, grid, |binding| {
             Resource::tensor(name, if binding == "input" { source } else { target }.clone())
         })

@@ -1,7 +1,9 @@
 //! Copies tensors of 32-bit integers bit for bit.
 
 use super::sum::parts_of;
-use super::{Commands, Grid, Named, Params, Pipeline, Resource, Runtime, Shader, Storage, View};
+use super::{
+    Commands, LaunchGrid, Named, Params, Pipeline, Resource, Runtime, Shader, Storage, View,
+};
 use crate::error::Result;
 use crate::tensor::Element;
 
@@ -32,7 +34,7 @@ impl WordCopy {
         parts_of(views.each_ref(), self.tensor_bytes, None).try_for_each(|[source, target]| {
             let dims = target.layout().dims();
             let params = Params::default().with("shape", dims);
-            commands.dispatch(&self.pipeline, &params, Grid::of_quads(dims), |binding| {
+            commands.dispatch(&self.pipeline, &params, LaunchGrid::of_quads(dims), |binding| {
                 Resource::tensor(name, if binding == "input" { &source } else { &target }.clone())
             })
         })

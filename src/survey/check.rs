@@ -2,7 +2,7 @@
 
 use ndarray::{Array2, Ix2, Ix4};
 
-use super::problems::{Problem, noise};
+use super::problems::{Sample, noise};
 use crate::error::{Error, Result};
 use crate::ops::{Context, Linear, LinearWeights, Plan, Reuse};
 use crate::reference;
@@ -30,8 +30,8 @@ pub struct Verdict {
 }
 
 enum Trial {
-    Attention(Problem),
-    Backward(Problem),
+    Attention(Sample),
+    Backward(Sample),
     Linear { element: Element, rows: usize },
 }
 
@@ -40,26 +40,26 @@ fn trials() -> Vec<(&'static str, Trial)> {
     use Element::{F16, F32};
     let linear = |element, rows| Trial::Linear { element, rows };
     vec![
-        ("portable", Trial::Attention(Problem::causal(F32))),
-        ("portable", Trial::Attention(Problem::sparse())),
-        ("decoding", Trial::Attention(Problem::cached())),
-        ("decoding", Trial::Attention(Problem::cached_window())),
-        ("staged", Trial::Attention(Problem::causal(F32))),
-        ("staged", Trial::Attention(Problem::sparse())),
-        ("software", Trial::Attention(Problem::causal(F32))),
-        ("software", Trial::Attention(Problem::sparse())),
-        ("software", Trial::Attention(Problem::cached())),
-        ("portable", Trial::Backward(Problem::training())),
-        ("portable", Trial::Backward(Problem::sparse())),
-        ("software", Trial::Backward(Problem::training())),
-        ("software", Trial::Backward(Problem::sparse())),
+        ("portable", Trial::Attention(Sample::causal(F32))),
+        ("portable", Trial::Attention(Sample::sparse())),
+        ("decoding", Trial::Attention(Sample::cached())),
+        ("decoding", Trial::Attention(Sample::cached_window())),
+        ("staged", Trial::Attention(Sample::causal(F32))),
+        ("staged", Trial::Attention(Sample::sparse())),
+        ("software", Trial::Attention(Sample::causal(F32))),
+        ("software", Trial::Attention(Sample::sparse())),
+        ("software", Trial::Attention(Sample::cached())),
+        ("portable", Trial::Backward(Sample::training())),
+        ("portable", Trial::Backward(Sample::sparse())),
+        ("software", Trial::Backward(Sample::training())),
+        ("software", Trial::Backward(Sample::sparse())),
         ("portable", linear(F32, 150)),
         ("portable", linear(F16, 2)),
         ("software", linear(F32, 150)),
         ("software", linear(F16, 2)),
         ("matrix", linear(F16, 150)),
-        ("matrix", Trial::Attention(Problem::causal(F16))),
-        ("matrix", Trial::Attention(Problem::sparse())),
+        ("matrix", Trial::Attention(Sample::causal(F16))),
+        ("matrix", Trial::Attention(Sample::sparse())),
     ]
 }
 
@@ -107,8 +107,8 @@ impl Context {
         }
     }
 
-    async fn try_attention(&self, problem: &Problem, verdict: &mut Verdict) -> Result<()> {
-        let (runtime, Problem { attention, arrays, .. }) = (&self.runtime, problem);
+    async fn try_attention(&self, problem: &Sample, verdict: &mut Verdict) -> Result<()> {
+        let (runtime, Sample { attention, arrays, .. }) = (&self.runtime, problem);
         let expected = reference::attend(attention, arrays)?.output;
         let element = arrays.required(Input::Q).element();
         let prepared = runtime.watch(|| {
@@ -131,8 +131,8 @@ impl Context {
         Ok(())
     }
 
-    async fn try_backward(&self, problem: &Problem, verdict: &mut Verdict) -> Result<()> {
-        let Problem { attention, arrays, .. } = problem;
+    async fn try_backward(&self, problem: &Sample, verdict: &mut Verdict) -> Result<()> {
+        let Sample { attention, arrays, .. } = problem;
         let shape = attention.shape(&arrays.layouts()?)?;
         let (element, wanted) = (arrays.required(Input::Q).element(), arrays.differentiable());
         let given = OutputGradients::new(noise(element, &shape.output(), 6)).with_lse(noise(

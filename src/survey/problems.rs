@@ -8,13 +8,13 @@ use crate::tensor::{Element, HostTensor};
 const TOKENS: usize = 150;
 const CAPACITY: usize = 700;
 
-pub(super) struct Problem {
+pub(super) struct Sample {
     pub(super) name: String,
     pub(super) attention: Attention,
     pub(super) arrays: Arrays<'static>,
 }
 
-impl Problem {
+impl Sample {
     /// Many rows at head size 64.
     pub(super) fn causal(element: Element) -> Self {
         Self {

@@ -4,7 +4,7 @@ use pollster::block_on;
 
 use super::Verdict;
 use super::check::tolerance;
-use super::problems::Problem;
+use super::problems::Sample;
 use crate::kernels::Tiling;
 use crate::ops::{Context, Plan, Reuse};
 use crate::runtime::counting::Counter;
@@ -22,7 +22,7 @@ fn card(side: usize) -> Context {
     Context::new(Runtime::new(runtime.device, capabilities))
 }
 
-fn plan(context: &Context, family: &str, problem: &Problem) -> Plan {
+fn plan(context: &Context, family: &str, problem: &Sample) -> Plan {
     let inputs = problem.arrays.layouts().unwrap();
     let outputs = Outputs::new(*inputs.required(Input::Q));
     Plan::new(&context.for_family(family), &problem.attention, &inputs, &outputs, Reuse::Never)
@@ -31,11 +31,11 @@ fn plan(context: &Context, family: &str, problem: &Problem) -> Plan {
 
 #[test]
 fn every_candidate_is_compiled_when_chosen_and_only_up_to_its_head_size() {
-    let many_rows = || [Problem::causal(Element::F16), Problem::sparse()];
+    let many_rows = || [Sample::causal(Element::F16), Sample::sparse()];
     for (side, family, [at_64, at_128]) in [
         (16, "portable", many_rows()),
         (16, "software", many_rows()),
-        (16, "decoding", [Problem::cached(), Problem::cached_window()]),
+        (16, "decoding", [Sample::cached(), Sample::cached_window()]),
         (16, "matrix", many_rows()),
         (8, "matrix", many_rows()),
     ] {
@@ -59,7 +59,7 @@ fn a_choice_that_the_device_cannot_run_is_accepted_and_left_unused() {
     for side in [8, 16] {
         for name in card(side).configurations("matrix", 64).unwrap() {
             let chosen = plain.with_profile(&plain.profile().with("matrix", 64, name)).unwrap();
-            let problem = Problem::causal(Element::F16);
+            let problem = Sample::causal(Element::F16);
             assert_eq!(plan(&chosen, "portable", &problem).families(), ["portable"]);
         }
     }
@@ -67,7 +67,7 @@ fn a_choice_that_the_device_cannot_run_is_accepted_and_left_unused() {
 
 #[test]
 fn matrices_that_are_turned_off_serve_only_their_own_tiling() {
-    let problem = Problem::causal(Element::F16);
+    let problem = Sample::causal(Element::F16);
     let inputs = problem.arrays.layouts().unwrap();
     let outputs = Outputs::new(*inputs.required(Input::Q));
     for (allows_matrices, tiling, family) in [

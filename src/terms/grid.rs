@@ -20,18 +20,22 @@ pub(super) const KIND: Kind = Kind {
     build: |attention, layouts| {
         let Scheme::Grid { shape } = &attention.position.0 else { return None };
         let table = layouts.get(Input::GridTable).map_or([1; 4], Layout::dims);
-        Some(Box::new(Grid { shape: shape.clone(), table, query_offset: attention.query_offset }))
+        Some(Box::new(GridTable {
+            shape: shape.clone(),
+            table,
+            query_offset: attention.query_offset,
+        }))
     },
 };
 
 #[derive(Debug)]
-struct Grid {
+struct GridTable {
     shape: Vec<usize>,
     table: [usize; 4],
     query_offset: Option<i64>,
 }
 
-impl Grid {
+impl GridTable {
     fn head_axis(&self) -> usize {
         3 - self.shape.len()
     }
@@ -70,7 +74,7 @@ impl Grid {
     }
 }
 
-impl Term for Grid {
+impl Term for GridTable {
     fn hooks(&self) -> &'static [Hook] {
         &[Hook::Score]
     }
@@ -123,7 +127,7 @@ impl Term for Grid {
 }
 
 /// Each pair's gradient is summed into a table for its row, and those over the rows.
-impl Gradient for Grid {
+impl Gradient for GridTable {
     fn hooks(&self, call: &Call) -> Vec<Hook> {
         Vec::from_iter(call.wants(Input::GridTable).then_some(Hook::KeepGradients))
     }

@@ -7,7 +7,7 @@
 use super::{Hook, Kind, Tables, Term, TermInput, pass, with_tables};
 use crate::call::{Binder, Call, Job, Recorder};
 use crate::error::Result;
-use crate::runtime::{Block, Grid, Shader, fitting_lengths};
+use crate::runtime::{Block, LaunchGrid, Shader, fitting_lengths};
 use crate::schedule::{Axis, Band, Words};
 use crate::spec::{Input, Layouts, Shape};
 use crate::tensor::{Element, Extent, Layout};
@@ -113,7 +113,7 @@ impl Term for Padding {
                     .with("line_words", bits.words())
                     .with("block", [lines.start, lines.end, flags.start, flags.end]);
                 let words = flags.end.div_ceil(32) - flags.start / 32;
-                recorder.run(job, Grid::plain(lines.len() * words, 32))?;
+                recorder.run(job, LaunchGrid::plain(lines.len() * words, 32))?;
             }
         }
         Ok(())

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::{Tables, pass};
 use crate::call::{Job, Recorder};
 use crate::error::Result;
-use crate::runtime::{Grid, LOOP_BUDGET, Shader, View, pieces};
+use crate::runtime::{LOOP_BUDGET, LaunchGrid, Shader, View, pieces};
 use crate::schedule::Band;
 
 /// The name of the tables, which have a line for each record and a number for each of the band's slots.
@@ -54,7 +54,7 @@ impl Pairs {
                 .with("lines", lines)
                 .with("first_other", others.start)
                 .with("end_other", others.end);
-            recorder.run(job, Grid::plain(lines, 4 * others.len()))?;
+            recorder.run(job, LaunchGrid::plain(lines, 4 * others.len()))?;
         }
         Ok(())
     }

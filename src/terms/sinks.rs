@@ -4,7 +4,7 @@ use super::tables::SmallInput;
 use super::{Gradient, Hook, Kind, RowSums, Tables, Term, TermInput, pass, with_tables};
 use crate::call::{Binder, Call, Job, PREPARED, Recorder, STATISTICS};
 use crate::error::Result;
-use crate::runtime::{Grid, Shader};
+use crate::runtime::{LaunchGrid, Shader};
 use crate::schedule::{Axes, Axis, Band, Words};
 use crate::spec::{Input, Layouts, Shape};
 use crate::tensor::{Extent, Layout};
@@ -73,7 +73,7 @@ impl Gradient for Sinks {
 
     fn after(&self, recorder: &mut Recorder<'_>, tables: &Tables, _: &RowSums) -> Result<()> {
         let Some(target) = recorder.gradient(Input::Sinks) else { return Ok(()) };
-        recorder.run(Job::new(GRADIENTS), Grid::plain(recorder.band.records(), 8))?;
+        recorder.run(Job::new(GRADIENTS), LaunchGrid::plain(recorder.band.records(), 8))?;
         let shares = recorder.table(tables.area(GRADIENTS).start, 1, 1);
         recorder.add_sum(&shares, (Input::Sinks.gradient_name(), &target.swapped(1, 2)))
     }

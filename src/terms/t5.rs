@@ -8,7 +8,7 @@ use super::distances::{GRADIENT_HOOKS, GRADIENT_TABLES, Reach};
 use super::{Gradient, Hook, Kind, RowSums, Tables, Term, TermInput, pass, with_tables};
 use crate::call::{Binder, Call, Job, Recorder};
 use crate::error::{Error, Result};
-use crate::runtime::{Grid, MOST_ADDITIONS, Shader, Storage, pieces};
+use crate::runtime::{LaunchGrid, MOST_ADDITIONS, Shader, Storage, pieces};
 use crate::schedule::{Axes, Axis, Band, Words};
 use crate::spec::position::T5Buckets;
 use crate::spec::{Input, Layouts, Scheme, Shape};
@@ -97,7 +97,7 @@ impl Term for T5 {
         let cells = recorder.band.region.heads().len() * self.reach()?.width(recorder.band);
         recorder.run(
             Job::new("t5_table").binding("learned", "t5_table", Window::default()),
-            Grid::plain(cells, 8),
+            LaunchGrid::plain(cells, 8),
         )
     }
 
@@ -140,7 +140,7 @@ impl Gradient for T5 {
                 .with("table_heads", heads)
                 .with("first_distance", lowest + columns.start as i64)
                 .with("last_distance", lowest + columns.end as i64 - 1);
-            recorder.run(job, Grid::plain(heads * self.rows, columns.len()))?;
+            recorder.run(job, LaunchGrid::plain(heads * self.rows, columns.len()))?;
         }
         Ok(())
     }

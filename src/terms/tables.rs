@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use crate::call::{Binder, Call, Job, Recorder, TABLES};
 use crate::error::Result;
-use crate::runtime::{Grid, Params, Shader};
+use crate::runtime::{LaunchGrid, Params, Shader};
 use crate::schedule::{Band, Needs};
 use crate::spec::Input;
 use crate::tensor::Window;
@@ -89,7 +89,7 @@ impl SmallInput {
         let (name, columns) = (self.0.name(), self.columns(recorder.call));
         let job = Job::new(name).with("area", tables.area(name).start).with("columns", columns);
         let quads = recorder.band.region.heads().len() * columns.div_ceil(4);
-        recorder.run(job.binding("small", name, Window::default()), Grid::plain(quads, 8))
+        recorder.run(job.binding("small", name, Window::default()), LaunchGrid::plain(quads, 8))
     }
 
     fn columns(&self, call: &Call) -> usize {

@@ -1,5 +1,6 @@
 //! The tree shows the design that `docs/architecture.md` describes.
 
+use std::collections::HashMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -99,4 +100,50 @@ fn each_scheme_has_few_homes_and_none_among_the_kernels() {
         let are_at_home = files.iter().all(|path| homes.iter().any(|home| path.starts_with(home)));
         assert!((1..=9).contains(&files.len()) && are_at_home, "{scheme:?} is named in {files:?}");
     }
+}
+
+/// The files that name one of some words in their code.
+fn naming(folder: &str, words: &[&str]) -> Vec<PathBuf> {
+    let names_one =
+        |text: &str| code(text).any(|line| words.iter().any(|word| line.contains(word)));
+    sources(folder).into_iter().filter(|(_, text)| names_one(text)).map(|(path, _)| path).collect()
+}
+
+#[test]
+fn terms_and_kernels_do_not_know_how_keys_are_stored() {
+    let words = ["PageTable", "page_size", "Scales", "_scales", "is_scaled", "ledger"];
+    for folder in
+        ["src/terms", "src/kernels", "shaders/terms", "shaders/kernels", "shaders/backward"]
+    {
+        let mut files = naming(folder, &words);
+        // It reads a call's sizes from its tensors.
+        files.retain(|path| !path.ends_with("terms/check.rs"));
+        assert!(files.is_empty(), "{files:?}");
+    }
+}
+
+#[test]
+fn the_runner_defines_no_handle() {
+    let files = naming("src/runner", &["pub struct", "pub trait"]);
+    assert!(files.is_empty(), "{files:?}");
+}
+
+/// A handle has the name of what it holds, and the reference shares nothing with the rest.
+#[test]
+fn no_two_types_have_one_name() {
+    let mut homes = HashMap::new();
+    let modules =
+        MODULES[1..].iter().filter(|own| !["reference", "handles", "runner"].contains(own));
+    for (path, text) in modules.flat_map(|module| sources(format!("src/{module}"))) {
+        for line in code(&text).filter(|line| !line.starts_with(' ')) {
+            let words = line.split(|letter: char| !letter.is_alphanumeric());
+            let mut rest =
+                words.skip_while(|word| !["struct", "enum", "trait", "type"].contains(word));
+            // Each family of kernels has a table of its own.
+            let Some(name) = rest.nth(1).filter(|&name| name != "Configuration") else { continue };
+            let other = homes.insert(name.to_owned(), path.clone());
+            assert_eq!(other, None, "{name} is in {} too", path.display());
+        }
+    }
+    assert!(homes.len() > 100);
 }

@@ -23,7 +23,7 @@ use crate::tensor::{Layout, Window};
 use pass::Pass;
 
 /// The f32 tensors that gradients are added up in.
-type Sums = BTreeMap<GradientOf, View>;
+type GradientSums = BTreeMap<GradientOf, View>;
 
 #[derive(Debug)]
 pub(crate) struct LayerBackwardPlan {
@@ -115,7 +115,7 @@ impl LayerBackwardPlan {
         if self.attention_backward.is_some() || gradients.wants(GradientOf::Weight(Output)) {
             commands.append(recomputing);
         }
-        let mut sums = Sums::new();
+        let mut sums = GradientSums::new();
         for (&of, accumulator) in &self.accumulators {
             let (gradient, adds) = &gradients.wanted[&of];
             sums.insert(of, accumulator.start(&mut commands, (of.name(), gradient), *adds)?);
@@ -133,7 +133,12 @@ impl LayerBackwardPlan {
         Ok(commands)
     }
 
-    fn through_output(&self, commands: &mut Commands, pass: &Pass<'_>, sums: &Sums) -> Result<()> {
+    fn through_output(
+        &self,
+        commands: &mut Commands,
+        pass: &Pass<'_>,
+        sums: &GradientSums,
+    ) -> Result<()> {
         let (gradient, mut sums) = (pass.gradient(Output)?, sums_of(pass, Output, sums));
         if self.attention_backward.is_some() {
             sums.input = Some((GRAD_OUTPUT, &gradient));
@@ -156,7 +161,7 @@ impl LayerBackwardPlan {
         pass: &Pass<'_>,
         projection: Projection,
         gradient: &View,
-        sums: &Sums,
+        sums: &GradientSums,
     ) -> Result<()> {
         let (mut gradient, positions) = (gradient.clone(), pass.positions(projection));
         if let Some(rotation) =
@@ -204,7 +209,7 @@ impl LayerBackwardPlan {
 fn sums_of<'a>(
     pass: &Pass<'_>,
     projection: Projection,
-    sums: &'a Sums,
+    sums: &'a GradientSums,
 ) -> LinearGradients<Named<'a>> {
     let named = |of: GradientOf| Some((of.name(), sums.get(&of)?));
     LinearGradients {

@@ -10,10 +10,10 @@ use crate::spec::{Batch, CacheShape, Inputs, Lengths, MAX_STREAM};
 use crate::tensor::each_item;
 
 #[derive(Debug)]
-pub(crate) struct KvCache(Cache<Book>);
+pub(crate) struct KvCache(Cache<FlatBook>);
 
 #[derive(Debug)]
-struct Book {
+struct FlatBook {
     shape: CacheShape,
     /// For each item.
     held: Vec<Held>,
@@ -33,7 +33,7 @@ impl KvCache {
         layouts.check(&context.runtime)?;
         let (held, histories) =
             (vec![Held::default(); shape.batch], vec![History::default(); shape.batch]);
-        Cache::new(&context.hardware()?, shape, layouts, 1, Book { shape, held, histories })
+        Cache::new(&context.hardware()?, shape, layouts, 1, FlatBook { shape, held, histories })
             .map(Self)
     }
 
@@ -123,7 +123,7 @@ impl Held {
     }
 }
 
-impl Book {
+impl FlatBook {
     fn lengths_after(&self, rows: usize, counts: &[usize]) -> Result<Vec<u64>> {
         let count = each_item("counts", counts, self.shape.batch)?;
         let most = if self.shape.is_ring { MAX_STREAM } else { self.shape.capacity as u64 };
@@ -182,7 +182,7 @@ impl Book {
     }
 }
 
-impl journal::Book for Book {
+impl journal::Undoable for FlatBook {
     type Undo = Vec<Held>;
 
     fn take_back(&mut self, _: u64, before: Vec<Held>, fate: Fate) {
@@ -197,5 +197,31 @@ impl journal::Book for Book {
             // An item that was emptied since has a new history.
             history.forget_before(before.oldest.min(held.oldest));
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ops::cache::journal::Undoable;
+
+    #[test]
+    fn a_ring_counts_past_32_bits_and_takes_a_write_back() {
+        const FAR: u64 = (1 << 50) + 7;
+        let (shape, mut history) = (CacheShape::new(1, 1, 5, 4).ring(true), History::default());
+        history.fill(0, 1);
+        let held = vec![Held { oldest: FAR - 5, length: FAR }];
+        let mut book = FlatBook { shape, held, histories: vec![history] };
+        let before = book.batch();
+
+        let (append, undo) = book.grow(2, 2, &[2]).unwrap();
+        for (placement, position) in append.placements.iter().zip([FAR, FAR + 1]) {
+            assert_eq!(placement.position, position as i64);
+            assert_eq!(placement.slot, Some([0, (position % 5) as usize]));
+            assert_eq!(placement.follows, Mark::new(0, 1));
+        }
+        assert_eq!((append.batch.oldest_keys, book.mark(0)), (vec![FAR - 3], Mark::new(0, 2)));
+        book.take_back(2, undo, Fate::Dropped);
+        assert_eq!((book.batch(), book.mark(0)), (before, Mark::new(0, 1)));
     }
 }

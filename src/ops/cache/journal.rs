@@ -7,8 +7,8 @@ use std::sync::{Arc, Mutex, Weak};
 use crate::error::{Error, Result};
 use crate::runtime::{Outcome, Turn, lock};
 
-/// Which slots each sequence has.
-pub(super) trait Book: Debug + Send + 'static {
+/// A book of which slots each sequence has, in which writes can be taken back.
+pub(super) trait Undoable: Debug + Send + 'static {
     /// What it needs to take a write back.
     type Undo: Debug + Send;
 
@@ -31,7 +31,7 @@ pub(super) enum Fate {
 }
 
 #[derive(Debug)]
-pub(super) struct Journal<B: Book> {
+pub(super) struct Journal<B: Undoable> {
     pub(super) book: B,
     latest: u64,
     /// The writes that are not wholly encoded, in order.
@@ -65,7 +65,7 @@ struct LayerState {
 
 /// One layer's share of a write. Dropped before it is encoded, it takes the whole write back.
 #[derive(Debug)]
-pub(super) struct Ticket<B: Book> {
+pub(super) struct Ticket<B: Undoable> {
     journal: Arc<Mutex<Journal<B>>>,
     write: u64,
     layer: usize,
@@ -73,13 +73,13 @@ pub(super) struct Ticket<B: Book> {
 
 /// The turn of commands that read a layer as one write leaves it.
 #[derive(Debug)]
-pub(super) struct Reader<B: Book> {
+pub(super) struct ReadTurn<B: Undoable> {
     pub(super) journal: Arc<Mutex<Journal<B>>>,
     pub(super) write: u64,
     pub(super) layer: usize,
 }
 
-impl<B: Book> Journal<B> {
+impl<B: Undoable> Journal<B> {
     pub(super) fn new(book: B, layers: usize) -> Self {
         Self { book, latest: 0, open: Vec::new(), layers: vec![LayerState::default(); layers] }
     }
@@ -141,7 +141,7 @@ impl<U> OpenWrite<U> {
     }
 }
 
-impl<B: Book> Ticket<B> {
+impl<B: Undoable> Ticket<B> {
     pub(super) fn new(shared: &Arc<Mutex<Journal<B>>>, write: u64, layer: usize) -> Self {
         let mut journal = lock(shared);
         if let Some(index) = journal.index_of(write) {
@@ -151,7 +151,7 @@ impl<B: Book> Ticket<B> {
     }
 }
 
-impl<B: Book> Turn for Ticket<B> {
+impl<B: Undoable> Turn for Ticket<B> {
     fn take(&self, holder: &Arc<()>) -> Result<()> {
         let (mut journal, layer) = (lock(&self.journal), self.layer);
         let refuse = |found| Err(Error::order("the cache", "each step once, in order", found));
@@ -194,7 +194,7 @@ impl<B: Book> Turn for Ticket<B> {
     }
 }
 
-impl<B: Book> Drop for Ticket<B> {
+impl<B: Undoable> Drop for Ticket<B> {
     fn drop(&mut self) {
         let mut journal = lock(&self.journal);
         let stage = journal.index_of(self.write).map(|at| journal.open[at].stages[self.layer]);
@@ -204,7 +204,7 @@ impl<B: Book> Drop for Ticket<B> {
     }
 }
 
-impl<B: Book> Turn for Reader<B> {
+impl<B: Undoable> Turn for ReadTurn<B> {
     fn take(&self, holder: &Arc<()>) -> Result<()> {
         let mut journal = lock(&self.journal);
         let last = journal.last_from(Stage::Taken, self.layer);

@@ -7,8 +7,8 @@ use super::{Ledger, Mark};
 use crate::error::{Error, Result};
 use crate::kernels::Hardware;
 use crate::runtime::{
-    ALL_AXES, Block, Commands, Grid, Named, Pipeline, Resource, Runtime, Shader, Storage, Turn,
-    View, fitting_lengths,
+    ALL_AXES, Block, Commands, LaunchGrid, Named, Pipeline, Resource, Runtime, Shader, Storage,
+    Turn, View, fitting_lengths,
 };
 use crate::spec::{Batch, Inputs, KEY_LENGTHS};
 use crate::tensor::Element;
@@ -68,7 +68,8 @@ impl Lease {
                 let first = block.0[0].start * item_stride + block.0[2].start * row_stride;
                 let params = self.ledger.params(self.write).with("shape", block.lengths());
                 let params = params.with("marking", [first, item_stride, row_stride, 0]);
-                let (pipeline, grid) = (self.spoiler(result), Grid::of_quads(block.lengths()));
+                let (pipeline, grid) =
+                    (self.spoiler(result), LaunchGrid::of_quads(block.lengths()));
                 commands.dispatch(pipeline, &params, grid, |binding| match binding {
                     NOTES => self.ledger.resource(),
                     "marks" => Resource::Inline(&marks),

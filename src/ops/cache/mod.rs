@@ -28,13 +28,13 @@ use crate::error::Result;
 use crate::kernels::Hardware;
 use crate::runtime::{Commands, Runtime, View, lock};
 use crate::spec::{Batch, CacheShape, Inputs};
-use journal::{Book, Journal, Reader, Ticket};
+use journal::{Journal, ReadTurn, Ticket, Undoable};
 use lease::Spoilers;
 use pool::{Appender, PoolLayouts};
 
 /// What the two kinds of cache have in common.
 #[derive(Debug)]
-struct Cache<B: Book> {
+struct Cache<B: Undoable> {
     runtime: Runtime,
     shape: CacheShape,
     /// One for each layer.
@@ -62,7 +62,7 @@ impl Append {
     }
 }
 
-impl<B: Book> Cache<B> {
+impl<B: Undoable> Cache<B> {
     fn new(
         hardware: &Hardware,
         shape: CacheShape,
@@ -108,7 +108,7 @@ impl<B: Book> Cache<B> {
     ) -> Inputs<View> {
         let (pool, journal) = (&self.pools[layer], self.journal.clone());
         let lease = Lease {
-            turn: Arc::new(Reader { journal, write, layer }),
+            turn: Arc::new(ReadTurn { journal, write, layer }),
             ledger: pool.ledger.clone(),
             spoilers: self.spoilers.clone(),
             batch: batch.clone(),

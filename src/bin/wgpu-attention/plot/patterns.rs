@@ -19,7 +19,7 @@ const MAX_TOKENS: u64 = 1 << 24;
 const MAX_PANELS: usize = 32;
 const MAX_IMAGES: usize = 3 * MAX_PANELS;
 
-const MORE_HIDDEN: &str = "Its padding, segments, bias or own WGSL may hide more pairs.";
+const MORE_HIDDEN: &str = "Its padding, bias or own WGSL may hide more pairs.";
 
 #[derive(Args)]
 pub(super) struct Patterns {

@@ -223,7 +223,7 @@ impl Book {
     }
 }
 
-impl journal::Book for Book {
+impl journal::Undoable for Book {
     type Undo = Brings;
 
     fn take_back(&mut self, write: u64, brings: Brings, fate: Fate) {

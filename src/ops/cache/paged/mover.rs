@@ -6,7 +6,7 @@ use super::book::Slot;
 use crate::error::Result;
 use crate::kernels::Hardware;
 use crate::ops::cache::{Mark, NOTES, Pool, PoolLayouts};
-use crate::runtime::{Commands, Grid, Pipeline, Resource, Runtime, Shader};
+use crate::runtime::{Commands, LaunchGrid, Pipeline, Resource, Runtime, Shader};
 
 /// Each move is a slot to read and a slot to write. Packed records stand in for one of the two.
 pub(super) enum Route<'a> {
@@ -98,7 +98,7 @@ impl Mover {
             .with("page_size", self.page_size);
         let indices = moves.as_flattened().as_flattened().iter();
         let table: Arc<[u8]> = indices.flat_map(|&index| (index as u32).to_le_bytes()).collect();
-        let grid = Grid::plain(self.packed_bytes(moves.len()) / 4, 2);
+        let grid = LaunchGrid::plain(self.packed_bytes(moves.len()) / 4, 2);
         let mut commands = Commands::new(&self.runtime);
         commands.dispatch(pipeline, &params, grid, |name| match (name, &records) {
             ("keys", _) => Resource::whole(pool.keys.buffer()),

@@ -77,7 +77,7 @@ impl PagedCache {
     }
 
     pub(crate) fn load(&mut self, bytes: &[u8]) -> Result<(Sequence, Commands)> {
-        let file = Saved::read(bytes)?;
+        let file = SavedFile::read(bytes)?;
         self.check_sizes(file.sizes)?;
         let [length, start, end] = file.positions;
         if start > end
@@ -138,7 +138,7 @@ impl PagedCache {
 }
 
 /// A file whose version and checksum are right.
-struct Saved<'a> {
+struct SavedFile<'a> {
     sizes: [usize; 6],
     /// The length, and the start and the end of the freed keys.
     positions: [usize; 3],
@@ -146,7 +146,7 @@ struct Saved<'a> {
     provenance: Vec<Provenance>,
 }
 
-impl<'a> Saved<'a> {
+impl<'a> SavedFile<'a> {
     fn read(bytes: &'a [u8]) -> Result<Self> {
         let (_, header) = SafeTensors::read_metadata(bytes).map_err(damaged)?;
         let version = match header.metadata().as_ref().and_then(|all| all.get(VERSION_FIELD)) {
