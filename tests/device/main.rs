@@ -21,6 +21,7 @@ mod grids;
 mod inspection;
 mod integers;
 mod layers;
+mod lifecycle;
 mod long;
 #[cfg(feature = "case")]
 mod matrix;

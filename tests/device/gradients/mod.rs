@@ -3,6 +3,7 @@
 mod bad_input;
 mod edges;
 mod properties;
+mod saved;
 
 use ndarray::ArrayD;
 use wgpu_attention::{

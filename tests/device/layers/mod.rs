@@ -14,6 +14,7 @@ mod rotary;
 pub(crate) mod schemes;
 mod serving;
 mod statistics;
+mod strict;
 mod vectors;
 mod whole;
 

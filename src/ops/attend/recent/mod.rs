@@ -1,6 +1,9 @@
 //! The plans that an engine finds by their description, for callers that hold none and for layers
 //! that are alike.
 
+#[cfg(test)]
+mod tests;
+
 use std::sync::{Arc, Mutex, Weak};
 
 use super::plan::Checked;
@@ -21,15 +24,15 @@ const MOST_BYTES: u64 = 64 << 20;
 #[derive(Debug, Default)]
 pub(crate) struct Recent {
     /// The latest comes last.
-    forward: Mutex<Vec<(Key, Arc<Plan>)>>,
-    backward: Mutex<Vec<(Key, Arc<BackwardPlan>)>>,
+    forward: Mutex<Vec<(PlanKey, Arc<Plan>)>>,
+    backward: Mutex<Vec<(PlanKey, Arc<BackwardPlan>)>>,
     /// These live as long as their layers.
-    of_layers: Mutex<Vec<(Key, Weak<Plan>)>>,
+    of_layers: Mutex<Vec<(PlanKey, Weak<Plan>)>>,
 }
 
 /// All that a plan's shaders are chosen by.
 #[derive(Debug, PartialEq)]
-struct Key {
+struct PlanKey {
     call: Call,
     /// Whether the keys have lengths, and the most rows of a packed item.
     lengths: (bool, Option<usize>),
@@ -38,7 +41,7 @@ struct Key {
     attention: Attention,
 }
 
-impl Key {
+impl PlanKey {
     fn new(context: &Context, attention: &Attention, call: &Call) -> Self {
         let mut own = Call { batch: Batch::default(), ..call.clone() };
         own.operands.iter_mut().for_each(|operand| operand.layout = by_alignment(&operand.layout));
@@ -63,11 +66,6 @@ impl Recent {
         lock(&self.forward).clear();
         lock(&self.backward).clear();
     }
-
-    #[cfg(test)]
-    pub(super) fn counts(&self) -> [usize; 2] {
-        [lock(&self.forward).len(), lock(&self.backward).len()]
-    }
 }
 
 impl Context {
@@ -79,7 +77,7 @@ impl Context {
     ) -> Result<Arc<Plan>> {
         let checked = Checked::new(attention, inputs, outputs)?;
         let plan = || Plan::of_checked(self, attention, &checked, Reuse::Never);
-        let key = Key::new(self, attention, &checked.call);
+        let key = PlanKey::new(self, attention, &checked.call);
         find_or_make(&self.recent.forward, key, plan, Plan::schedule_bytes)
     }
 
@@ -105,9 +103,9 @@ impl Context {
         gradients: &Gradients<View>,
     ) -> Result<Commands> {
         let (attention, call) = (&saved.attention, saved.call(output_gradients, gradients));
-        let key = Key {
+        let key = PlanKey {
             gradients: gradients.iter().map(|(_, own)| by_alignment(own.layout())).collect(),
-            ..Key::new(self, attention, &call.checked(attention)?.call)
+            ..PlanKey::new(self, attention, &call.checked(attention)?.call)
         };
         let plan = || BackwardPlan::new(self, attention, &call);
         let plan = find_or_make(&self.recent.backward, key, plan, BackwardPlan::schedule_bytes)?;
@@ -122,10 +120,11 @@ impl Context {
         outputs: &Outputs<View>,
     ) -> Result<Arc<Plan>> {
         let checked = Checked::new(attention, inputs, outputs)?;
-        let key = Key::new(self, attention, &checked.call);
+        let key = PlanKey::new(self, attention, &checked.call);
         // A schedule remembers what a visibility function made of one layer's tensors.
         let is_shared = attention.custom.visible.is_none();
-        let alike = |(known, plan): &(Key, Weak<Plan>)| plan.upgrade().filter(|_| *known == key);
+        let alike =
+            |(known, plan): &(PlanKey, Weak<Plan>)| plan.upgrade().filter(|_| *known == key);
         if let Some(plan) =
             lock(&self.recent.of_layers).iter().filter(|_| is_shared).find_map(alike)
         {
@@ -140,8 +139,8 @@ impl Context {
 }
 
 fn find_or_make<P>(
-    plans: &Mutex<Vec<(Key, Arc<P>)>>,
-    key: Key,
+    plans: &Mutex<Vec<(PlanKey, Arc<P>)>>,
+    key: PlanKey,
     make: impl FnOnce() -> Result<P>,
     bytes_of: fn(&P) -> u64,
 ) -> Result<Arc<P>> {
@@ -150,7 +149,7 @@ fn find_or_make<P>(
     let plan = known.map_or_else(|| make().map(Arc::new), Ok)?;
     let (mut plans, mut bytes) = (lock(plans), 0);
     plans.retain(|(_, other)| !Arc::ptr_eq(other, &plan));
-    let fits = |(_, other): &&(Key, Arc<P>)| {
+    let fits = |(_, other): &&(PlanKey, Arc<P>)| {
         bytes += bytes_of(other);
         bytes <= MOST_BYTES
     };
