@@ -13,6 +13,8 @@
 // The quad at which each item has its `pages`.
 {{ param("page_lists: u32") }}
 {{ param("pool_pages: u32") }}
+// The key that a copy of the scales starts with.
+{{ param("first_stored_key: u32") }}
 // The word of the tables at which a page table from the device has been copied.
 {{ param("page_table: u32") }}
 
@@ -99,7 +101,7 @@ fn {{ name }}_scale(source: Source, column: u32) -> f32 {
     {% if (name ~ "_scales") in binding %}
     let scale = {{ name }}_scales_scalar({{ name }}_scales_at(index));
     {% else %}
-    let scale = table_number(params.{{ name }}_scales + dot(index, params.{{ name }}_copy_strides));
+    let scale = table_number(params.{{ name }}_scales + dot(index - vec4u(0u, 0u, params.first_stored_key, 0u), params.{{ name }}_copy_strides));
     {% endif %}
     return select(0.0, scale, source.is_present);
 }

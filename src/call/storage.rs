@@ -134,14 +134,15 @@ impl KeyStorage<'_> {
             Layout::new(Element::F32, dims).broadcast_strides()
         };
         Params::default()
+            .with("first_stored_key", self.first_key())
             .with("pool_pages", self.dims()[0])
             .with("k_copy_strides", copy_strides(Input::KScales))
             .with("v_copy_strides", copy_strides(Input::VScales))
     }
 
-    /// The key that flat tensors start with. They may hold only a range of the keys.
+    /// The key that the tensors start with. Flat ones may hold only a range of the keys.
     pub(super) fn first_key(self) -> usize {
-        self.0.batch.first_key_of(self.dims()[2])
+        self.0.shape.page_size.map_or_else(|| self.0.batch.first_key_of(self.dims()[2]), |_| 0)
     }
 
     /// Where some slots lie in flat tensors.

@@ -73,8 +73,8 @@ impl<R: Runner> PagedCache<R> {
     /// Makes room for so many new tokens of each of these sequences. The rows of the batch are
     /// those tokens, end to end in this order.
     ///
-    /// This ends the batch before. If only some layers encoded that one, its sequences are refused until
-    /// they are truncated.
+    /// Even if it fails, this ends the batch before. If no layer encoded that one, it is taken back. If
+    /// only some did, its sequences are refused until they are truncated.
     pub fn begin(&mut self, counts: &[(Sequence, usize)]) -> Result<()> {
         self.0.begin(counts)
     }

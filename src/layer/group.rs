@@ -52,7 +52,8 @@ impl<'a> Rows<'a> {
     }
 
     fn is_decoding(&self) -> bool {
-        self.cache.is_some_and(|(_, append)| append.batch.most_rows().unwrap_or(append.rows) <= 1)
+        self.cache
+            .is_some_and(|(_, append)| append.after.batch.most_rows().unwrap_or(append.rows) <= 1)
     }
 }
 
@@ -95,25 +96,26 @@ impl Group {
         self.projected(all, tokens).is_ok()
     }
 
+    /// The linear maps, and what then makes heads of their results.
     pub(super) fn commands(
         &self,
         all: &Projections,
         tokens: &View,
         rows: Rows<'_>,
-    ) -> Result<Commands> {
+    ) -> Result<[Commands; 2]> {
         let (first, projected) = (self.members[0].0, self.projected(all, tokens)?);
-        let mut commands = self.project(all, tokens, &projected, rows)?;
+        let mut commands = Commands::new(&all.runtime);
         let heads = all.heads(first, tokens)?;
         if let Some(store) = &self.store {
             let destinations = self.destinations(all, &heads, rows.cache.map(|(pool, _)| pool));
-            let pool = rows.cache.map(|(pool, append)| (pool, append.write));
+            let pool = rows.cache.map(|(pool, append)| (pool, append.after.write));
             let (input, place) = (projected.swapped(0, 1), |item, row| rows.place(item, row));
             commands.append(store.commands(("input", &input), &destinations, pool, place)?);
         } else if let Some(rotation) = all.rotation_of(first) {
             let unturned = projected.with_layout(*heads.layout());
             commands.append(rotation.commands(&unturned, &heads, rows.firsts)?);
         }
-        Ok(commands)
+        Ok([self.project(all, tokens, &projected, rows)?, commands])
     }
 
     /// What its maps write. That is the heads themselves where nothing is done to them.

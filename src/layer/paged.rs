@@ -20,8 +20,8 @@ impl LayerPlan {
         let Some(group) = &self.cached else {
             return Err(Error::presence("the cache", "no paged one, as planned", "one"));
         };
-        cache.record(index, Some(self.provenance), |cache, append| {
-            let (pool, tokens) = (cache.pool(index)?, input.layout().dims()[2]);
+        cache.record(index, Some(self.provenance), |_, share| {
+            let (append, tokens) = (share.append, input.layout().dims()[2]);
             let positions = operands.positions.as_ref().map(|own| ("positions", own.len()));
             for (name, count) in [("input", tokens)].into_iter().chain(positions) {
                 if count != append.rows {
@@ -29,9 +29,9 @@ impl LayerPlan {
                     return Err(Error::shape(name, expected, count));
                 }
             }
-            self.check_buffers(operands, Some(pool))?;
+            self.check_buffers(operands, Some(share.pool))?;
             if let Some(positions) = &operands.positions {
-                let cached = cache.planned_inputs(index, &projections.heads(Query, input)?)?;
+                let cached = share.inputs(&projections.heads(Query, input)?);
                 let (inputs, _) = projections.attention_operands(operands, Some(cached))?;
                 drafts::check(
                     &projections.layer.attention,
@@ -40,7 +40,7 @@ impl LayerPlan {
                     positions,
                 )?;
             }
-            self.step(group, operands, &[], (pool, append))
+            self.step(group, operands, &[], share)
         })
     }
 }

@@ -13,7 +13,7 @@ use super::weights::NORMS;
 use super::{CacheUse, GlobalForm, Layer, LayerCall, LayerWeights, paged};
 use crate::error::{Error, Result};
 use crate::kernels::LaterRows;
-use crate::ops::{Append, Context, KvCache, Plan, Pool, Provenance};
+use crate::ops::{Context, KvCache, Plan, Pool, Provenance, Share};
 use crate::runtime::{Commands, Scratch, View, check_buffers, check_in_place};
 use crate::spec::{Batch, GLOBAL_MASK, Inputs};
 use crate::tensor::Layout;
@@ -136,9 +136,9 @@ impl LayerPlan {
         }
         self.check_buffers(operands, Some(cache.pool()))?;
         match self.cached.as_ref().filter(|group| is_self && group.fits(projections, source)) {
-            Some(group) => cache.record(rows, counts, |cache, append| {
+            Some(group) => cache.record(rows, counts, |cache, share| {
                 let firsts = Projections::last_positions(&cache.lengths(), rows as u64);
-                self.step(group, operands, &firsts, (cache.pool(), append))
+                self.step(group, operands, &firsts, share)
             }),
             None => {
                 let keys = projections.append(source, &operands.batch, cache, counts)?;
@@ -147,21 +147,24 @@ impl LayerPlan {
         }
     }
 
-    /// The whole layer on new tokens. The store checks the cache's ledger, so attention need not.
+    /// The whole layer on new tokens.
     pub(super) fn step(
         &self,
         group: &Group,
         operands: &Operands<View>,
         firsts: &[i64],
-        (pool, append): (&Pool, &Append),
+        share: Share<'_>,
     ) -> Result<Commands> {
         let (projections, input, angles) =
             (&self.projections, &operands.input, operands.positions.as_deref());
-        let rows =
-            Rows { cache: Some((pool, append)), angles, ..Rows::new(firsts, &operands.batch) };
-        let cached =
-            pool.inputs(&projections.heads(Query, input)?).with_batch(append.batch.clone());
-        Ok(group.commands(projections, input, rows)?.then(self.attend(operands, Some(cached))?))
+        let rows = Rows {
+            cache: Some((share.pool, share.append)),
+            angles,
+            ..Rows::new(firsts, &operands.batch)
+        };
+        let [maps, store] = group.commands(projections, input, rows)?;
+        let rest = self.attend(operands, Some(share.inputs(&projections.heads(Query, input)?)))?;
+        Ok(maps.then(share.copies).then(store).then(rest))
     }
 
     /// The rest of the layer, once its keys and values are there.

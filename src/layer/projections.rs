@@ -154,7 +154,7 @@ impl Projections {
     ) -> Result<Commands> {
         let mut groups = self.singles.iter().filter(|(own, _)| roles.contains(&own.role()));
         groups.try_fold(Commands::new(&self.runtime), |all, (_, group)| {
-            Ok(all.then(group.commands(self, tokens, rows)?))
+            Ok(group.commands(self, tokens, rows)?.into_iter().fold(all, Commands::then))
         })
     }
 

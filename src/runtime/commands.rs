@@ -30,8 +30,16 @@ pub(crate) struct Commands {
 pub(super) struct Dispatch {
     pub(super) program: Program,
     pub(super) grid: LaunchGrid,
-    /// Whether no slice may end within it, or between it and a tied neighbour.
-    pub(super) is_tied: bool,
+    pub(super) slicing: Slicing,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Slicing {
+    Free,
+    /// No slice may end within it, or between it and a tied neighbour.
+    Tied,
+    /// It is left out where all the commands are one pass.
+    OnlyInSlices,
 }
 
 #[derive(Clone, Debug)]
@@ -115,7 +123,10 @@ impl Commands {
     /// One dispatch of the application's, of about so many multiply-adds.
     pub(crate) fn foreign(runtime: &Runtime, dispatch: Opaque, work: u64) -> Self {
         let (program, grid) = (Program::Foreign(dispatch), LaunchGrid { workgroups: 1, work });
-        Self { dispatches: vec![Dispatch { program, grid, is_tied: false }], ..Self::new(runtime) }
+        Self {
+            dispatches: vec![Dispatch { program, grid, slicing: Slicing::Free }],
+            ..Self::new(runtime)
+        }
     }
 
     /// These commands, and then others.
@@ -134,7 +145,13 @@ impl Commands {
 
     /// Keeps them in one slice, so that they run wholly or not at all. It is for quick work.
     pub(crate) fn tied(mut self) -> Self {
-        self.dispatches.iter_mut().for_each(|dispatch| dispatch.is_tied = true);
+        self.dispatches.iter_mut().for_each(|dispatch| dispatch.slicing = Slicing::Tied);
+        self
+    }
+
+    /// For checks that only slices need, since some of those may run without the others.
+    pub(crate) fn only_in_slices(mut self) -> Self {
+        self.dispatches.iter_mut().for_each(|dispatch| dispatch.slicing = Slicing::OnlyInSlices);
         self
     }
 
@@ -230,7 +247,7 @@ impl Commands {
         }
         let pipeline = pipeline.clone();
         let program = Program::Own(BoundShader { pipeline, words, first_workgroup, bindings });
-        self.dispatches.push(Dispatch { program, grid, is_tied: false });
+        self.dispatches.push(Dispatch { program, grid, slicing: Slicing::Free });
         Ok(())
     }
 

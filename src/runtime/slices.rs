@@ -2,10 +2,11 @@
 
 use std::any::Any;
 
+use super::commands::{Dispatch, Slicing};
 use super::pass::Piece;
 use super::scratch::Buffers;
 use super::turn::Taken;
-use super::{Commands, ComputePass, LaunchGrid, Outcome, Runtime, lock};
+use super::{Commands, ComputePass, LaunchGrid, Outcome, Runtime, lock, pieces};
 use crate::error::Result;
 
 /// Commands that are being taken in slices, with scratch memory of their own.
@@ -47,8 +48,8 @@ impl Runtime {
             shared.grow(self, &commands.scratch)?;
             shared.clone()
         };
-        let pieces = [whole(self, commands), whole(self, ending)].concat();
-        self.pass_of(&pieces, &scratch, commands.is_step)
+        let all = [whole(self, commands), whole(self, ending)].concat();
+        self.pass_of(&all, &scratch, commands.is_step)
     }
 }
 
@@ -88,10 +89,10 @@ impl Slicer {
         encode: impl FnOnce(ComputePass) -> Result<T>,
     ) -> Result<T> {
         let mut cursor = self.cursor;
-        let pieces =
+        let slice =
             [take(runtime, &self.commands, &mut cursor, budget), whole(runtime, ending)].concat();
         // The bind groups of slices are of no use later, since they have scratch memory of their own.
-        let encoded = encode(runtime.pass_of(&pieces, &self.scratch, false)?)?;
+        let encoded = encode(runtime.pass_of(&slice, &self.scratch, false)?)?;
         self.cursor = cursor;
         Ok(encoded)
     }
@@ -115,7 +116,11 @@ impl Slicer {
 }
 
 fn whole<'a>(runtime: &Runtime, commands: &'a Commands) -> Vec<Piece<'a>> {
-    take(runtime, commands, &mut Cursor::default(), u64::MAX)
+    let run = commands.dispatches.iter().filter(|own| own.slicing != Slicing::OnlyInSlices);
+    let launches = |Dispatch { program, grid, .. }: &'a Dispatch| {
+        pieces(0..grid.workgroups, runtime.limits().workgroups).map(move |own| (program, own))
+    };
+    run.flat_map(launches).collect()
 }
 
 /// The pieces from `cursor` on that fit the budget, and at least one workgroup.
@@ -131,12 +136,12 @@ fn take<'a>(
         // The application states the work of its own dispatches, and may state any.
         let left = if budget == u64::MAX { budget } else { budget.saturating_sub(spent) };
         let affordable = (left / work.max(1)).max(u64::from(spent == 0));
-        let affordable = match dispatch.is_tied {
+        let affordable = match dispatch.slicing == Slicing::Tied {
             true if is_tied || spent == 0 || affordable >= workgroups as u64 => u64::MAX,
             true => 0,
             false => affordable,
         };
-        is_tied = dispatch.is_tied;
+        is_tied = dispatch.slicing == Slicing::Tied;
         let count =
             affordable.min(runtime.limits().workgroups.min(workgroups - cursor.workgroup) as u64);
         if count == 0 {

@@ -49,7 +49,7 @@ impl KeyMap {
 
     /// The first of those that no later key has overwritten.
     pub(super) fn oldest(&self, item: usize) -> i64 {
-        self.batch.oldest_keys.get(item).map_or(self.held(item).start, |&oldest| oldest as i64)
+        self.batch.ring_items.get(item).map_or(self.held(item).start, |own| own.oldest)
     }
 
     pub(super) fn attended_slots(&self) -> Range<usize> {
@@ -61,13 +61,15 @@ impl KeyMap {
         if self.batch.filled().is_padded() { self.capacity } else { self.held(item).end }
     }
 
-    /// Whether a row is past its item's length in a padded batch.
-    pub(super) fn is_padding(&self, item: usize, row: usize) -> bool {
-        self.batch.filled().is_padded() && row as i64 >= self.held(item).end
+    /// Whether a row is past its item's length in a padded batch, or before its own rows in a ring.
+    pub(super) fn is_padding(&self, item: usize, position: i64) -> bool {
+        let first_query = self.batch.ring_items.get(item).and_then(|own| own.first_query);
+        (self.batch.filled().is_padded() && position >= self.held(item).end)
+            || first_query.is_some_and(|first| position < first)
     }
 
     pub(super) fn varies_by_item(&self, items: usize) -> bool {
-        let keys = |item| self.oldest(item)..self.held(item).end;
+        let keys = |item: usize| (self.held(item), self.batch.ring_items.get(item));
         *self.batch.filled() != Filled::All && (1..items).any(|item| keys(item) != keys(0))
     }
 

@@ -32,12 +32,13 @@ impl<'a> RowReader<'a> {
 
     /// The keys that no host value hides.
     pub(crate) fn visible(&mut self, item: usize, head: usize, row: usize) -> Result<&RowKeys> {
-        if self.visibility.key_map.is_padding(item, row) {
+        let position = self.visibility.position(item, row);
+        if self.visibility.key_map.is_padding(item, position) {
             self.keys.clear();
             return Ok(&self.keys);
         }
         self.named(item, head, row);
-        self.visibility.hide(item, self.visibility.position(item, row), &mut self.keys)?;
+        self.visibility.hide(item, position, &mut self.keys)?;
         Ok(&self.keys)
     }
 

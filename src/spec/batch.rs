@@ -19,11 +19,19 @@ pub(crate) const KEY_RANGE: &str = "key_range";
 pub(crate) struct Batch {
     pub(crate) lengths: Lengths,
     pub(crate) page_table: Option<PageTable>,
-    /// For a ring that has been shortened, the first key that each item still has.
-    pub(crate) oldest_keys: Vec<u64>,
+    /// What a cache knows of each item of its ring, or nothing.
+    pub(crate) ring_items: Vec<RingItem>,
     pub(crate) segment_ids: Option<Arc<Array2<i64>>>,
     pub(crate) global_mask: Option<Arc<Array2<bool>>>,
     pub(crate) key_range: Option<KeyRange>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct RingItem {
+    /// The first key that it still has. Keys that were taken back may have overwritten others.
+    pub(crate) oldest: i64,
+    /// Rows before this position are padding, whose output has no meaning.
+    pub(crate) first_query: Option<i64>,
 }
 
 /// The keys that a call attends to, among all those of a larger call.

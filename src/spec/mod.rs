@@ -22,7 +22,7 @@ mod shape;
 pub use attention::Attention;
 #[cfg(feature = "case")]
 pub(crate) use batch::SEGMENT_IDS;
-pub(crate) use batch::{Batch, GLOBAL_MASK, KEY_RANGE, KeyRange};
+pub(crate) use batch::{Batch, GLOBAL_MASK, KEY_RANGE, KeyRange, RingItem};
 pub use cache_shape::CacheShape;
 pub use custom::Custom;
 pub(crate) use gradients::{GRAD_LSE, GRAD_OUTPUT};

@@ -20,6 +20,7 @@ mod gradients;
 mod grids;
 mod inspection;
 mod integers;
+mod key_ranges;
 mod layers;
 mod lifecycle;
 mod long;

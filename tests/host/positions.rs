@@ -4,7 +4,10 @@
 
 use wgpu_attention::ndarray::{Array1, Array2, Array3, ArrayD, Dimension, ShapeBuilder, array, s};
 use wgpu_attention::position::{SinusoidOrder, alibi_slopes, sinusoid_table};
-use wgpu_attention::{Arrays, Attention, Error, Input, Mismatch, Position, ndarray, reference};
+use wgpu_attention::{
+    Arrays, Attention, Element, Error, Input, Layout, Layouts, Mismatch, Position, ndarray,
+    reference,
+};
 
 const HEADS: usize = 2;
 const QUERIES: usize = 25;
@@ -259,4 +262,16 @@ fn a_table_that_cannot_be_converted_says_why() {
         let message = position.mirror_table(&ArrayD::<f32>::zeros(shape)).unwrap_err().to_string();
         assert!(message.contains(expected), "{message}");
     }
+}
+
+#[test]
+fn deberta_needs_a_scale_of_its_own() {
+    let [x, table] = [[1, 5, 8], [1, 4, 8]].map(|shape| Layout::new(Element::F32, shape));
+    let layouts =
+        Layouts::new(x, x, x).with(Input::DebertaKeys, table).with(Input::DebertaQueries, table);
+    let attention = Attention::new().position(Position::deberta(None));
+    assert!(
+        matches!(attention.shape(&layouts), Err(Error::Presence(own)) if own.argument == "scale")
+    );
+    assert!(attention.scale(0.2).shape(&layouts).is_ok());
 }

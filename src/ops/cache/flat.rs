@@ -2,11 +2,11 @@
 
 use super::history::History;
 use super::journal::{self, Fate};
-use super::{Append, Cache, Mark, Pool, PoolLayouts};
+use super::{Append, Cache, Holdings, Mark, Pool, PoolLayouts, Share};
 use crate::error::{Error, Result};
 use crate::ops::{Context, Placement};
 use crate::runtime::{Commands, Runtime, View};
-use crate::spec::{Batch, CacheShape, Inputs, Lengths, MAX_STREAM};
+use crate::spec::{Batch, CacheShape, Inputs, Lengths, MAX_STREAM, RingItem};
 use crate::tensor::each_item;
 
 #[derive(Debug)]
@@ -25,6 +25,8 @@ struct FlatBook {
 struct Held {
     oldest: u64,
     length: u64,
+    /// Where its own rows start, if the latest append had padding before them.
+    first_query: Option<i64>,
 }
 
 impl KvCache {
@@ -65,9 +67,7 @@ impl KvCache {
     pub(crate) fn append_last(&mut self, k: &View, v: &View, counts: &[usize]) -> Result<Commands> {
         let rows = k.layout().dims()[2];
         self.pool().check_rows([k, v], [self.0.shape.batch, rows])?;
-        self.record(rows, counts, |cache, append| {
-            cache.0.appender.commands(cache.pool(), [k, v], append)
-        })
+        self.record(rows, counts, |cache, share| cache.0.store(share, [k, v]))
     }
 
     /// Takes the last `counts` of each item's rows. `store` makes the commands that put them there.
@@ -75,12 +75,13 @@ impl KvCache {
         &mut self,
         rows: usize,
         counts: &[usize],
-        store: impl FnOnce(&Self, &Append) -> Result<Commands>,
+        store: impl FnOnce(&Self, Share<'_>) -> Result<Commands>,
     ) -> Result<Commands> {
         let append = self.0.journal().begin(|book, write| book.grow(write, rows, counts))?;
-        let commands =
-            store(self, &append).inspect_err(|_| self.0.journal().take_back(append.write));
-        Ok(self.0.ticketed(commands?, append.write, 0))
+        let (write, share) =
+            (append.after.write, self.0.share(0, &append, Commands::new(self.runtime())));
+        let commands = store(self, share).inspect_err(|_| self.0.journal().take_back(write));
+        Ok(self.0.ticketed(commands?, write, 0))
     }
 
     pub(crate) fn truncate(&mut self, lengths: &[u64]) -> Result<()> {
@@ -106,8 +107,7 @@ impl KvCache {
 
     pub(crate) fn inputs(&self, q: &View) -> Inputs<View> {
         let journal = self.0.journal();
-        let marks = (0..self.0.shape.batch).map(|item| journal.book.mark(item)).collect();
-        self.0.leased(0, q, journal.last_recorded(0), journal.book.batch(), marks)
+        self.0.inputs(0, q, journal.book.holdings(journal.last_recorded(0)))
     }
 
     /// Inputs to plan with. What a ring holds now need not suit the planned number of queries.
@@ -119,7 +119,7 @@ impl KvCache {
 impl Held {
     fn shortened(self, most: u64) -> Self {
         let length = self.length.min(most);
-        Self { oldest: self.oldest.min(length), length }
+        Self { oldest: self.oldest.min(length), length, first_query: None }
     }
 }
 
@@ -155,26 +155,39 @@ impl FlatBook {
                 Placement { position: position as i64, slot, follows }
             }));
             let oldest = before[item].oldest.max(length.saturating_sub(capacity));
-            self.held[item] = Held { oldest, length };
+            let first_query = (count < rows as u64).then_some(before[item].length as i64);
+            self.held[item] = Held { oldest, length, first_query };
             if count > 0 {
                 self.histories[item].fill(before[item].length, write);
             }
         }
-        Ok((Append { write, rows, placements, batch: self.batch() }, before))
+        Ok((Append { rows, placements, after: self.holdings(write) }, before))
     }
 
     fn mark(&self, item: usize) -> Mark {
         match self.held[item] {
-            Held { oldest, length } if oldest == length => Mark::EMPTY,
+            Held { oldest, length, .. } if oldest == length => Mark::EMPTY,
             Held { length, .. } => Mark::new(item, self.histories[item].write_of(length - 1)),
         }
+    }
+
+    fn holdings(&self, write: u64) -> Holdings {
+        let marks = (0..self.shape.batch).map(|item| self.mark(item)).collect();
+        Holdings { write, batch: self.batch(), marks }
     }
 
     fn batch(&self) -> Batch {
         let lengths = self.held.iter().map(|held| held.length);
         if self.shape.is_ring {
-            let oldest_keys = self.held.iter().map(|held| held.oldest).collect();
-            Batch { lengths: Lengths::ring(lengths), oldest_keys, ..Batch::default() }
+            let ring_items = self.held.iter().map(|&Held { oldest, first_query, .. }| RingItem {
+                oldest: oldest as i64,
+                first_query,
+            });
+            Batch {
+                lengths: Lengths::ring(lengths),
+                ring_items: ring_items.collect(),
+                ..Batch::default()
+            }
         } else {
             let lengths = Lengths::cached(lengths.map(|length| length as usize));
             Batch { lengths, ..Batch::default() }
@@ -210,7 +223,7 @@ mod tests {
         const FAR: u64 = (1 << 50) + 7;
         let (shape, mut history) = (CacheShape::new(1, 1, 5, 4).ring(true), History::default());
         history.fill(0, 1);
-        let held = vec![Held { oldest: FAR - 5, length: FAR }];
+        let held = vec![Held { oldest: FAR - 5, length: FAR, first_query: None }];
         let mut book = FlatBook { shape, held, histories: vec![history] };
         let before = book.batch();
 
@@ -220,7 +233,7 @@ mod tests {
             assert_eq!(placement.slot, Some([0, (position % 5) as usize]));
             assert_eq!(placement.follows, Mark::new(0, 1));
         }
-        assert_eq!((append.batch.oldest_keys, book.mark(0)), (vec![FAR - 3], Mark::new(0, 2)));
+        assert_eq!((book.held[0].oldest, book.mark(0)), (FAR - 3, Mark::new(0, 2)));
         book.take_back(2, undo, Fate::Dropped);
         assert_eq!((book.batch(), book.mark(0)), (before, Mark::new(0, 1)));
     }

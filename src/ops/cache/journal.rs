@@ -111,6 +111,11 @@ impl<B: Undoable> Journal<B> {
         }
     }
 
+    /// The write that some layer has yet to record. The next one ends it.
+    pub(super) fn unfinished(&self) -> Option<u64> {
+        self.open.last().filter(|last| last.stages.contains(&Stage::Begun)).map(|last| last.number)
+    }
+
     pub(super) fn latest(&self) -> u64 {
         self.latest
     }

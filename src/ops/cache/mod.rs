@@ -47,13 +47,36 @@ struct Cache<B: Undoable> {
 /// New tokens that each layer appends.
 #[derive(Debug)]
 pub(crate) struct Append {
-    pub(crate) write: u64,
     /// The rows of each item of the tokens' tensors.
     pub(crate) rows: usize,
     /// For each item and row.
     pub(crate) placements: Vec<Placement>,
-    /// With the new tokens.
+    pub(crate) after: Holdings,
+}
+
+/// What attention finds in a cache once a write has run.
+#[derive(Clone, Debug)]
+pub(crate) struct Holdings {
+    pub(crate) write: u64,
     pub(crate) batch: Batch,
+    /// For each item.
+    marks: Vec<Mark>,
+}
+
+/// What one layer must do to append new tokens.
+pub(crate) struct Share<'a> {
+    pub(crate) pool: &'a Pool,
+    pub(crate) append: &'a Append,
+    /// Of shared pages. They come just before the new keys.
+    pub(crate) copies: Commands,
+    spoilers: &'a Spoilers,
+}
+
+impl Share<'_> {
+    /// Attention from `q`, in the commands that store the new keys.
+    pub(crate) fn inputs(&self, q: &View) -> Inputs<View> {
+        Lease::inputs(self.pool, q, self.append.after.clone(), self.spoilers, None)
+    }
 }
 
 impl Append {
@@ -97,26 +120,22 @@ impl<B: Undoable> Cache<B> {
         commands.in_turn(Arc::new(Ticket::new(&self.journal, write, layer)))
     }
 
-    /// Attention from `q` to a layer as `write` leaves it. `marks` are those of the batch's items.
-    fn leased(
+    fn share<'a>(&'a self, layer: usize, append: &'a Append, copies: Commands) -> Share<'a> {
+        Share { pool: &self.pools[layer], append, copies: copies.tied(), spoilers: &self.spoilers }
+    }
+
+    /// The application's own keys and values, which have been checked.
+    fn store(
         &self,
-        layer: usize,
-        q: &View,
-        write: u64,
-        batch: Batch,
-        marks: Vec<Mark>,
-    ) -> Inputs<View> {
-        let (pool, journal) = (&self.pools[layer], self.journal.clone());
-        let lease = Lease {
-            turn: Arc::new(ReadTurn { journal, write, layer }),
-            ledger: pool.ledger.clone(),
-            spoilers: self.spoilers.clone(),
-            batch: batch.clone(),
-            write,
-            marks,
-        };
-        let mut inputs = pool.inputs(q).with_batch(batch);
-        inputs.lease = Some(Arc::new(lease));
-        inputs
+        Share { pool, append, copies, .. }: Share<'_>,
+        rows: [&View; 2],
+    ) -> Result<Commands> {
+        Ok(copies.then(self.appender.commands(pool, rows, append)?))
+    }
+
+    /// Attention from `q` to a layer, in commands of the application's.
+    fn inputs(&self, layer: usize, q: &View, holdings: Holdings) -> Inputs<View> {
+        let turn = ReadTurn { journal: self.journal.clone(), write: holdings.write, layer };
+        Lease::inputs(&self.pools[layer], q, holdings, &self.spoilers, Some(Arc::new(turn)))
     }
 }

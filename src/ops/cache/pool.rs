@@ -102,7 +102,7 @@ impl Pool {
     }
 
     /// Attention from `q` to all slots.
-    pub(crate) fn inputs(&self, q: &View) -> Inputs<View> {
+    pub(super) fn inputs(&self, q: &View) -> Inputs<View> {
         let mut inputs = Inputs::new(q, &self.keys, &self.values);
         for (stored, (_, role)) in self.destinations().into_iter().zip(Input::SCALED) {
             let Some(first) = stored.first_scale else { continue };
@@ -142,7 +142,7 @@ impl Appender {
             let store = &self.0[side][rows[side].layout().element().float_index()];
             let (input, stored) = ((["k", "v"][side], rows[side]), Self::destinations(pool)[side]);
             let place = |item, row| append.place(item, row);
-            store.commands(input, &[stored], Some((pool, append.write)), place)
+            store.commands(input, &[stored], Some((pool, append.after.write)), place)
         });
         Ok(keys?.then(values?))
     }

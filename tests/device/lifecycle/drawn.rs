@@ -153,7 +153,7 @@ impl Game {
     }
 
     fn on_pages(&mut self) {
-        let (pages, page_size) = (self.random.usize(6..20), 4);
+        let (pages, page_size) = (self.random.usize(6..20), 4 << (2 * self.random.usize(0..2)));
         let paging = Paging::new(pages, page_size).layers(LAYERS);
         let first = self.random.usize(0..3);
         let mut cache =

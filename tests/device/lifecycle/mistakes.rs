@@ -198,3 +198,73 @@ fn inputs_serve_only_their_own_step() {
     engine.queue().submit([late]);
     assert_nan(&model.read(&output));
 }
+
+#[test]
+fn any_slice_of_a_step_may_be_lost() {
+    for model in Model::each() {
+        let sliced = Model {
+            engine: model.engine.with_slice_budget(1),
+            attention: model.attention.clone(),
+            ..model
+        };
+        for lost in 0.. {
+            let (mut cache, parent) = used_pool(&sliced);
+            sliced.run(sliced.paged_step(&mut cache, parent, &[1.0; 3]));
+            let own = cache.fork(parent).unwrap();
+            let (recording, output) = sliced.paged_step(&mut cache, own, &[1.0; 6]).unwrap();
+            let (mut slices, mut count) = (recording.slices().unwrap(), 0);
+            while !slices.is_done() {
+                let mut encoder = model.engine.device().create_command_encoder(&Default::default());
+                slices.encode_next(&mut encoder).unwrap();
+                model.engine.queue().submit((count != lost).then(|| encoder.finish()));
+                count += 1;
+            }
+            let found =
+                [sliced.read(&output), sliced.run(sliced.paged_step(&mut cache, own, &[1.0]))]
+                    .concat();
+            assert!(
+                found.iter().all(|number| number.is_nan() || *number < 1.001),
+                "{found:?} without slice {lost}"
+            );
+            if lost == count {
+                assert_near(&found, &[1.0; 7]);
+                break;
+            }
+        }
+    }
+}
+
+#[test]
+fn a_copy_that_has_gone_its_own_way_never_returns_to_the_shared_page() {
+    let model = Model::new(Way::Attention, None);
+    let mut cache = model.paged(Paging::new(4, 16));
+    let own = cache.add().unwrap();
+    model.run(model.paged_step(&mut cache, own, &[1.0; 8]));
+    let other = cache.fork(own).unwrap();
+    let together = |cache: &mut PagedCache, count| {
+        cache.begin(&[(own, count), (other, count)]).unwrap();
+        model.run(model.paged_layer(cache, 0, &[vec![1.0; count], vec![777.0; count]].concat()));
+    };
+    together(&mut cache, 1);
+    cache.truncate(other, 2).unwrap();
+    model.run(model.paged_step(&mut cache, other, &[777.0; 2]));
+    cache.truncate(own, 4).unwrap();
+    together(&mut cache, 2);
+    cache.truncate(own, 5).unwrap();
+    assert_near(&model.run(model.paged_step(&mut cache, own, &[1.0])), &[1.0]);
+}
+
+#[test]
+fn no_other_write_comes_within_a_batch() {
+    let model = Model::new(Way::Attention, None);
+    let (mut cache, own) = used_pool(&model);
+    let bytes = cache.save_blocking(own).unwrap();
+    cache.begin(&[(own, 1)]).unwrap();
+    assert_refused(cache.load(&bytes), "every layer has appended");
+    assert_refused(cache.keep_path(own, 0, &[]), "every layer has appended");
+    assert_near(&model.run(model.paged_layer(&mut cache, 0, &[1.0])), &[1.0]);
+
+    cache.begin(&[(own, 1)]).unwrap();
+    cache.truncate(own, 1).unwrap();
+    assert!(cache.load(&bytes).is_ok());
+}

@@ -60,4 +60,6 @@ fn another_rotation_or_checkpoint_is_refused() {
     );
     step(&model, &mut cache, loaded, (&layer, 1.0)).unwrap();
     assert_eq!(cache.length(loaded), Ok(2));
+    cache.truncate(loaded, 0).unwrap();
+    step(&model, &mut cache, loaded, (&plain, 2.0)).unwrap();
 }

@@ -132,6 +132,10 @@ impl Book {
         if length >= stream.length {
             return Ok(());
         }
+        if length == 0 {
+            self.set(vec![(sequence, Stream::default())]);
+            return Ok(());
+        }
         let (freed, page_size) = (stream.list.freed.clone(), self.paging.page_size);
         let least = freed.end.saturating_add(self.paging.window.map_or(0, |window| window.left));
         if length <= freed.start {
@@ -163,7 +167,7 @@ impl Book {
         own: Provenance,
     ) -> Result<()> {
         for (index, sequence) in sequences.iter().enumerate() {
-            let loaded = self.streams.get(sequence).filter(|own| own.is_loaded && own.length > 0);
+            let loaded = self.streams.get(sequence).filter(|own| own.is_loaded);
             if let Some(cause) = loaded.and_then(|saved| saved.provenance.get(layer)?.conflict(own))
             {
                 let argument = format!("the loaded sequence at index {index} of the batch");
@@ -188,6 +192,19 @@ impl Book {
                 all[layer] = own;
             }
         }
+    }
+
+    /// Each sequence that has tokens of a write that is still open, with the position of their first.
+    pub(super) fn tokens_of(&self, write: u64) -> Vec<(Sequence, usize)> {
+        let first_token = |(&sequence, stream): (&Sequence, &Stream)| {
+            let authors = stream.held().rev().map(|position| {
+                let [page, slot] = self.slot(stream, position);
+                (position, self.pages.author(page as u32, slot))
+            });
+            let recent = authors.take_while(|&(_, author)| author >= write);
+            Some((sequence, recent.filter(|&(_, author)| author == write).last()?.0))
+        };
+        self.streams.iter().filter_map(first_token).collect()
     }
 
     pub(super) fn check_distinct(&self, sequences: &[Sequence]) -> Result<()> {
@@ -227,16 +244,8 @@ impl journal::Undoable for Book {
     type Undo = Brings;
 
     fn take_back(&mut self, write: u64, brings: Brings, fate: Fate) {
-        let first_token = |(&sequence, stream): (&Sequence, &Stream)| {
-            let authors = stream.held().rev().map(|position| {
-                let [page, slot] = self.slot(stream, position);
-                (position, self.pages.author(page as u32, slot))
-            });
-            let recent = authors.take_while(|&(_, author)| author >= write);
-            Some((sequence, recent.filter(|&(_, author)| author == write).last()?.0))
-        };
         if brings == Brings::Tokens && fate != Fate::Unfinished {
-            for (sequence, length) in Vec::from_iter(self.streams.iter().filter_map(first_token)) {
+            for (sequence, length) in self.tokens_of(write) {
                 // Where a window has moved on since, the tokens stay, and count as lost.
                 self.truncate(sequence, length).ok();
             }

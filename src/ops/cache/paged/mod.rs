@@ -108,12 +108,23 @@ impl PagedCache {
         first_draft: usize,
         path: &[usize],
     ) -> Result<Commands> {
+        self.check_between_steps()?;
         let (write, commands) = self.cache.journal().begin(|book, write| {
             let move_all = |mark, moves: &Moves| self.move_through_scratch(write, mark, moves);
             let commands = book.keep_path(write, (sequence, first_draft, path), move_all)?;
             Ok(((write, commands), Brings::KnownKeys))
         })?;
         Ok(self.in_every_layer(commands, write))
+    }
+
+    /// Any other write would end a batch that some layer has yet to append.
+    fn check_between_steps(&self) -> Result<()> {
+        let journal = self.cache.journal();
+        if journal.unfinished().is_some_and(|write| !journal.book.tokens_of(write).is_empty()) {
+            let expected = "one that every layer has appended, or whose tokens have been truncated";
+            return Err(Error::order("the cache's batch", expected, "neither"));
+        }
+        Ok(())
     }
 
     /// For moves that may overwrite what others read.

@@ -30,6 +30,7 @@ struct Page {
 struct Original {
     page: u32,
     taken_by: u64,
+    /// Those that the copy has not overwritten since.
     slots: usize,
 }
 
@@ -94,7 +95,9 @@ impl Pages {
 
     /// A write fills a page from a slot on.
     pub(super) fn fill(&mut self, page: u32, slot: usize, write: u64) {
-        self.used[page as usize].history.fill(slot as u64, write);
+        let Page { history, original, .. } = &mut self.used[page as usize];
+        history.fill(slot as u64, write);
+        original.iter_mut().for_each(|original| original.slots = original.slots.min(slot));
     }
 
     pub(super) fn lose(&mut self, write: u64) {
@@ -119,9 +122,11 @@ impl Pages {
     pub(super) fn oldest_copy(&self, page: u32, slots: usize) -> u32 {
         let original_of = |&copy: &u32| {
             let original = self.used[copy as usize].original?;
-            let is_intact = slots <= original.slots
+            let author = self.author(copy, slots - 1);
+            let is_intact = author != LOST
+                && slots <= original.slots
                 && self.used[original.page as usize].taken_by == original.taken_by
-                && self.author(original.page, slots - 1) == self.author(copy, slots - 1);
+                && self.author(original.page, slots - 1) == author;
             is_intact.then_some(original.page)
         };
         std::iter::successors(Some(page), original_of).last().unwrap_or(page)

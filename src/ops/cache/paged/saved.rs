@@ -77,6 +77,7 @@ impl PagedCache {
     }
 
     pub(crate) fn load(&mut self, bytes: &[u8]) -> Result<(Sequence, Commands)> {
+        self.check_between_steps()?;
         let file = SavedFile::read(bytes)?;
         self.check_sizes(file.sizes)?;
         let [length, start, end] = file.positions;
@@ -88,7 +89,8 @@ impl PagedCache {
         }
         let list =
             PageList { pages: Vec::new(), freed: if start < end { start..end } else { 0..0 } };
-        let stream = Stream { length, list, provenance: file.provenance.into(), is_loaded: true };
+        let stream =
+            Stream { length, list, provenance: file.provenance.into(), is_loaded: length > 0 };
         let (write, (sequence, commands)) = self.cache.journal().begin(|book, write| {
             let unpack = |moves: &Moves| self.unpack(write, file.records.data(), moves);
             Ok(((write, book.add_filled(write, stream, unpack)?), Brings::KnownKeys))

@@ -6,7 +6,7 @@ use super::mover::Route;
 use super::{PagedCache, Sequence};
 use crate::error::{Error, Result};
 use crate::ops::Placement;
-use crate::ops::cache::{Append, Mark, Provenance};
+use crate::ops::cache::{Append, Holdings, Provenance, Share};
 use crate::runtime::{Commands, View};
 use crate::spec::{Batch, Capacity, Inputs, Lengths, PageList, PageTable};
 
@@ -14,8 +14,6 @@ use crate::spec::{Batch, Capacity, Inputs, Lengths, PageList, PageTable};
 pub(super) struct Step {
     append: Append,
     sequences: Vec<Sequence>,
-    /// With the new tokens.
-    marks: Vec<Mark>,
     /// From shared pages to the copies that take the new keys.
     copies: Moves,
 }
@@ -41,18 +39,17 @@ impl PagedCache {
             }
             let (rows, batch) = (placements.len(), self.batch(starts, streams));
             let sequences = counts.iter().map(|&(sequence, _)| sequence).collect();
-            let append = Append { write, rows, placements, batch };
-            Ok((Step { append, sequences, marks, copies }, Brings::Tokens))
+            let append = Append { rows, placements, after: Holdings { write, batch, marks } };
+            Ok((Step { append, sequences, copies }, Brings::Tokens))
         })?;
         self.step = Some(step);
         Ok(())
     }
 
     pub(crate) fn append(&mut self, layer: usize, k: &View, v: &View) -> Result<Commands> {
-        self.record(layer, None, |cache, append| {
-            let pool = cache.pool(layer)?;
-            pool.check_rows([k, v], [1, append.rows])?;
-            cache.cache.appender.commands(pool, [k, v], append)
+        self.record(layer, None, |cache, share| {
+            share.pool.check_rows([k, v], [1, share.append.rows])?;
+            cache.cache.store(share, [k, v])
         })
     }
 
@@ -61,10 +58,10 @@ impl PagedCache {
         &mut self,
         layer: usize,
         provenance: Option<Provenance>,
-        store: impl FnOnce(&Self, &Append) -> Result<Commands>,
+        store: impl FnOnce(&Self, Share<'_>) -> Result<Commands>,
     ) -> Result<Commands> {
         let (pool, Step { append, sequences, copies, .. }) = (self.pool(layer)?, self.step()?);
-        if !self.cache.journal().awaits(append.write, layer) {
+        if !self.cache.journal().awaits(append.after.write, layer) {
             let found =
                 format!("{layer}, or a batch that was taken back (call begin for each step)");
             return Err(Error::value("layer", "one that has not appended this batch", found));
@@ -75,30 +72,30 @@ impl PagedCache {
         for moves in copies.chunks(self.mover.most_slots()) {
             commands.append(self.mover.commands(
                 pool,
-                Route::Within { write: append.write },
+                Route::Within { write: append.after.write },
                 moves,
             )?);
         }
-        commands.append(store(self, append)?);
+        let commands = store(self, self.cache.share(layer, append, commands))?;
         if let Some(own) = provenance {
             self.cache.journal().book.note_provenance(sequences, layer, own);
         }
-        Ok(self.cache.ticketed(commands, append.write, layer))
+        Ok(self.cache.ticketed(commands, append.after.write, layer))
     }
 
     pub(crate) fn inputs(&self, layer: usize, q: &View) -> Result<Inputs<View>> {
-        let (_, Step { append, marks, .. }) = (self.pool(layer)?, self.step()?);
-        if self.cache.journal().last_recorded(layer) != append.write {
+        let (_, Step { append, .. }) = (self.pool(layer)?, self.step()?);
+        if self.cache.journal().last_recorded(layer) != append.after.write {
             return Err(Error::value("layer", "one that has appended this batch", layer));
         }
-        Ok(self.cache.leased(layer, q, append.write, append.batch.clone(), marks.clone()))
+        Ok(self.cache.inputs(layer, q, append.after.clone()))
     }
 
     /// Inputs to plan with: those of the step if `q` has its rows, and else of one empty sequence.
     pub(crate) fn planned_inputs(&self, layer: usize, q: &View) -> Result<Inputs<View>> {
         let rows = q.layout().dims()[2];
         let batch = match &self.step {
-            Some(Step { append, .. }) if append.rows == rows => append.batch.clone(),
+            Some(Step { append, .. }) if append.rows == rows => append.after.batch.clone(),
             _ => self.batch(vec![0, rows], vec![Default::default()]),
         };
         Ok(self.pool(layer)?.inputs(q).with_batch(batch))
