@@ -1,8 +1,11 @@
 //! A module to use in place of burn's multi-head attention.
 
+use std::sync::Arc;
+
 use burn::module::{Module, Param};
 use burn::nn::{self, Dropout, Linear};
 use burn::tensor::{Bool, FloatDType, Tensor};
+use wgpu_attention::ndarray::Array2;
 use wgpu_attention::{Attention, Error, Input, Inputs, Mismatch, Pattern, Position, Result};
 
 use crate::{Operand, attend, seed};
@@ -100,7 +103,8 @@ impl MultiHeadAttention {
         let q = self.heads("query", &self.query, input.query)?;
         let k = self.heads("key", &self.key, input.key)?;
         let v = self.heads("value", &self.value, input.value)?;
-        let mut inputs = Inputs::new(q, k, v);
+        let mut inputs =
+            input.global_mask.into_iter().fold(Inputs::new(q, k, v), Inputs::global_mask);
         if rate > 0.0 {
             inputs =
                 inputs.dropout_seed(input.dropout_seed.map_or_else(|| seed::draw(&device), Ok)?);
@@ -175,13 +179,14 @@ pub struct MhaInput {
     key: Tensor<3>,
     value: Tensor<3>,
     extras: Vec<(Input, Operand)>,
+    global_mask: Option<Arc<Array2<bool>>>,
     dropout_seed: Option<u64>,
 }
 
 impl MhaInput {
     /// Each is `[batch, tokens, d_model]`.
     pub fn new(query: Tensor<3>, key: Tensor<3>, value: Tensor<3>) -> Self {
-        Self { query, key, value, extras: Vec::new(), dropout_seed: None }
+        Self { query, key, value, extras: Vec::new(), global_mask: None, dropout_seed: None }
     }
 
     /// One tensor as the queries, the keys and the values.
@@ -200,6 +205,11 @@ impl MhaInput {
         // In f16 the lowest number would not hide a pair.
         let bias = mask.float().cast(FloatDType::F32).mul_scalar(f32::MIN);
         self.with(Input::Bias, bias.unsqueeze_dim::<4>(1))
+    }
+
+    /// Marks the tokens of [`Pattern::global_mask`], `[batch or 1, keys]`.
+    pub fn global_mask(self, mask: impl Into<Arc<Array2<bool>>>) -> Self {
+        Self { global_mask: Some(mask.into()), ..self }
     }
 
     /// Adds a tensor that the module does not own, such as a table that several layers share.

@@ -3,6 +3,7 @@
 use burn::module::Module;
 use burn::nn::attention as burns;
 use burn::tensor::{Bool, FloatDType, Tensor, TensorData};
+use wgpu_attention::ndarray::Array2;
 use wgpu_attention::{Input, Pattern, Position};
 use wgpu_attention_burn::{MhaInput, MultiHeadAttention};
 
@@ -52,6 +53,23 @@ fn masks_mean_what_they_do_in_burn() {
     let expected = || original.forward(expected.clone()).context;
     assert_same(&[&x], || ours.forward(input.clone().mask_attn(later)).unwrap().context, expected);
     assert_same(&[&x], || ours.causal(true).forward(input).unwrap().context, expected);
+}
+
+#[test]
+fn each_call_chooses_its_global_tokens() {
+    let ((original, ours), x) = (twins(config()), leaf(SHAPE, 1));
+    let ours = ours.pattern(Pattern::window(2, 2) | Pattern::global_mask());
+    for token in [0, 11] {
+        let mask = Array2::from_shape_fn((1, TOKENS), |(_, key)| key as i32 == token);
+        let hidden = pairs(TOKENS, |i, j| (i - j).abs() > 2 && i != token && j != token).repeat(2);
+        let hidden =
+            Tensor::<3, Bool>::from_data(TensorData::new(hidden, [2, TOKENS, TOKENS]), &device());
+        assert_same(
+            &[&x],
+            || ours.forward(MhaInput::self_attn(x.clone()).global_mask(mask)).unwrap().context,
+            || original.forward(burns::MhaInput::self_attn(x.clone()).mask_attn(hidden)).context,
+        );
+    }
 }
 
 #[test]
