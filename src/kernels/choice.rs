@@ -138,7 +138,7 @@ pub(crate) fn choose(hardware: &Hardware, workload: &Workload) -> Result<Vec<Met
         };
         let (family, tile) = first_tile(hardware, &request)?;
         Ok(Method {
-            algorithm: Algorithm::Fused(family, tile),
+            algorithm: Algorithm::Fused(family, tile.into()),
             has_few_rows: few_rows.is_some() || most_queries <= FEW_ROWS,
         })
     };

@@ -21,7 +21,7 @@ pub(crate) struct Method {
 pub(super) enum Algorithm {
     Staged,
     /// With its family's name.
-    Fused(&'static str, TiledKernel),
+    Fused(&'static str, Box<TiledKernel>),
 }
 
 #[derive(Debug)]

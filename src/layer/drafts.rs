@@ -8,7 +8,7 @@ use crate::runtime::View;
 use crate::schedule::Drafts;
 use crate::spec::{Attention, Input, Inputs, Part, Scheme};
 
-/// For a ragged batch that has been checked. `rows` and `positions` have an entry for each token.
+/// For a packed batch that has been checked. `rows` and `positions` have an entry for each token.
 pub(super) fn check(
     attention: &Attention,
     inputs: &Inputs<View>,

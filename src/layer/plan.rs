@@ -13,7 +13,7 @@ use super::weights::NORMS;
 use super::{CacheUse, GlobalForm, Layer, LayerCall, LayerWeights, paged};
 use crate::error::{Error, Result};
 use crate::kernels::LaterRows;
-use crate::ops::{Context, KvCache, Plan, Pool, Provenance, Share};
+use crate::ops::{Context, KvCache, LayerShare, Plan, Pool, Provenance};
 use crate::runtime::{Commands, Scratch, View, check_buffers, check_in_place};
 use crate::spec::{Batch, GLOBAL_MASK, Inputs};
 use crate::tensor::Layout;
@@ -153,7 +153,7 @@ impl LayerPlan {
         group: &Group,
         operands: &Operands<View>,
         firsts: &[i64],
-        share: Share<'_>,
+        share: LayerShare<'_>,
     ) -> Result<Commands> {
         let (projections, input, angles) =
             (&self.projections, &operands.input, operands.positions.as_deref());

@@ -21,7 +21,7 @@ mod weights;
 pub(crate) use accumulator::Accumulator;
 pub(crate) use attend::{BackwardCall, BackwardPlan, Plan, Reuse, Saved};
 pub use cache::Sequence;
-pub(crate) use cache::{Append, KvCache, Mark, PagedCache, Pool, Provenance, Share};
+pub(crate) use cache::{Append, KvCache, LayerShare, Mark, PagedCache, Pool, Provenance};
 pub(crate) use context::Context;
 pub use coverage::Coverage;
 pub(crate) use joint_linear::JointLinear;

@@ -16,7 +16,8 @@ mod submit;
 pub use names::*;
 
 #[cfg(not(target_family = "wasm"))]
-use super::{naga, wait, wgpu};
+use super::wait;
+use super::{naga, wgpu};
 
 /// The rest of the crate is `Send` everywhere. A browser's objects are not, but stay on one thread.
 #[cfg(target_family = "wasm")]

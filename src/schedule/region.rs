@@ -31,7 +31,7 @@ pub(crate) struct Region {
     /// Counted as the tensors count them.
     pub(crate) rows: Range<usize>,
     pub(crate) chunk_length: usize,
-    /// In a ragged batch, the region takes only the items that suit this form.
+    /// In a packed batch, the region takes only the items that suit this form.
     pub(super) form: Option<usize>,
     group: usize,
     /// Those that the call attends to.

@@ -21,7 +21,7 @@ pub struct Shape {
     pub heads: usize,
     /// `Hkv`, the key and value heads. It divides `H`.
     pub key_heads: usize,
-    /// `Lq`, the query rows. In a ragged batch, those of all items together.
+    /// `Lq`, the query rows. In a packed batch, those of all items together.
     pub queries: usize,
     /// `Lk`, the keys, or the capacity of a cache.
     pub keys: usize,
@@ -34,7 +34,7 @@ pub struct Shape {
 }
 
 impl Shape {
-    /// `[B, H, Lq, Dv]`. Here and below, a ragged batch has 1 in place of `B`.
+    /// `[B, H, Lq, Dv]`. Here and below, a packed batch has 1 in place of `B`.
     pub fn output(&self) -> [usize; 4] {
         [self.row_items(), self.heads, self.queries, self.value_size]
     }

@@ -213,20 +213,20 @@ fn read_shape(layouts: &Layouts) -> Result<Shape> {
             _ => return Err(Error::limit(input, expected(), size)),
         }
     }
-    let ragged_batch = layouts.batch.lengths.packed_items(queries)?;
+    let packed_items = layouts.batch.lengths.packed_items(queries)?;
     let on_device = layouts.get(Input::PageTable).map(|table| Capacity::Pages(table.dims()[3]));
     let paged = layouts.batch.page_table.as_ref().map(|table| table.capacity).or(on_device);
     let stored = paged.map_or(slots, |capacity| capacity.keys(slots));
     let key_range = layouts.batch.key_range.as_ref();
     Ok(Shape {
-        batch: ragged_batch.unwrap_or(batch),
+        batch: packed_items.unwrap_or(batch),
         heads,
         key_heads,
         queries,
         keys: key_range.map_or(Ok(stored), |range| range.total_for(stored, paged.is_some()))?,
         head_size,
         value_size,
-        is_packed: ragged_batch.is_some(),
+        is_packed: packed_items.is_some(),
         page_size: paged.map(|_| slots),
     })
 }

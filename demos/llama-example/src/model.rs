@@ -74,7 +74,7 @@ impl Model {
         Ok(Self { cache, engine: engine.clone(), tokens, embedding, state, blocks, head })
     }
 
-    /// Runs a ragged batch, and returns the next token of each feed that wants one.
+    /// Runs a packed batch, and returns the next token of each feed that wants one.
     pub(crate) fn step(&mut self, feeds: &[Feed<'_>], is_decoding: bool) -> Result<Vec<u32>> {
         let (mut tokens, mut last_rows) = (Vec::new(), Vec::new());
         for feed in feeds {

@@ -2,7 +2,7 @@
 
 use super::history::History;
 use super::journal::{self, Fate};
-use super::{Append, Cache, Holdings, Mark, Pool, PoolLayouts, Share};
+use super::{Append, Cache, Holdings, LayerShare, Mark, Pool, PoolLayouts};
 use crate::error::{Error, Result};
 use crate::ops::{Context, Placement};
 use crate::runtime::{Commands, Runtime, View};
@@ -75,7 +75,7 @@ impl KvCache {
         &mut self,
         rows: usize,
         counts: &[usize],
-        store: impl FnOnce(&Self, Share<'_>) -> Result<Commands>,
+        store: impl FnOnce(&Self, LayerShare<'_>) -> Result<Commands>,
     ) -> Result<Commands> {
         let append = self.0.journal().begin(|book, write| book.grow(write, rows, counts))?;
         let (write, share) =

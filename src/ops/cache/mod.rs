@@ -64,7 +64,7 @@ pub(crate) struct Holdings {
 }
 
 /// What one layer must do to append new tokens.
-pub(crate) struct Share<'a> {
+pub(crate) struct LayerShare<'a> {
     pub(crate) pool: &'a Pool,
     pub(crate) append: &'a Append,
     /// Of shared pages. They come just before the new keys.
@@ -72,7 +72,7 @@ pub(crate) struct Share<'a> {
     spoilers: &'a Spoilers,
 }
 
-impl Share<'_> {
+impl LayerShare<'_> {
     /// Attention from `q`, in the commands that store the new keys.
     pub(crate) fn inputs(&self, q: &View) -> Inputs<View> {
         Lease::inputs(self.pool, q, self.append.after.clone(), self.spoilers, None)
@@ -120,14 +120,19 @@ impl<B: Undoable> Cache<B> {
         commands.in_turn(Arc::new(Ticket::new(&self.journal, write, layer)))
     }
 
-    fn share<'a>(&'a self, layer: usize, append: &'a Append, copies: Commands) -> Share<'a> {
-        Share { pool: &self.pools[layer], append, copies: copies.tied(), spoilers: &self.spoilers }
+    fn share<'a>(&'a self, layer: usize, append: &'a Append, copies: Commands) -> LayerShare<'a> {
+        LayerShare {
+            pool: &self.pools[layer],
+            append,
+            copies: copies.tied(),
+            spoilers: &self.spoilers,
+        }
     }
 
     /// The application's own keys and values, which have been checked.
     fn store(
         &self,
-        Share { pool, append, copies, .. }: Share<'_>,
+        LayerShare { pool, append, copies, .. }: LayerShare<'_>,
         rows: [&View; 2],
     ) -> Result<Commands> {
         Ok(copies.then(self.appender.commands(pool, rows, append)?))

@@ -26,7 +26,7 @@ struct Server<'a> {
 
 #[wasm_bindgen]
 impl LayerVector {
-    /// Serves the file's two items in ragged batches, with a fork and a saved sequence. It fails on
+    /// Serves the file's two items in packed batches, with a fork and a saved sequence. It fails on
     /// a wrong result and returns the error of a right one.
     pub async fn paged(&self) -> Result<f64, JsError> {
         let mut server = Server::new(self).await?;

@@ -6,7 +6,7 @@ use super::mover::Route;
 use super::{PagedCache, Sequence};
 use crate::error::{Error, Result};
 use crate::ops::Placement;
-use crate::ops::cache::{Append, Holdings, Provenance, Share};
+use crate::ops::cache::{Append, Holdings, LayerShare, Provenance};
 use crate::runtime::{Commands, View};
 use crate::spec::{Batch, Capacity, Inputs, Lengths, PageList, PageTable};
 
@@ -58,7 +58,7 @@ impl PagedCache {
         &mut self,
         layer: usize,
         provenance: Option<Provenance>,
-        store: impl FnOnce(&Self, Share<'_>) -> Result<Commands>,
+        store: impl FnOnce(&Self, LayerShare<'_>) -> Result<Commands>,
     ) -> Result<Commands> {
         let (pool, Step { append, sequences, copies, .. }) = (self.pool(layer)?, self.step()?);
         if !self.cache.journal().awaits(append.after.write, layer) {

@@ -1,4 +1,4 @@
-//! Pages, ragged batches, 8-bit caches, and what else serving a model needs.
+//! Pages, packed batches, 8-bit caches, and what else serving a model needs.
 
 mod bad_input;
 mod drafts;

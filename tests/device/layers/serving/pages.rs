@@ -1,4 +1,4 @@
-//! Attention over the application's own pages and ragged rows equals that of each sequence alone.
+//! Attention over the application's own pages and packed rows equals that of each sequence alone.
 
 use fastrand::Rng;
 use ndarray::{Array2, Array4, Axis, array, s};
