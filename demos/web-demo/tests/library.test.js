@@ -125,6 +125,9 @@ test("layers give what PyTorch gave", async (context) => {
     });
   }
   await context.test("a layer of another kind does not match", () =>
-    assert.rejects(check("full", read("layers/longformer_leading"), "whole"), /expected: error .* allowed/),
+    assert.rejects(check("full", read("layers/bigbird_tokens"), "whole"), /expected: error .* allowed/),
+  );
+  await context.test("a layer with further weights is refused", () =>
+    assert.rejects(check("full", read("layers/longformer_leading"), "whole"), /W_K_global/),
   );
 });

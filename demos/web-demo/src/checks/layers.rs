@@ -58,7 +58,7 @@ impl LayerVector {
         // The file also holds a call's inputs and results.
         let checkpoint = Checkpoint::new(&file)?;
         let of_call = |name: &&str| {
-            ["x", "memory", "grad_output"].contains(name) || name.starts_with("expected")
+            ["x", "memory", "mask", "grad_output"].contains(name) || name.starts_with("expected")
         };
         let all = checkpoint.shapes().into_iter().map(|(name, _)| name);
         let names = all.filter(of_call).fold(names, WeightNames::leaving_out);
