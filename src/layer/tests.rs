@@ -144,3 +144,15 @@ fn kept_bind_groups_let_a_dropped_cache_go() {
     });
     assert!(live[0] > 0 && live == [live[0]; 3], "{live:?}");
 }
+
+#[test]
+fn layers_that_are_alike_share_their_schedule_while_they_live() {
+    let mut model = Model::new(Processor::DiscreteGpu, 3, false);
+    let [first, second] = [(); 2].map(|()| model.plan(CacheUse::None));
+    assert!(Arc::ptr_eq(&first.attention, &second.attention));
+    model.layer = model.layer.clone().scale(0.5);
+    assert!(!Arc::ptr_eq(&first.attention, &model.plan(CacheUse::None).attention));
+    let shared = Arc::downgrade(&first.attention);
+    drop([first, second]);
+    assert_eq!(shared.strong_count(), 0);
+}
