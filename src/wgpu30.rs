@@ -16,6 +16,9 @@ pub use runner::*;
 
 pub use crate::kernels::{Kernel, Tiling};
 
+/// Whether this version's shader compiler can `bitcast` a word to two f16.
+const CASTS_ACROSS_WIDTHS: bool = false;
+
 /// Waits for all submitted work. This version has no way to do so that does not panic if the device
 /// has been lost meanwhile.
 #[cfg(not(target_family = "wasm"))]

@@ -5,6 +5,9 @@ mod runner;
 
 use ::naga;
 pub use runner::*;
+
+/// Whether this version's shader compiler can `bitcast` a word to two f16.
+const CASTS_ACROSS_WIDTHS: bool = true;
 pub use wgpu;
 
 /// Waits for all submitted work. wgpu's own `poll` panics if the device has been lost meanwhile.

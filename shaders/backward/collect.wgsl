@@ -2,25 +2,14 @@
 
 {% include "band/rows.wgsl" %}
 {% include "backward/sums.wgsl" %}
-// The quad of the wave's tiles. Each has the word of its members, their number, and its tasks.
+// The quad of the wave's tiles. Each has the word of its members, their number, and its tasks' parts.
 {{ param("tiles: u32") }}
 {{ param("tile_count: u32") }}
-// Of each repeat.
-{{ param("tasks: u32") }}
 // The part of each line that the dispatch takes.
 {{ param("first_quad: u32") }}
 {{ param("columns: u32") }}
 // The threads that share one line's quads.
 {{ param("line_threads: u32") }}
-
-fn index_of(members: u32, line: u32, repeat: u32) -> vec4u {
-{% if by_keys %}
-    let map = key_map_of(row_of(schedule_word(members - 2u), repeat));
-    return source_of(map, slot_of(map, schedule_word(members + line)), true).index;
-{% else %}
-    return row_index(row_of(schedule_word(members + line), repeat));
-{% endif %}
-}
 
 @compute @workgroup_size(THREADS)
 fn main(@builtin(global_invocation_id) invocation: vec3u) {
@@ -32,16 +21,16 @@ fn main(@builtin(global_invocation_id) invocation: vec3u) {
     if (line >= tile.y) | (repeat * params.entries >= params.records) {
         return;
     }
-    let index = index_of(tile.x, line, repeat);
+    let index = line_index(tile.x, line, repeat);
     let total = totals_at(index);
     var quad = thread_index(invocation) - lines * params.line_threads;
     loop {
         var sums = vec4f();
-        var task = tile.z;
+        var part = tile.z;
         loop {
-            sums += load_sums(line_at(repeat * params.tasks + task, line) + params.first_quad + quad);
-            task++;
-            if task == tile.w { break; }
+            sums += load_sums(line_at(repeat, part, line) + params.first_quad + quad);
+            part++;
+            if part == tile.w { break; }
         }
         totals_add_quad(total, quad, params.columns, {{ "nans_if(is_item_spoiled(index.x), sums)" if spoil_hooks else "sums" }});
         quad += params.line_threads;

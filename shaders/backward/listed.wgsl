@@ -16,13 +16,12 @@ fn add_sums(at: u32, factor: f32, vector: vec4f) {
 
 @compute @workgroup_size(THREADS)
 fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index) line: u32) {
-    let task_index = params.first_workgroup + workgroup.x;
-    let task = task_of(task_index);
+    let task = task_of(params.first_workgroup + workgroup.x);
     if line >= task.rows {
         return;
     }
     let own = own_of(task, line);
-    let sums = line_at(task_index, line);
+    let sums = line_at(task.repeat, task.part, line);
     for (var quad = 0u; quad < params.line_quads; quad++) {
         state[sums + quad] = Quad();
     }
@@ -32,20 +31,20 @@ fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index
         let other = other_of(task, schedule_word(word));
         var product = 0.0;
         var value_product = 0.0;
-{% call each_quad("params.head_size") %}product += dot(own_head(own, quad), other_head(other, quad)){% endcall %}
+{% call each_quad("head_size()") %}product += dot(own_head(own, quad), other_head(other, quad)){% endcall %}
 
-{% call each_quad("params.value_size") %}value_product += dot(own_value(own, quad), other_value(other, quad)){% endcall %}
+{% call each_quad("value_size()") %}value_product += dot(own_value(own, quad), other_value(other, quad)){% endcall %}
 
         let sides = sides_of(own, other);
         let pair = pair_in(sides, 0.0);
         let gradients = gradients_in(sides, pair, product, value_product, true);
         keep_gradients(pair.row, pair.key, gradients);
 {% if sums_heads %}
-{% call each_quad("params.head_size") %}add_sums(sums + quad, gradients.product, other_head(other, quad)){% endcall %}
+{% call each_quad("head_size()") %}add_sums(sums + quad, gradients.product, other_head(other, quad)){% endcall %}
 
 {% endif %}
 {% if sums_values %}
-{% call each_quad("params.value_size") %}add_sums(sums + params.later_quad + quad, gradients.weight, other_value(other, quad)){% endcall %}
+{% call each_quad("value_size()") %}add_sums(sums + params.later_quad + quad, gradients.weight, other_value(other, quad)){% endcall %}
 
 {% elif tally_gradients_hooks %}
         add_sums(sums + params.later_quad, 1.0, tallies_of(pair, gradients));

@@ -3,12 +3,31 @@
 {% include "band/rows.wgsl" %}
 {% include "backward/prepared.wgsl" %}
 {% include "runtime/multiply.wgsl" %}
+{# The quads of a vector that one of `prepared` holds. #}
+{% set held = range(2 if prepares_halves else 1) %}
+
+fn stored({% for n in held %}quad{{ n }}: vec4f, {% endfor %}) -> Quad {
+{% if prepares_halves %}
+    return quad_of(vec4u(pack_f16(quad0.xy), pack_f16(quad0.zw), pack_f16(quad1.xy), pack_f16(quad1.zw)));
+{% else %}
+    return quad_of(bitcast<vec4u>(quad0));
+{% endif %}
+}
 {% if pass == "queries" %}
 
 fn prepare(row: Row) {
-    for (var quad = 0u; quad < quads_of(params.head_size); quad++) {
-        prepared[query_at(row) + quad] = quad_of(bitcast<vec4u>(finite(query_quad(row, quad))));
+    for (var at = 0u; at < room_for(head_size()); at++) {
+  {% for n in held %}
+        let query{{ n }} = finite(query_quad(row, {{ held | length }}u * at + {{ n }}u));
+  {% endfor %}
+  {% for part in range(query_parts) %}
+        prepared[query_at(row, {{ part }}u) + at] = stored({% for n in held %}{{ "finite_part(query" ~ n ~ ", " ~ part ~ "u)" if query_parts > 1 else "query" ~ n }}, {% endfor %});
+  {% endfor %}
     }
+}
+
+fn finite_part(query: vec4f, part: u32) -> vec4f {
+    return clamp(part_of(query, part), vec4f(-65504.0), vec4f(65504.0));
 }
 {% else %}
 // The greatest distance of a pair, either way.
@@ -30,12 +49,15 @@ fn peak_of(row: Row, peak: f32) -> Score {
 fn prepare(row: Row) {
     var mean = 0.0;
     var is_sound = true;
-    for (var quad = 0u; quad < quads_of(params.value_size); quad++) {
-        let values = attended_quad(attended_at(row_index(row)), quad, params.value_size);
-        let given = grad_output_quad(grad_output_at(row_index(row)), quad, params.value_size);
-        is_sound &= all(are_finite(given));
-        prepared[output_gradient_at(row) + quad] = quad_of(bitcast<vec4u>(finite(given)));
-        mean = add_dot(mean, finite(given), values);
+    for (var at = 0u; at < room_for(value_size()); at++) {
+  {% for n in held %}
+        let quad{{ n }} = {{ held | length }}u * at + {{ n }}u;
+        let values{{ n }} = attended_quad(attended_at(row_index(row)), quad{{ n }}, value_size());
+        let given{{ n }} = grad_output_quad(grad_output_at(row_index(row)), quad{{ n }}, value_size());
+        is_sound &= all(are_finite(given{{ n }}));
+        mean = add_dot(mean, finite(given{{ n }}), values{{ n }});
+  {% endfor %}
+        prepared[output_gradient_at(row) + at] = stored({% for n in held %}finite(given{{ n }}), {% endfor %});
     }
   {% if "grad_lse" in binding %}
     mean -= grad_lse_scalar(grad_lse_at(vec4u(0u, row.item, row.head, row.index)));

@@ -9,7 +9,7 @@
 {% include "backward/pair.wgsl" %}
 {% include "backward/sums.wgsl" %}
 {% include "runtime/multiply.wgsl" %}
-{% set own, other = ("key", "row") if by_keys else ("row", "key") %}
+{% set own_side, other_side = ("key", "row") if by_keys else ("row", "key") %}
 
 struct RowSide {
     row: Row,
@@ -34,15 +34,15 @@ fn row_side(task: Task, entry: u32) -> RowSide {
 
 fn key_side(task: Task, position: u32) -> KeySide {
     let key = Key(nearest_bound(slot_of(task.map, position)), position, 0.0);
-    return KeySide(key, source_in(task, key));
+    return KeySide(key, source_at(task, key.slot));
 }
 
 fn row_head(side: RowSide, quad: u32) -> vec4f {
-    return prepared_quad(query_at(side.row), quad, params.head_size);
+    return {% for part in range(query_parts) %}{{ " + " if part else "" }}prepared_quad(query_at(side.row, {{ part }}u), quad, head_bound()){% endfor %};
 }
 
 fn row_value(side: RowSide, quad: u32) -> vec4f {
-    return prepared_quad(output_gradient_at(side.row), quad, params.value_size);
+    return prepared_quad(output_gradient_at(side.row), quad, value_bound());
 }
 
 fn key_head(side: KeySide, quad: u32) -> vec4f {
@@ -53,15 +53,32 @@ fn key_value(side: KeySide, quad: u32) -> vec4f {
     return value_quad(side.source, quad);
 }
 
-alias Own = {{ own | capitalize }}Side;
-alias Other = {{ other | capitalize }}Side;
+// These four are for f16, as it is stored. A key may not be finite.
+fn row_head_words(side: RowSide, quad: u32, part: u32) -> vec2u {
+    return prepared_words(query_at(side.row, part), quad, head_bound());
+}
+
+fn row_value_words(side: RowSide, quad: u32) -> vec2u {
+    return prepared_words(output_gradient_at(side.row), quad, value_bound());
+}
+
+fn key_head_words(side: KeySide, quad: u32, part: u32) -> vec2u {
+    return key_words(side.source, quad);
+}
+
+fn key_value_words(side: KeySide, quad: u32) -> vec2u {
+    return value_words(side.source, quad);
+}
+
+alias Own = {{ own_side | capitalize }}Side;
+alias Other = {{ other_side | capitalize }}Side;
 
 fn own_of(task: Task, line: u32) -> Own {
-    return {{ own }}_side(task, schedule_word(task.entries + line));
+    return {{ own_side }}_side(task, schedule_word(task.entries + line));
 }
 
 fn other_of(task: Task, word: u32) -> Other {
-    return {{ other }}_side(task, word);
+    return {{ other_side }}_side(task, word);
 }
 
 // The runs of a tile of keys go over the words at which rows' entries are listed.
@@ -69,7 +86,7 @@ fn other_in(task: Task, step: Step, number: u32) -> Other {
     let position = position_in(task, step, number);
     return other_of(task, {{ "schedule_word(position)" if by_keys else "position" }});
 }
-{% for name, kind in [("own", own), ("other", other)] %}
+{% for name, kind in [("own", own_side), ("other", other_side)] %}
   {% for vector in ["head", "value"] %}
 
 fn {{ name }}_{{ vector }}(side: {{ name | capitalize }}, quad: u32) -> vec4f {

@@ -24,8 +24,7 @@ fn main(
     @builtin(workgroup_id) workgroup: vec3u,
     @builtin({{ "subgroup_invocation_id" if shares_loads else "local_invocation_index" }}) lane: u32,
 ) {
-    let task_index = params.first_workgroup + workgroup.x;
-    let task = task_of(task_index);
+    let task = task_of(params.first_workgroup + workgroup.x);
     let first_row = lane * {{ thread_rows }}u;
     let end_row = min(first_row + {{ thread_rows }}u, task.rows);
 

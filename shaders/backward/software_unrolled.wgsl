@@ -140,11 +140,11 @@
       {% endfor %}
     {% endfor %}
         if first_row < end_row {
-            let head = line_at(task_index, first_row + turn);
+            let head = line_at(task.repeat, task.part, first_row + turn);
             let value = head + params.later_quad;
     {% for vector in summed %}
       {% for d in quads[vector] %}
-            store_sums({{ vector }}, {{ d }}u, params.{{ vector }}_size, {{ vector }}_sums_{{ d }});
+            store_sums({{ vector }}, {{ d }}u, {{ vector }}_size(), {{ vector }}_sums_{{ d }});
       {% endfor %}
     {% endfor %}
     {% if tally_gradients_hooks %}

@@ -5,6 +5,12 @@
 {% set by_keys = by_keys | default(false) %}
 {% set skips_hidden = skips_hidden | default(false) %}
 {% set writes_words = writes_words | default(false) %}
+{# Those that are compiled in. #}
+{% set known_head_size = known_head_size | default(0) %}
+{% set known_value_size = known_value_size | default(0) %}
+{# A kernel that reads only so many quads at a time, and never starts past the size, sets these. #}
+{% set head_span = head_span | default(0) %}
+{% set value_span = value_span | default(0) %}
 {# How keys and values are stored. #}
 {% set page_size = page_size | default(none) %}
 {% set pages_are_copied = pages_are_copied | default(false) %}

@@ -97,7 +97,7 @@ fn source_of(map: KeyMap, slot: u32, is_present: bool) -> Source {
 
 // What the integers of a column stand for.
 fn {{ name }}_scale(source: Source, column: u32) -> f32 {
-    let index = vec4u(source.index.xyz, min(column, params.{{ size }} - 1u) / 32u);
+    let index = vec4u(source.index.xyz, min(column, {{ size }}() - 1u) / 32u);
     {% if (name ~ "_scales") in binding %}
     let scale = {{ name }}_scales_scalar({{ name }}_scales_at(index));
     {% else %}
@@ -108,7 +108,7 @@ fn {{ name }}_scale(source: Source, column: u32) -> f32 {
 
 {% endfor %}
 fn key_quad(source: Source, quad: u32) -> vec4f {
-    var key = k_quad(k_at(source.index), quad, select(0u, params.head_size, source.is_present));
+    var key = k_quad(k_at(source.index), quad, select(0u, head_bound(), source.is_present));
 {% if pages_are_copied %}
     key.x = nan_if(source.is_lost, key.x);
 {% endif %}
@@ -116,8 +116,17 @@ fn key_quad(source: Source, quad: u32) -> vec4f {
 }
 
 fn value_quad(source: Source, quad: u32) -> vec4f {
-    let stored = v_quad(v_at(source.index), quad, select(0u, params.value_size, source.is_present));
+    let stored = v_quad(v_at(source.index), quad, select(0u, value_bound(), source.is_present));
     return stored{{ " * v_scale(source, 4u * quad)" if v_is_scaled else "" }};
+}
+
+// These two are for f16, as it is stored. They read a key that is not there like any other.
+fn key_words(source: Source, quad: u32) -> vec2u {
+    return k_words(k_at(source.index), quad, head_bound()){{ " | vec2u(select(0u, 0x7e00u, source.is_lost), 0u)" if pages_are_copied else "" }};
+}
+
+fn value_words(source: Source, quad: u32) -> vec2u {
+    return v_words(v_at(source.index), quad, value_bound());
 }
 
 fn value_element(source: Source, column: u32) -> f32 {

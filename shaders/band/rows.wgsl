@@ -18,6 +18,17 @@
 {{ param("entries: u32") }}
 {{ param("records: u32") }}
 {{ param("head_repeats: u32") }}
+{% for vector, known, span in [("head", known_head_size, head_span), ("value", known_value_size, value_span)] %}
+
+fn {{ vector }}_size() -> u32 {
+    return {{ known ~ "u" if known else "params." ~ vector ~ "_size" }};
+}
+
+// The size, for loads.
+fn {{ vector }}_bound() -> u32 {
+    return {{ "UNBOUNDED" if known and span and known % (4 * span) == 0 else vector ~ "_size()" }};
+}
+{% endfor %}
 
 @group(0) @binding({{ binding.schedule }}) var<storage, {{ "read_write" if writable.schedule else "read" }}> schedule: array<Quad>;
 

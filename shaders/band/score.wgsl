@@ -43,11 +43,23 @@ struct Score {
 }
 
 fn query_quad(row: Row, quad: u32) -> vec4f {
-    var query = q_quad(q_at(row_index(row)), quad, params.head_size);
+    var query = q_quad(q_at(row_index(row)), quad, head_bound());
 {% for term in query_hooks %}
     query = {{ term }}_query(row, quad, query);
 {% endfor %}
     return query;
+}
+
+// A query that a term has changed is no f16 any more, but the sum of two: the nearest finite one,
+// and what that leaves.
+fn part_of(query: vec4f, part: u32) -> vec4f {
+{% if query_hooks %}
+    let bounded = clamp(query, vec4f(-65504.0), vec4f(65504.0));
+    let nearest = vec4f(unpack_f16(pack_f16(bounded.xy)), unpack_f16(pack_f16(bounded.zw)));
+    return select(query - nearest, nearest, part == 0u);
+{% else %}
+    return query;
+{% endif %}
 }
 
 fn look_up(row: Row, distance: i32) -> f32 {

@@ -2,6 +2,8 @@
 
 // The part that holds each record's whole result.
 {{ param("merged_part: u32") }}
+// Of the values in a partial result: none, where tasks write the output.
+{{ param("partial_quads: u32") }}
 
 struct Softmax {
     peak: Score,
@@ -53,7 +55,7 @@ fn merge(slope: f32, so_far: Softmax, next: Softmax) -> Merged {
 @group(0) @binding({{ binding.state }}) var<storage, read_write> state: array<Quad>;
 
 fn partial_at(part: u32, record: u32) -> u32 {
-    return (part * params.records + record) * (quads_of(params.value_size) + 1u);
+    return (part * params.records + record) * (params.partial_quads + 1u);
 }
 
 fn load_values(partial: u32, quad: u32) -> vec4f {
@@ -61,20 +63,20 @@ fn load_values(partial: u32, quad: u32) -> vec4f {
 }
 
 fn store_values(partial: u32, quad: u32, values: vec4f) {
-    if 4u * quad < params.value_size {
+    if 4u * quad < value_size() {
         state[partial + quad] = quad_of(bitcast<vec4u>(values));
     }
 }
 
 // For a row that has seen a value that is not finite. Its softmax stays right.
 fn spoil_values(partial: u32) {
-    for (var quad = 0u; quad < quads_of(params.value_size); quad++) {
+    for (var quad = 0u; quad < quads_of(value_size()); quad++) {
         state[partial + quad] = quad_of(vec4u(0x7fc00000u));
     }
 }
 
 fn load_softmax(partial: u32) -> Softmax {
-    let stored = words_of(state[partial + quads_of(params.value_size)]);
+    let stored = words_of(state[partial + params.partial_quads]);
     let floats = bitcast<vec4f>(stored);
     // A part that no task wrote is all zeros.
     let peak = select(floats.x, NO_PEAK, floats.y == 0.0);
@@ -88,8 +90,8 @@ fn load_softmax(partial: u32) -> Softmax {
 fn store_softmax(partial: u32, softmax: Softmax) {
     let bits = bitcast<vec4u>(vec4f(softmax.peak.value, softmax.sums));
 {% if tally_hooks %}
-    state[partial + quads_of(params.value_size)] = quad_of(bits);
+    state[partial + params.partial_quads] = quad_of(bits);
 {% else %}
-    state[partial + quads_of(params.value_size)] = quad_of(vec4u(bits.xy, bitcast<u32>(softmax.peak.distance), 0u));
+    state[partial + params.partial_quads] = quad_of(vec4u(bits.xy, bitcast<u32>(softmax.peak.distance), 0u));
 {% endif %}
 }

@@ -8,6 +8,9 @@
 {{ param("series_count: u32") }}
 // Of each repeat.
 {{ param("tasks: u32") }}
+{{ param("repeats: u32") }}
+// The repeats that take turns with their tasks.
+{{ param("bundle: u32") }}
 
 const TILE_ROWS = {{ tile_rows }}u;
 const STEP_KEYS = {{ step_keys }}u;
@@ -76,6 +79,15 @@ fn task_of(index: u32) -> Task {
     return Task(index, first.y, first.z, second.y, second.z + number, second.w != 0u, repeat, map, start);
 }
 
+// Workgroups start in order, and each repeat has its longest tasks first.
+fn task_of_workgroup(workgroup: u32) -> Task {
+    let launched = params.first_workgroup + workgroup;
+    let first_repeat = launched / params.tasks / params.bundle * params.bundle;
+    let repeats = min(params.bundle, params.repeats - first_repeat);
+    let turn = launched - first_repeat * params.tasks;
+    return task_of((first_repeat + turn % repeats) * params.tasks + turn / repeats);
+}
+
 fn task_row(task: Task, row: u32) -> Row {
     return row_of(schedule_word(task.entries + row), task.repeat);
 }
@@ -118,6 +130,24 @@ fn position_in(task: Task, step: Step, key: u32) -> u32 {
 fn key_of(task: Task, step: Step, key: u32) -> Key {
     let position = position_in(task, step, key);
     return Key(nearest_bound(slot_of(task.map, position)), position, step.log_count);
+}
+
+// A quad of a step's keys. Past the step's end they are repeats too.
+struct Keys {
+    slots: vec4u,
+    positions: vec4u,
+}
+
+fn keys_in(task: Task, step: Step, quad: u32) -> Keys {
+    let last = max(step.keys, 1u) - 1u;
+    // A run lies in one chunk, and does not pass the end of a ring.
+    let offsets = min(4u * quad + vec4u(0u, 1u, 2u, 3u), vec4u(last)) * task.dilation;
+    var keys = Keys(nearest_bound(slot_of(task.map, step.first)) + offsets, step.first + offsets);
+    if step.is_gathered {
+        let listed = schedule_quad(step.first / 4u + min(quad, last / 4u));
+        keys = Keys(vec4u({% for c in range(4) %}nearest_bound(slot_of(task.map, listed[{{ c }}])), {% endfor %}), listed);
+    }
+    return keys;
 }
 
 // What the visibility pass has found: for each 32 steps of a task, a word with the steps that have a
@@ -184,8 +214,8 @@ fn is_idle(step: Step, thread: u32) -> bool {
 }
 {% endif %}
 
-fn source_in(task: Task, key: Key) -> Source {
-    return source_of(task.map, key.slot, is_present(task.map.item, key.slot));
+fn source_at(task: Task, slot: u32) -> Source {
+    return source_of(task.map, slot, is_present(task.map.item, slot));
 }
 
 // The mask of a quad of a step's keys: four bits for `row`, then for the next rows in that word.

@@ -42,7 +42,7 @@ fn load_totals(row: Row) -> Totals {
 fn store_output(row: Row, quad: u32, values: vec4f, factor: f32) {
     // A padded query may have left NaN.
     let average = select(values * factor, vec4f(), is_zero(factor));
-    output_store_quad(output_at(row_index(row)), quad, params.value_size, average);
+    output_store_quad(output_at(row_index(row)), quad, value_size(), average);
 }
 
 // Leaves a quad of a row's weighted values in one of its parts, or their average in the output.

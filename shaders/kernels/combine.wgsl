@@ -14,7 +14,7 @@
 @compute @workgroup_size(THREADS)
 fn main(@builtin(global_invocation_id) invocation: vec3u) {
     // A thread takes several quads, for which it reads each part's softmax once.
-    let threads = (quads_of(params.value_size) + {{ thread_quads - 1 }}u) / {{ thread_quads }}u;
+    let threads = (quads_of(value_size()) + {{ thread_quads - 1 }}u) / {{ thread_quads }}u;
     let result = thread_index(invocation) / threads;
     let first_quad = thread_index(invocation) - result * threads;
     let group = result / params.records;

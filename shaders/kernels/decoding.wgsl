@@ -4,6 +4,7 @@
 // the rows. So each key and value is read once, by neighbouring threads at neighbouring addresses.
 // Each team has a softmax of its own, and those are merged at the end.
 
+{% set head_span, value_span = lanes, lanes %}
 {% include "band/task.wgsl" %}
 {% include "band/totals.wgsl" %}
 {% include "runtime/multiply.wgsl" %}
@@ -17,6 +18,8 @@ const TEAMS = {{ threads // lanes }}u;
 var<workgroup> queries: array<array<array<vec4f, LANES>, {{ head_quads }}>, TILE_ROWS>;
 // Each thread's share of its team's products, and at the end its outputs.
 var<workgroup> shares: array<array<array<vec4f, LANES>, TEAMS>, TILE_ROWS>;
+// Each the sum of every fourth share.
+var<workgroup> quarters: array<array<array<vec4f, 4>, TEAMS>, TILE_ROWS>;
 var<workgroup> softmaxes: array<array<Softmax, TEAMS>, TILE_ROWS>;
 // Four bits for each row, of which one is set once it has seen a value that is not finite.
 var<workgroup> spoiled: atomic<u32>;
@@ -41,6 +44,18 @@ fn shuffling_lanes(thread: u32, subgroup_size: u32) -> u32 {
     return workgroupUniformLoad(&agreed_lanes);
 }
 {% endif %}
+
+// Sums a team's shares as a tree, in which its lanes divide the rows' quarters. Each `shuffled`
+// neighbours hold the same share.
+fn sum_quarters(team: u32, lane: u32, shuffled: u32) {
+    for (var index = lane; index < 4u * TILE_ROWS; index += LANES) {
+        var sum = vec4f();
+        for (var other = index % 4u * shuffled; other < LANES; other += 4u * shuffled) {
+            sum += shares[index / 4u][team][other];
+        }
+        quarters[index / 4u][team][index % 4u] = sum;
+    }
+}
 
 @compute @workgroup_size(TEAMS * LANES)
 fn main(
@@ -76,9 +91,10 @@ fn main(
     loop {
         let step = next_step(task, &cursor);
         if is_idle(step, thread) { break; }
+        let taken = keys_in(task, step, team);
 {% for c in keys %}
-        let key{{ c }} = key_of(task, step, 4u * team + {{ c }}u);
-        let source{{ c }} = source_in(task, key{{ c }});
+        let key{{ c }} = Key(taken.slots[{{ c }}], taken.positions[{{ c }}], step.log_count);
+        let source{{ c }} = source_at(task, key{{ c }}.slot);
 {% endfor %}
 
 {% for r in rows %}
@@ -98,17 +114,15 @@ fn main(
         }
 {% endif %}
         if shuffled < LANES {
-            workgroupBarrier();
 {% for r in rows %}
             shares[{{ r }}][team][lane] = products{{ r }};
-            products{{ r }} = vec4f();
 {% endfor %}
             workgroupBarrier();
-            for (var other = 0u; other < LANES; other += shuffled) {
+            sum_quarters(team, lane, shuffled);
+            workgroupBarrier();
 {% for r in rows %}
-                products{{ r }} += shares[{{ r }}][team][other];
+            products{{ r }} = {% for n in range(4) %}{{ " + " if n else "" }}quarters[{{ r }}][team][{{ n }}]{% endfor %};
 {% endfor %}
-            }
         }
 
         var visible = mask_from(step, 0u, team);

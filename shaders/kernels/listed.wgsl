@@ -28,7 +28,7 @@ fn main(@builtin(global_invocation_id) invocation: vec3u) {
         if !({% for c in keys %}{{ " | " if c else "" }}listed{{ c }}.source.is_present{% endfor %}) {
             continue;
         }
-        for (var quad = 0u; quad < quads_of(params.head_size); quad++) {
+        for (var quad = 0u; quad < quads_of(head_size()); quad++) {
             let query = query_quad(row, quad);
 {% for c in keys %}
             product{{ c }} += dot(query, key_quad(listed{{ c }}.source, quad));
@@ -48,7 +48,7 @@ fn main(@builtin(global_invocation_id) invocation: vec3u) {
         let factor{{ c }} = value_weight(row, listed{{ c }}.key.position, weight{{ c }});
 {% endfor %}
 
-        for (var quad = 0u; quad < quads_of(params.value_size); quad++) {
+        for (var quad = 0u; quad < quads_of(value_size()); quad++) {
             var values = load_values(partial, quad) * decay;
 {% for c in keys %}
             values += factor{{ c }} * listed_value(listed{{ c }}, score{{ c }}, quad);

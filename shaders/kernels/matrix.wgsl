@@ -1,118 +1,40 @@
 // The fused kernel for f16 on tensor cores. A workgroup takes one task.
 //
-// Queries and outputs stay in matrices, a strip of rows for each subgroup. Scores pass through
-// workgroup memory, where a few threads share each row, and go back as weights. Scaling the outputs
-// takes such a round trip too. So weights are taken against a reference peak, which is raised only
-// when a score passes it by far, and the usual step needs no word between a row's threads.
+// Weights are taken against a reference peak, which is raised only when a score passes it by far.
+// So the usual step scales no output, and needs no word between a row's threads.
 
+{% set head_span, value_span = 1, 1 %}
 {% include "band/task.wgsl" %}
 {% include "band/totals.wgsl" %}
-{% include "product/cooperative.wgsl" %}
-{% from "product/lines.wgsl" import lines, square %}
+{% include "kernels/matrix_lines.wgsl" %}
+{% import "kernels/matrix_lines.wgsl" as matrices %}
 {% from "kernels/settle.wgsl" import settle %}
-{% set side_quads, step_quads = side // 4, step_keys // 4 %}
-{% set threads_a_row = threads // tile_rows %}
-{% set own_quads = range(step_quads // threads_a_row) %}
-{% set head_squares, value_squares = range(head_quads // side_quads), range(value_quads // side_quads) %}
-{% set key_squares = range(step_keys // side) %}
-{% set key_pitch, weight_pitch, score_pitch = head_quads + 2, step_quads + 2, step_quads + 1 %}
-{# A query that a term has changed is no f16 any more. It is then the sum of two. #}
-{% set query_parts = range(2 if query_hooks else 1) %}
+{% set own, four = range(step_keys // 4 * tile_rows // threads), range(4) %}
+{% set query_parts = ["query", "query_rest"] if query_hooks else ["query"] %}
 
-const ROW_THREADS = {{ threads_a_row }}u;
 // Weights are multiplied by this, so that faint ones stay above the least f16.
 const GAIN = 128.0;
 // How far a score may pass the reference. With the gain, its weight is still an f16.
 const SLACK = 5.5;
 
-// Keys, and then transposed values.
-{{ lines("fetched", "f16", [step_keys * key_pitch, 4 * value_quads * weight_pitch] | max) }}
-// At the start, queries.
-{{ lines("weights", "f16", tile_rows * weight_pitch) }}
-// Also outputs, on their way to be scaled or stored.
-{{ lines("scores", "f32", tile_rows * score_pitch) }}
-// Each thread's peak in this step, and at the end its sums.
-var<workgroup> shares: array<array<vec4u, TILE_ROWS>, ROW_THREADS>;
-// Whether a score of this step has passed its reference by more than the slack, or a value may not be finite.
-var<workgroup> raises: u32;
-// For each quad of the step's keys, a bit for each such value.
-var<workgroup> unsound: array<atomic<u32>, {{ step_quads }}>;
-var<workgroup> step_keys: u32;
-
-fn fetch_keys(task: Task, step: Step, thread: u32) {
-    for (var index = thread; index < {{ step_keys * head_quads }}u; index += WORKGROUP) {
-        let key = index / {{ head_quads }}u;
-        let quad = index % {{ head_quads }}u;
-        fetched_set(key * {{ key_pitch }}u + quad, key_quad(source_in(task, key_of(task, step, key)), quad));
-    }
-}
+// For each quad of the step's keys, a bit for each whose value is not finite.
+var<workgroup> unsound: array<atomic<u32>, STEP_KEYS / 4u>;
 
 fn clear_unsound(thread: u32) {
-    if thread < {{ step_quads }}u {
+    if thread < STEP_KEYS / 4u {
         atomicStore(&unsound[thread], 0u);
     }
 }
 
-// Returns whether the values that the thread has fetched are surely finite.
-fn fetch_values(task: Task, step: Step, thread: u32) -> bool {
-    var sum = vec4<f16>();
-    for (var index = thread; index < {{ step_quads * value_quads }}u; index += WORKGROUP) {
-        let four_keys = index / {{ value_quads }}u;
-        let quad = index % {{ value_quads }}u;
-        let columns = transpose(mat4x4f(
-{% for c in range(4) %}
-            value_quad(source_in(task, key_of(task, step, 4u * four_keys + {{ c }}u)), quad),
-{% endfor %}
-        ));
-{% for c in range(4) %}
-        fetched_set((4u * quad + {{ c }}u) * {{ weight_pitch }}u + four_keys, columns[{{ c }}]);
-        sum += vec4<f16>(columns[{{ c }}]);
-{% endfor %}
+// All of a row's threads compare in one order, so that they agree where scores tie.
+fn shared_peak(line: u32, slope: f32, so_far: Score) -> Score {
+    var peak = so_far;
+    for (var other = 0u; other < LINE_THREADS; other++) {
+        let share = shares[other][line];
+        peak = higher(slope, Score(bitcast<f32>(share.x), bitcast<i32>(share.y)), peak);
     }
-    let halved = sum.xy + sum.zw;
-    return is_finite(f32(halved.x + halved.y));
+    return peak;
 }
-
-// A weight of 0 would not hide NaN, so the thread that has fetched one replaces it, and says so.
-// The loop is flat, since a nested one costs the usual step 7% on NVIDIA's chips.
-fn replace_unsound(thread: u32) {
-    for (var turn = 0u; turn / 4u * WORKGROUP + thread < {{ step_quads * value_quads }}u; turn++) {
-        let index = turn / 4u * WORKGROUP + thread;
-        let four_keys = index / {{ value_quads }}u;
-        let at = (index % {{ value_quads }}u * 4u + turn % 4u) * {{ weight_pitch }}u + four_keys;
-        let column = fetched_get(at);
-        atomicOr(&unsound[four_keys], dot(vec4u(!are_finite(column)), vec4u(1u, 2u, 4u, 8u)));
-        fetched_set(at, finite(column));
-    }
-}
-
-// The nearest finite f16, and then what that leaves.
-fn part_of(query: vec4f, part: u32) -> vec4f {
-    let bounded = clamp(query, vec4f(-65504.0), vec4f(65504.0));
-    let nearest = vec4f(unpack_f16(pack_f16(bounded.xy)), unpack_f16(pack_f16(bounded.zw)));
-    return select(query - nearest, nearest, part == 0u);
-}
-
-{# Runs its block on each batch of the outputs' columns in `scores`, with `first_quad` of the batch. #}
-{% macro by_batches(loads_back) %}
-  {% for batch in value_squares | batch(key_squares | length) %}
-        workgroupBarrier();
-    {% for d in batch %}
-        coopStoreT(output{{ d }}, {{ square("scores", score_pitch, "strip", loop.index0 * side_quads) }});
-    {% endfor %}
-        workgroupBarrier();
-        for (var quad = first_own; quad < first_own + {{ own_quads | length }}u; quad++) {
-            let at = line * {{ score_pitch }}u + quad;
-{{ caller(loop.index0 * step_quads) }}
-        }
-    {% if loads_back %}
-        workgroupBarrier();
-      {% for d in batch %}
-        output{{ d }} = coopLoadT<Sums>({{ square("scores", score_pitch, "strip", loop.index0 * side_quads) }});
-      {% endfor %}
-    {% endif %}
-  {% endfor %}
-{% endmacro %}
 
 @compute @workgroup_size(WORKGROUP)
 fn main(
@@ -120,132 +42,117 @@ fn main(
     @builtin(local_invocation_index) thread: u32,
     @builtin(subgroup_id) subgroup: u32,
 ) {
-    let task = task_of(params.first_workgroup + workgroup.x);
-    let strip = subgroup % STRIPS * SIDE;
-    // The thread's row, and the first quad of its share of a step's keys.
-    let line = thread % TILE_ROWS;
-    let first_own = thread / TILE_ROWS * {{ own_quads | length }}u;
-    let row = task_row(task, line);
+    let task = task_of_workgroup(workgroup.x);
+    let place = place_of(thread, subgroup);
+    let row = task_row(task, place.line);
     let slope = slope_of(row);
     var softmax = empty_softmax();
-    // Not 0 once the row has seen a value that is not finite.
-    var spoiled = 0u;
+    // What rounding has taken from the weights. NaN, once the row has seen a value that is not finite.
+    var lost = 0.0;
     clear_unsound(thread);
-{% for part in query_parts %}
-  {% for batch in head_squares | batch(key_squares | length) %}
-    workgroupBarrier();
-    for (var quad = first_own; quad < first_own + {{ own_quads | length }}u; quad++) {
-        let query = query_quad(row, {{ loop.index0 * step_quads }}u + quad);
-        weights_set(line * {{ weight_pitch }}u + quad, {{ "part_of(query, " ~ part ~ "u)" if query_hooks else "query" }});
-    }
-    workgroupBarrier();
-    {% for d in batch %}
-    let query{{ part }}_{{ d }} = coopLoadT<Left>({{ square("weights", weight_pitch, "strip", loop.index0 * side_quads) }});
-    {% endfor %}
-  {% endfor %}
-{% endfor %}
-{% for d in value_squares %}
-    var output{{ d }} = Sums();
-{% endfor %}
 
     var cursor = task.start;
-    loop {
-        let step = next_step(task, &cursor);
-        // naga allows matrices only under conditions that it can see to be uniform.
-        if thread == 0u {
-            step_keys = step.keys;
-            raises = 0u;
-        }
-        if workgroupUniformLoad(&step_keys) == 0u { break; }
-        fetch_keys(task, step, thread);
-        workgroupBarrier();
-{% for n in key_squares %}
-        var products{{ n }} = Sums();
-  {% for d in head_squares %}
-        let keys{{ n }}_{{ d }} = coopLoad<Right>({{ square("fetched", key_pitch, n * side ~ "u", d * side_quads) }});
-    {% for part in query_parts %}
-        products{{ n }} = coopMultiplyAdd(query{{ part }}_{{ d }}, keys{{ n }}_{{ d }}, products{{ n }});
-    {% endfor %}
-  {% endfor %}
-        coopStoreT(products{{ n }}, {{ square("scores", score_pitch, "strip", n * side_quads) }});
+    var step = next_step(task, &cursor);
+    var slots = keys_in(task, step, place.fetched_quad).slots;
+{% call(c, quad) matrices.load("keys", head_quads, "var ") %}key_words(source_at(task, slots[{{ c }}]), {{ quad }}){% endcall %}
+{% for name in query_parts %}
+  {% set part = loop.index0 %}
+{% call(quad) matrices.hold(name, head_quads) %}vec4<f16>(part_of(query_quad(row, {{ quad }}), {{ part }}u)){% endcall %}
 {% endfor %}
-        workgroupBarrier();
+{{ matrices.zeros("output", value_quads) }}
 
-        let is_sound = fetch_values(task, step, thread);
-        var peak = softmax.peak;
-{% for n in own_quads %}
-        let own{{ n }} = scores_get(line * {{ score_pitch }}u + first_own + {{ n }}u);
-        var visible{{ n }} = mask_from(step, line, first_own + {{ n }}u);
-  {% for c in range(4) %}
-        let key{{ n }}_{{ c }} = key_of(task, step, 4u * (first_own + {{ n }}u) + {{ c }}u);
-        visible{{ n }} &= ~select({{ 2 ** c }}u, 0u, is_present(task.map.item, key{{ n }}_{{ c }}.slot));
-        var score{{ n }}_{{ c }} = score_of(pair_of(row, key{{ n }}_{{ c }}), own{{ n }}[{{ c }}]);
+    for (var next_kind = FIRST; ; next_kind = LATER) {
+        let kind = start_step(step, thread, next_kind);
+        if kind == IDLE { break; }
+{{ matrices.put("keys", head_quads) }}
+{% call(c, quad) matrices.load("values", value_quads, "var ") %}value_words(source_at(task, slots[{{ c }}]), {{ quad }}){% endcall %}
+        workgroupBarrier();
+{{ matrices.zeros("products", step_keys // 4) }}
+{{ matrices.multiply("products", query_parts, head_quads) }}
+{{ matrices.show("products") }}
+        workgroupBarrier();
+{% call matrices.contain("values", value_quads) %}
+            atomicOr(&unsound[place.fetched_quad], changed);
+            rescales = 1u;
+{% endcall %}
+{{ matrices.put("values", value_quads, true) }}
+
+        var visible = own_mask(step, place);
+{% for n in own %}
+        let products{{ n }} = own_scores(place, {{ n }}u);
+        let scored{{ n }} = keys_in(task, step, place.first_own + {{ n }}u);
+  {% for c in four %}
+        let key{{ n }}_{{ c }} = Key(scored{{ n }}.slots[{{ c }}], scored{{ n }}.positions[{{ c }}], step.log_count);
+        visible &= ~select(1u << {{ 4 * n + c }}u, 0u, is_present(task.map.item, key{{ n }}_{{ c }}.slot));
+        var score{{ n }}_{{ c }} = score_of(pair_of(row, key{{ n }}_{{ c }}), products{{ n }}[{{ c }}]);
   {% endfor %}
-{{ settle([n], "visible" ~ n) }}
-  {% for c in range(4) if keep_hooks %}
+{% endfor %}
+{{ settle(own, "visible") }}
+        var peak = softmax.peak;
+{% for n in own %}
+  {% for c in four if keep_hooks %}
         keep_score(row, score{{ n }}_{{ c }});
   {% endfor %}
-        peak = higher(slope, highest(slope, {% for c in range(4) %}score{{ n }}_{{ c }}, {% endfor %}), peak);
+        peak = higher(slope, highest(slope, {% for c in four %}score{{ n }}_{{ c }}, {% endfor %}), peak);
 {% endfor %}
-        if (lead(slope, peak, softmax.peak) > SLACK) | !is_sound {
-            raises = 1u;
+        if lead(slope, peak, softmax.peak) > SLACK {
+            rescales = 1u;
         }
 
-        if workgroupUniformLoad(&raises) != 0u {
-            shares[thread / TILE_ROWS][line] = vec4u(bitcast<u32>(peak.value), bitcast<u32>(peak.distance), 0u, 0u);
-            if !is_sound {
-                replace_unsound(thread);
+        step = next_step(task, &cursor);
+        slots = keys_in(task, step, place.fetched_quad).slots;
+{% call(c, quad) matrices.load("keys", head_quads) %}key_words(source_at(task, slots[{{ c }}]), {{ quad }}){% endcall %}
+
+        if workgroupUniformLoad(&rescales) != 0u {
+            shares[place.share][place.line] = vec4u(bitcast<u32>(peak.value), bitcast<u32>(peak.distance), 0u, 0u);
+            for (var quad = 0u; quad < OWN_QUADS; quad++) {
+                lost = nan_if(((visible >> (4u * quad)) & atomicLoad(&unsound[place.first_own + quad])) != 0u, lost);
             }
             workgroupBarrier();
-{% for n in own_quads %}
-            spoiled |= visible{{ n }} & atomicLoad(&unsound[first_own + {{ n }}u]);
-{% endfor %}
-            // All of a row's threads compare in one order, so that they agree where scores tie.
-            peak = softmax.peak;
-            for (var other = 0u; other < ROW_THREADS; other++) {
-                let share = shares[other][line];
-                peak = higher(slope, Score(bitcast<f32>(share.x), bitcast<i32>(share.y)), peak);
-            }
+            clear_unsound(thread);
+            peak = shared_peak(place.line, slope, softmax.peak);
             let decay = exp(lead(slope, softmax.peak, peak));
             softmax = Softmax(peak, softmax.sums * decay);
-{% call(first_quad) by_batches(true) %}
-            scores_set(at, scores_get(at) * decay);
-{%- endcall %}
-            clear_unsound(thread);
+            lost *= decay;
+            if kind != FIRST {
+{{ matrices.rescale("output", value_quads) }}
+            }
         }
 
         var added = vec3f();
-{% for n in own_quads %}
-        let weights{{ n }} = exp(vec4f({% for c in range(4) %}lead(slope, score{{ n }}_{{ c }}, softmax.peak), {% endfor %}));
-        added += {% for c in range(4) %}{{ " + " if c else "" }}sums_of(row, key{{ n }}_{{ c }}.position, weights{{ n }}[{{ c }}]){% endfor %};
-        let weighing{{ n }} = vec4f({% for c in range(4) %}value_weight(row, key{{ n }}_{{ c }}.position, weights{{ n }}[{{ c }}]), {% endfor %});
-        weights_set(line * {{ weight_pitch }}u + first_own + {{ n }}u, weighing{{ n }} * GAIN);
+{% for n in own %}
+        let leads{{ n }} = vec4f({% for c in four %}lead(slope, score{{ n }}_{{ c }}, softmax.peak), {% endfor %});
+        let weights{{ n }} = exp2(fma(leads{{ n }}, vec4f(log2(exp(1.0))), vec4f(log2(GAIN))));
+        added += {% for c in four %}{{ " + " if c else "" }}sums_of(row, key{{ n }}_{{ c }}.position, weights{{ n }}[{{ c }}]){% endfor %};
+        let weighing{{ n }} = vec4f({% for c in four %}value_weight(row, key{{ n }}_{{ c }}.position, weights{{ n }}[{{ c }}]), {% endfor %});
+        let rounded{{ n }} = vec4<f16>(weighing{{ n }});
+        set_own_weights(place, {{ n }}u, rounded{{ n }});
+  {% if makes_up_for_rounding %}
+        lost += dot(weighing{{ n }} - vec4f(rounded{{ n }}), vec4f(1.0));
+  {% endif %}
 {% endfor %}
         softmax.sums += added;
         workgroupBarrier();
-{% for n in key_squares %}
-        let factors{{ n }} = coopLoadT<Left>({{ square("weights", weight_pitch, "strip", n * side_quads) }});
-  {% for d in value_squares %}
-        let values{{ n }}_{{ d }} = coopLoad<Right>({{ square("fetched", weight_pitch, d * side ~ "u", n * side_quads) }});
-        output{{ d }} = coopMultiplyAdd(factors{{ n }}, values{{ n }}_{{ d }}, output{{ d }});
-  {% endfor %}
-{% endfor %}
+{{ matrices.weigh("output", value_quads) }}
     }
 
-    shares[thread / TILE_ROWS][line] = vec4u(bitcast<vec3u>(softmax.sums), spoiled);
+    shares[place.share][place.line] = bitcast<vec4u>(vec4f(softmax.sums, lost));
     workgroupBarrier();
-    softmax.sums = vec3f();
-    for (var other = 0u; other < ROW_THREADS; other++) {
-        softmax.sums += bitcast<vec4f>(shares[other][line]).xyz;
-        spoiled |= shares[other][line].w;
+    var totals = vec4f();
+    for (var other = 0u; other < LINE_THREADS; other++) {
+        totals += bitcast<vec4f>(shares[other][place.line]);
     }
+    softmax.sums = totals.xyz / GAIN;
+    // The rounded weights then come to the true sum, which keeps a part that all values share exact.
+    let amends = select(1.0 + totals.w / (totals.x - totals.w), 1.0, totals.x <= totals.w) / GAIN;
     let factor = totals_of(row, softmax).factor;
     if thread < task.rows {
         store_softmax(partial_at(task.part, row.record), softmax);
     }
-{% call(first_quad) by_batches(false) %}
-            if line < task.rows {
-                store_result(task.part, row, {{ first_quad }}u + quad, nans_if(spoiled != 0u, scores_get(at) / GAIN), factor);
+{% call(number) matrices.each_quad("output", value_quads) %}
+            if place.line < task.rows {
+                let values = nans_if(!is_finite(totals.w), own_scores(place, quad) * amends);
+                store_result(task.part, row, {{ number }}, values, factor);
             }
-{%- endcall %}
+{% endcall %}
 }

@@ -18,6 +18,6 @@ fn main(@builtin(global_invocation_id) invocation: vec3u) {
     loop {
         store_output(row, quad, load_values(partial, quad), factor);
         quad += params.record_threads;
-        if 4u * quad >= params.value_size { break; }
+        if 4u * quad >= value_size() { break; }
     }
 }

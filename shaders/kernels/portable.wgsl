@@ -6,6 +6,7 @@
 // A row's line of `left` has its query, then each thread's peak, then its weights, and at the end
 // each thread's sums. The line's spare quad has the row's peak.
 
+{% set head_span, value_span = 8, key_threads %}
 {% include "band/task.wgsl" %}
 {% include "band/totals.wgsl" %}
 {% include "runtime/multiply.wgsl" %}
@@ -51,7 +52,7 @@ fn raise_peak(row: u32, slope: f32, so_far: Score) -> Score {
 
 @compute @workgroup_size(8u * KEY_THREADS)
 fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index) thread: u32) {
-    let task = task_of(params.first_workgroup + workgroup.x);
+    let task = task_of_workgroup(workgroup.x);
     let x = thread % KEY_THREADS;
     let y = thread / KEY_THREADS;
 {{ unrolled.start_rows() }}
@@ -67,14 +68,14 @@ fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index
         if is_idle(step, thread) { break; }
 
         // When fetching queries and keys, eight neighbouring threads read eight neighbouring quads.
-{{ unrolled.find_fetched_keys() }}
+        let fetched = keys_in(task, step, thread / 8u).slots;
 {{ unrolled.zeros("products") }}
-        for (var first = 0u; first < quads_of(params.head_size); first += 8u) {
+        for (var first = 0u; first < quads_of(head_size()); first += 8u) {
             let own_quad = first + thread % 8u;
-{% call(c) fetch("thread % 8u", "thread / 8u") %}key_quad(fetched{{ c }}, own_quad){% endcall %}
+{% call(c) fetch("thread % 8u", "thread / 8u") %}key_quad(source_at(task, fetched[{{ c }}]), own_quad){% endcall %}
 {{ unrolled.fetch_queries() }}
             workgroupBarrier();
-{{ multiply("add_dots", "products", "0u", "quads_of(params.head_size) - first") }}
+{{ multiply("add_dots", "products", "0u", "quads_of(head_size()) - first") }}
         }
 
         var visible = mask_from(step, y * THREAD_ROWS, x);
@@ -96,7 +97,8 @@ fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index
 {% for s in range(value_slices) %}
 {{ unrolled.zeros("recent" ~ s ~ "_") }}
         for (var first = 0u; first < STEP_KEYS / 4u; first += 8u) {
-{% call(c) fetch("y", "x") %}value_quad(source_in(task, key_of(task, step, 4u * (first + y) + {{ c }}u)), {{ s }}u * KEY_THREADS + x){% endcall %}
+            let slots = keys_in(task, step, first + y).slots;
+{% call(c) fetch("y", "x") %}value_quad(source_at(task, slots[{{ c }}]), {{ s }}u * KEY_THREADS + x){% endcall %}
             check_fetched(first, y, x);
             workgroupBarrier();
 {{ multiply("add_lines", "recent" ~ s ~ "_", "first", "max(quads_of(step.keys), first) - first") }}

@@ -24,12 +24,23 @@ var<workgroup> right: array<array<array<vec4f, KEY_THREADS + 1u>, 8>, 4>;
   {% endfor %}
 {% endmacro %}
 
-{# Adds to `<sums><row>` the product of the fetched quads `0..quads`, and `left`'s from `first`. #}
-{% macro multiply(add, sums, first, quads) %}
-            for (var quad = 0u; quad < min({{ quads }}, 8u); quad++) {
-                let lines = mat4x4f({% for c in range(4) %}right[{{ c }}][quad][x], {% endfor %});
+{% macro multiply_quad(add, sums, first, quad) %}
+                let lines = mat4x4f({% for c in range(4) %}right[{{ c }}][{{ quad }}][x], {% endfor %});
   {% for r in range(thread_rows) %}
-                {{ sums }}{{ r }} = {{ add }}({{ sums }}{{ r }}, bitcast<vec4f>(left[{{ r }}][y][{{ first }} + quad]), lines);
+                {{ sums }}{{ r }} = {{ add }}({{ sums }}{{ r }}, bitcast<vec4f>(left[{{ r }}][y][{{ first }} + {{ quad }}]), lines);
   {% endfor %}
+{% endmacro %}
+
+{# Adds to `<sums><row>` the product of the fetched quads `0..quads`, and `left`'s from `first`. The
+   other quads add nothing. #}
+{% macro multiply(add, sums, first, quads) %}
+  {% for quad in range(8) if unrolls %}
+            {
+{{ multiply_quad(add, sums, first, quad ~ "u") }}
             }
+  {% else %}
+            for (var quad = 0u; quad < min({{ quads }}, 8u); quad++) {
+{{ multiply_quad(add, sums, first, "quad") }}
+            }
+  {% endfor %}
 {%- endmacro %}

@@ -27,13 +27,6 @@
   {% endfor %}
 {% endmacro %}
 
-{# Defines `fetched<key>`, the sources of the keys that the thread fetches. #}
-{% macro find_fetched_keys() %}
-  {% for c in keys %}
-        let fetched{{ c }} = source_in(task, key_of(task, step, thread / 8u * 4u + {{ c }}u));
-  {% endfor %}
-{% endmacro %}
-
 {# Puts the quad `own_quad` of the thread's share of the queries in `left`. #}
 {% macro fetch_queries() %}
   {% for n in query_loads %}
@@ -43,8 +36,9 @@
 
 {# Defines `key<key>` and `score<row>_<key>`, and takes absent keys out of `visible`. #}
 {% macro score_pairs() %}
+        let scored = keys_in(task, step, x);
   {% for c in keys %}
-        let key{{ c }} = key_of(task, step, 4u * x + {{ c }}u);
+        let key{{ c }} = Key(scored.slots[{{ c }}], scored.positions[{{ c }}], step.log_count);
         visible &= ~select(0x11111111u << {{ c }}u, 0u, is_present(task.map.item, key{{ c }}.slot));
     {% for r in rows %}
         var score{{ r }}_{{ c }} = score_of(pair_of(row{{ r }}, key{{ c }}), products{{ r }}[{{ c }}]);

@@ -251,7 +251,7 @@ fn main(
                 store_result(task.part, row, first + {{ n }}u, nans_if(is_spoiled, stored{{ n }}), factor);
   {% endfor %}
                 first += 4u;
-                if 4u * first >= params.value_size { break; }
+                if 4u * first >= value_size() { break; }
             }
         }
 {% endcall %}

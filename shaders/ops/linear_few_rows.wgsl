@@ -61,9 +61,18 @@ fn main(@builtin(workgroup_id) workgroup: vec3u, @builtin(local_invocation_index
   {% endfor %}
 {% endfor %}
     workgroupBarrier();
+{% set summed_lanes = [lanes, 16] | min %}
+{% if summed_lanes < lanes %}
+    // Many shares are summed as a tree, whose first level leaves its sums in the first of them.
+    for (var index = lane; index < ROWS * COLUMN_QUADS * {{ summed_lanes }}u; index += LANES) {
+        let first = index / {{ summed_lanes }}u * PITCH + index % {{ summed_lanes }}u;
+        shares[first] += {% for n in range(summed_lanes, lanes, summed_lanes) %}{{ " + " if loop.index0 else "" }}shares[first + {{ n }}u]{% endfor %};
+    }
+    workgroupBarrier();
+{% endif %}
     for (var sum = lane; sum < ROWS * COLUMN_QUADS; sum += LANES) {
         var total = vec4f();
-        for (var share = 0u; share < LANES; share++) {
+        for (var share = 0u; share < {{ summed_lanes }}u; share++) {
             total += shares[sum * PITCH + share];
         }
         let row = first_row + sum / COLUMN_QUADS;

@@ -2,7 +2,7 @@
 
 {% set has_long_words = has_long_words | default(false) %}
 {% if has_long_words %}
-// Mesa 22 pays for each component that it loads, whatever its width.
+// Mesa pays for each component that it loads, whatever its width.
 alias Quad = vec2<u64>;
 alias HalfQuad = u64;
 

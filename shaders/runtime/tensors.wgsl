@@ -1,5 +1,6 @@
 // Declares the shader's tensors, each with functions that hide its element type and strides.
 // A quad is four neighbours on the last axis. Those past `size` read as zero and are not written.
+// `<name>_words` gives a quad of a 16-bit type as it is stored.
 
 {% include "runtime/quads.wgsl" %}
 {% include "runtime/halves.wgsl" %}
@@ -21,6 +22,14 @@ fn thread_index(invocation: vec3u) -> u32 {
 fn quads_of(size: u32) -> u32 {
     return (size + 3u) / 4u;
 }
+
+// As a size, where the quad is known to be inside. Compilers then drop the test.
+const UNBOUNDED = 0xffffffffu;
+
+fn is_within(quad: u32, size: u32) -> bool {
+    return (size == UNBOUNDED) | (4u * quad < size);
+}
+
 fn unpack_i8(word: u32) -> vec4f {
     return vec4f(bitcast<vec4i>(vec4u(word) << vec4u(24u, 16u, 8u, 0u)) >> vec4u(24u));
 }
@@ -100,7 +109,7 @@ fn {{ name }}_add_quad(row: u32, quad: u32, size: u32, value: vec4f) {
 {% elif tensor.in_quads %}
 
 fn {{ name }}_quad(row: u32, quad: u32, size: u32) -> vec4f {
-    let inside = 4u * quad < size;
+    let inside = is_within(quad, size);
     let stored = {{ name }}[row / 4u + select(0u, quad, inside)];
     {% if is_half %}
     let words = half_words_of(stored);
@@ -111,6 +120,13 @@ fn {{ name }}_quad(row: u32, quad: u32, size: u32) -> vec4f {
     return select(vec4f(), bitcast<vec4f>(words_of(stored)), inside);
     {% endif %}
 }
+  {% if is_half %}
+
+fn {{ name }}_words(row: u32, quad: u32, size: u32) -> vec2u {
+    let inside = is_within(quad, size);
+    return select(vec2u(), half_words_of({{ name }}[row / 4u + select(0u, quad, inside)]), inside);
+}
+  {% endif %}
 {% else %}
 
 fn {{ name }}_scalar(at: u32) -> f32 {
@@ -134,5 +150,16 @@ fn {{ name }}_quad(row: u32, quad: u32, size: u32) -> vec4f {
     let stored = vec4f({{ name }}_scalar(at.x), {{ name }}_scalar(at.y), {{ name }}_scalar(at.z), {{ name }}_scalar(at.w));
     return select(vec4f(), stored, inside);
 }
+  {% if is_half %}
+
+fn {{ name }}_words(row: u32, quad: u32, size: u32) -> vec2u {
+    let columns = 4u * quad + vec4u(0u, 1u, 2u, 3u);
+    let inside = columns < vec4u(size);
+    let at = row + select(vec4u(), columns, inside) * params.{{ name }}_strides.w;
+    let stored = vec4u({{ name }}[at.x / 2u], {{ name }}[at.y / 2u], {{ name }}[at.z / 2u], {{ name }}[at.w / 2u]);
+    let halves = select(vec4u(), (stored >> (at % 2u * 16u)) & vec4u(0xffffu), inside);
+    return halves.xz | (halves.yw << vec2u(16u));
+}
+  {% endif %}
 {% endif %}
 {% endfor %}

@@ -6,7 +6,7 @@
 {% include "staged/pairs.wgsl" %}
 
 fn product_size() -> ProductSize {
-    return ProductSize(params.end_slot - params.first_slot, params.head_size);
+    return ProductSize(params.end_slot - params.first_slot, head_size());
 }
 
 fn left_quad(row: Row, quad: u32) -> vec4f {

@@ -17,7 +17,7 @@ fn main(@builtin(global_invocation_id) invocation: vec3u) {
     let slot = params.first_slot + thread_index(invocation) % slots;
     let source = source_of(block.map, slot, true);
     var is_sound = true;
-    for (var quad = 0u; quad < quads_of(params.value_size); quad++) {
+    for (var quad = 0u; quad < quads_of(value_size()); quad++) {
         is_sound &= all(are_finite(value_quad(source, quad)));
     }
     for (var index = 0u; index < select(block.rows, 0u, is_sound); index++) {

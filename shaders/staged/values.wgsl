@@ -9,7 +9,7 @@
 {{ param("joins: u32") }}
 
 fn product_size() -> ProductSize {
-    return ProductSize(params.value_size, params.end_slot - params.first_slot);
+    return ProductSize(value_size(), params.end_slot - params.first_slot);
 }
 
 fn weight(row: Row, slot: u32) -> f32 {

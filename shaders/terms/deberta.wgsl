@@ -66,7 +66,7 @@ struct KeyRow {
 }
 
 fn product_size() -> ProductSize {
-    return ProductSize(params.columns, params.head_size);
+    return ProductSize(params.columns, head_size());
 }
 
 fn block_of(index: u32) -> Block {
@@ -86,7 +86,7 @@ fn left_quad(row: KeyRow, quad: u32) -> vec4f {
 }
 
 fn right_quad(block: Block, column: u32, quad: u32) -> vec4f {
-    return vectors_quad(vectors_at(vec4u(0u, block.head, params.first_vector + column, 0u)), quad, params.head_size);
+    return vectors_quad(vectors_at(vec4u(0u, block.head, params.first_vector + column, 0u)), quad, head_size());
 }
 
 fn store_sums(row: KeyRow, column_quad: u32, sums: vec4f) {

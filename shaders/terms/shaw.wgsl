@@ -56,7 +56,7 @@ fn shaw_tally_gradients(gradients: Gradients) -> vec2f {
 {% include "band/softmax.wgsl" %}
 
 fn product_size() -> ProductSize {
-    return ProductSize(params.value_size, params.columns);
+    return ProductSize(value_size(), params.columns);
 }
 
 fn left_quad(row: Row, quad: u32) -> vec4f {

@@ -3,9 +3,9 @@
 {{ param("xl_content_bias: u32") }}
 
 fn xl_query(row: Row, quad: u32, query: vec4f) -> vec4f {
-    let is_inside = 4u * quad < params.head_size;
-    let line = small_line(params.xl_content_bias, row.head, params.head_size);
-    return query + select(vec4f(), bitcast<vec4f>(tables[line / 4u + select(0u, quad, is_inside)]), is_inside);
+    let inside = is_within(quad, head_bound());
+    let line = small_line(params.xl_content_bias, row.head, head_size());
+    return query + select(vec4f(), bitcast<vec4f>(tables[line / 4u + select(0u, quad, inside)]), inside);
 }
 
 fn xl_table(row: Row, distance: i32) -> f32 {
@@ -29,6 +29,6 @@ fn xl_tally_gradients(gradients: Gradients) -> vec2f {
 {% include "terms/shared/vectors.wgsl" %}
 
 fn row_shift(block: Block, quad: u32) -> vec4f {
-    return xl_position_bias_quad(xl_position_bias_at(vec4u(0u, 0u, block.first.head, 0u)), quad, params.head_size);
+    return xl_position_bias_quad(xl_position_bias_at(vec4u(0u, 0u, block.first.head, 0u)), quad, head_size());
 }
 {% endif %}

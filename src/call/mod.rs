@@ -35,6 +35,8 @@ pub(crate) struct Call {
     /// The rows to compute. Tensors with a row axis hold only these.
     pub(crate) rows: Range<usize>,
     pub(crate) operands: Vec<Operand>,
+    /// The type in which each wanted gradient is stored. Its operand is its f32 sums.
+    pub(crate) gradients: Vec<(Input, Element)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -93,6 +95,11 @@ impl Call {
 
     pub(crate) fn layout(&self, name: &str) -> Option<&Layout> {
         self.operand(name).map(|operand| &operand.layout)
+    }
+
+    /// Whether those of these operands that the call has are f16.
+    pub(crate) fn are_f16(&self, names: &[&str]) -> bool {
+        names.iter().filter_map(|name| self.layout(name)).all(|own| own.element() == Element::F16)
     }
 
     pub(crate) fn is_backward(&self) -> bool {

@@ -8,7 +8,7 @@ use crate::runtime::{
     Commands, LOOP_WATCH, LaunchGrid, LoopWatch, Param, Params, Pipeline, Resource, Runtime,
     Scratch, View,
 };
-use crate::schedule::{Axes, Axis, Band};
+use crate::schedule::{Axes, Axis, Band, TaskList};
 use crate::spec::Input;
 use crate::tensor::{Layout, Window};
 
@@ -29,6 +29,8 @@ pub(crate) struct Recorder<'a> {
     pub(crate) call: &'a Call,
     /// In the order of the call's operands.
     pub(crate) views: &'a [&'a View],
+    /// The gradients that kernels write once and for all, in place of adding to their f32 sums.
+    pub(crate) finished: &'a [(Input, View)],
     pub(crate) pipelines: &'a Pipelines,
     pub(crate) band: &'a Band,
     /// Whether no band comes before it.
@@ -58,6 +60,8 @@ enum Substitute {
     Operand(&'static str, Window),
     /// A tensor of the region's items, heads and rows.
     View(View),
+    /// A tensor with the shape of an operand.
+    Twin(&'static str, View),
 }
 
 impl Job {
@@ -102,6 +106,17 @@ impl Job {
         self
     }
 
+    /// Gives a binding a tensor that has the shape of an operand, in its place.
+    pub(crate) fn replacing(
+        mut self,
+        binding: &'static str,
+        operand: &'static str,
+        view: View,
+    ) -> Self {
+        self.bindings.push((binding, Substitute::Twin(operand, view)));
+        self
+    }
+
     pub(crate) fn writing_output(self, writes_output: bool) -> Self {
         Self { writes_output, ..self }
     }
@@ -137,12 +152,13 @@ impl<'a> Recorder<'a> {
         self.band.region.window(axes, slots)
     }
 
-    /// Whether the output has a buffer to itself. A dispatch cannot both read a buffer and write it.
-    pub(crate) fn is_output_apart(&self) -> bool {
-        let operands = || self.call.operands.iter().zip(self.views);
-        operands().filter(|(operand, _)| operand.name == OUTPUT).all(|(_, output)| {
-            operands().filter(|(_, view)| view.shares_buffer(output)).count() == 1
-        })
+    /// A job for a shader that includes `band/task.wgsl`.
+    pub(crate) fn on_tasks(&self, job: Job, list: &TaskList) -> Job {
+        job.on_slots(self.band.region.chunk(list.chunk))
+            .with("series", list.series.0)
+            .with("series_count", list.series.1)
+            .with("tasks", list.tasks)
+            .with("bundle", list.bundle)
     }
 
     pub(crate) fn clear_state(&mut self) -> Result<()> {
@@ -195,9 +211,10 @@ impl<'a> Recorder<'a> {
         let Some(pipeline) = self.pipeline(job.name) else { return Ok(()) };
         let Self { band, call, .. } = *self;
         let (slots, region) = (job.slots.clone().unwrap_or(0..call.shape.keys), &band.region);
-        let tensor = |name: &'static str, narrower: &Window| {
+        let tensor = |name: &'static str, narrower: &Window, twin: Option<&View>| {
             let (&Operand { name, layout, axes, .. }, view) =
                 self.in_role(name).expect("a plan's shaders bind only tensors that its calls have");
+            let (view, layout) = twin.map_or((view, layout), |twin| (twin, *twin.layout()));
             let of_region = self.window(axes, &slots);
             let window: Window =
                 std::array::from_fn(|axis| narrower[axis].clone().or(of_region[axis].clone()));
@@ -207,20 +224,23 @@ impl<'a> Recorder<'a> {
             Resource::Tensor { name, view: view.with_layout(layout.window(window)), origin }
         };
         let resource = |name| match (name, job.bindings.iter().find(|(known, _)| *known == name)) {
-            (_, Some((_, Substitute::Operand(operand, window)))) => tensor(operand, window),
+            (_, Some((_, Substitute::Operand(operand, window)))) => tensor(operand, window, None),
+            (_, Some((_, Substitute::Twin(operand, view)))) => {
+                tensor(operand, &Window::default(), Some(view))
+            }
             (_, Some((_, Substitute::View(view)))) => {
                 let origin = [region.items.start, region.heads().start, region.rows.start, 0];
                 Resource::Tensor { name, view: view.clone(), origin }
             }
             ("schedule", _) => self.schedule.clone(),
             (LOOP_WATCH, _) if let Some(watch) = self.loop_watch => watch.resource(),
-            ("state", _) => Resource::Scratch(Scratch::WORK, self.room(band.needs.state)),
+            ("state", _) => Resource::Scratch(Scratch::WORK, self.room(band.needs.state.max(16))),
             (TABLES, _) => Resource::Scratch(TABLES_SCRATCH, self.room(band.needs.tables.max(16))),
             (PREPARED, _) => Resource::Scratch(Scratch(PREPARED), 0..band.needs.prepared),
             ("scores", _) => Resource::Scratch(SCORES_SCRATCH, 0..band.needs.scores),
             // A shader that could write the output, but this time does not, still needs a buffer.
             (OUTPUT, _) if !job.writes_output => Resource::Scratch(SCORES_SCRATCH, 0..16),
-            _ => tensor(name, &Window::default()),
+            _ => tensor(name, &Window::default(), None),
         };
         let params = self.params.clone().and(&job.params);
         let params = params

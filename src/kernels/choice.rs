@@ -150,6 +150,7 @@ pub(super) fn choose_backward(
     hardware: &Hardware,
     shape: &Shape,
     terms: &Terms,
+    is_half: bool,
     sums: Sums,
 ) -> Result<(&'static str, TiledKernel)> {
     let (Shape { head_size, value_size, .. }, few_rows) =
@@ -160,7 +161,7 @@ pub(super) fn choose_backward(
             head_size,
             value_size,
             few_rows,
-            is_half: false,
+            is_half,
             has_hooks: !terms.is_empty(),
             has_watched_loops: terms.has_watched_loops(&hardware.runtime),
             sums: Some(sums),

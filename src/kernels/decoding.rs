@@ -47,8 +47,8 @@ fn tiles(hardware: &Hardware, request: &Request, kernel: &Shader) -> Vec<TiledKe
         let lanes = LANES.into_iter().find(is_enough).unwrap_or(LANES[3]);
         let [head_quads, value_quads] = request.quads().map(|quads| quads.div_ceil(lanes));
         let (rows, teams) = (wanted_rows.min(output_quads / value_quads).max(1), threads / lanes);
-        let shader = kernel
-            .clone()
+        let shader = request
+            .with_known_sizes(kernel.clone())
             .define("threads", threads)
             .define("lanes", lanes)
             .define("head_quads", head_quads)
@@ -57,11 +57,12 @@ fn tiles(hardware: &Hardware, request: &Request, kernel: &Shader) -> Vec<TiledKe
         let shape = TileShape {
             wanted_tasks,
             least_steps: 4,
-            ..request.shape(rows, 4 * teams, 10 + lanes)
+            ..request.shape(rows, 4 * teams, 10 + lanes.max(5 * rows))
         };
         let spills = output_quads > 4 && !hardware.has_many_registers();
-        let bytes = rows * 16 * (threads + 2 * teams + head_quads * lanes) + 48;
-        hardware.holds(threads, bytes).then_some((spills, TiledKernel { name, shape, shader }))
+        let bytes = rows * 16 * (threads + 6 * teams + head_quads * lanes) + 48;
+        let tile = TiledKernel { name, shape, shader, writes_gradients: false };
+        hardware.holds(threads, bytes).then_some((spills, tile))
     };
     best_first(CONFIGURATIONS.iter().filter_map(tile))
 }

@@ -2,7 +2,7 @@
 
 use super::product::Product;
 use super::skipping::Skipper;
-use super::{Hardware, TiledKernel, backward, fused, results, staged};
+use super::{Hardware, TiledKernel, backward, fused, matrix, results, staged};
 use crate::call::{Binder, Call, OUTPUT, Pipelines, Recorder};
 use crate::error::Result;
 use crate::runtime::{Params, Shader};
@@ -34,8 +34,6 @@ pub(crate) struct Form {
     /// Its kernels, if it is for the backward pass.
     pub(crate) backward: Option<Backward>,
     pub(super) is_software: bool,
-    /// Whether the kernel and its merging can write the output themselves.
-    pub(super) binds_output: bool,
 }
 
 impl Form {
@@ -61,20 +59,24 @@ impl Form {
             Algorithm::Fused(family, tile) => (family, Some(tile.name), Order::Tiled(tile.shape)),
         };
         let mut usual = pipelines.0[0].iter();
+        let writes_output =
+            usual.any(|(job, pipeline)| *job == fused::TILES && pipeline.shader.binds(OUTPUT));
         Ok(Self {
-            binds_output: usual
-                .any(|(job, pipeline)| *job == fused::TILES && pipeline.shader.binds(OUTPUT)),
             pipelines,
             family,
             configuration,
-            geometry: Geometry { order, product_rows },
+            geometry: Geometry { order, product_rows, writes_output },
             backward: None,
             is_software,
         })
     }
 
+    pub(crate) fn is_on_matrices(&self) -> bool {
+        self.family == matrix::FAMILY.name
+    }
+
     /// The parameters that all of a band's dispatches share, beside those of its terms.
-    pub(crate) fn params(attention: &Attention, call: &Call, band: &Band) -> Params {
+    pub(crate) fn params(&self, attention: &Attention, call: &Call, band: &Band) -> Params {
         let shape = &call.shape;
         let scale = attention.scale.map_or(shape.default_scale(), |scale| scale.0);
         call.storage()
@@ -97,7 +99,10 @@ impl Form {
             .with("key_maps", band.key_maps)
             .with("page_lists", band.page_lists)
             .with("key_map_stride", band.item_repeats == 1)
+            .with("repeats", band.repeats())
             .with("merged_part", band.merged_part())
+            .with("partial_quads", if band.is_direct() { 0 } else { shape.value_size.div_ceil(4) })
+            .with("record_quads", self.backward.map_or(0, |backward| backward.record_quads))
     }
 
     pub(crate) fn record(

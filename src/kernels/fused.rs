@@ -4,9 +4,10 @@ use super::skipping::{self, Skipper};
 use super::{Form, TiledKernel};
 use crate::call::{Binder, Bindings, Job, OUTPUT, Recorder};
 use crate::error::Result;
-use crate::runtime::{LaunchGrid, Shader, pieces};
+use crate::runtime::{LaunchGrid, Shader, Storage, pieces};
 use crate::schedule::{FusedWalk, merge_rounds};
 use crate::spec::{Input, Pattern};
+use crate::tensor::Element;
 use crate::terms::{Hook, Terms};
 
 pub(super) const TILES: &str = "tiles";
@@ -32,9 +33,11 @@ pub(super) fn shaders(
         terms.hook(shader, binder, &[&[Hook::Query], Hook::SCORING, more_hooks].concat())
     };
     let listed = pattern.listed_keys().min(LISTED_AT_ONCE);
+    let is_f32 = |output: Storage| output.element == Element::F32;
     let tiles = attending(tile.shader.clone(), Hook::FINISHING)
         .define("tile_rows", tile.shape.rows)
         .define("step_keys", tile.shape.step_keys)
+        .define("makes_up_for_rounding", binder.quads(OUTPUT).is_some_and(is_f32))
         .define("skips_hidden", terms.visibility().is_some())
         .define("adds_lists", listed > 0 && tile.shape.longest_list > 0);
     let has_room = Bindings::of(binder.call).have_room(&tiles) && !terms.adds_values();
@@ -72,8 +75,7 @@ pub(super) fn record(
     let (band, shape, tile) = (recorder.band, recorder.call.shape, walk.tile);
     let pair_work = shape.head_size + shape.value_size;
     let listed_in_tiles = if walk.tasks_take_lists { walk.longest_list } else { 0 };
-    let tiles_end_it = walk.parts == 1 && !walk.has_gaps && listed_in_tiles == walk.longest_list;
-    let tiles_write = form.binds_output && tiles_end_it && recorder.is_output_apart();
+    let merging_writes = form.geometry.writes_output && walk.parts > 1;
     let on_lists = |job, keys: std::ops::Range<usize>| {
         Job::new(job)
             .with("key_lists", walk.key_lists)
@@ -85,14 +87,8 @@ pub(super) fn record(
         recorder.clear_state()?;
     }
     for (number, list) in walk.task_lists.iter().enumerate() {
-        let is_continued = walk.tasks_take_lists && list.chunk + 1 < band.region.chunks();
-        let job = on_lists(TILES, 0..listed_in_tiles)
-            .on_slots(band.region.chunk(list.chunk))
-            .with("chunk", list.chunk)
-            .with("series", list.series.0)
-            .with("series_count", list.series.1)
-            .with("tasks", list.tasks)
-            .writing_output(tiles_write && !is_continued);
+        let job = recorder.on_tasks(on_lists(TILES, 0..listed_in_tiles), list);
+        let job = job.with("chunk", list.chunk).writing_output(walk.is_direct);
         let job = skipper.before(recorder, number, false, job, tile.step_keys)?;
         let pairs =
             tile.workgroup_tasks * tile.rows * (tile.step_keys * list.most_steps + listed_in_tiles);
@@ -115,9 +111,9 @@ pub(super) fn record(
             .with("parts", round.parts)
             .with("merged_parts", merged)
             .with("part_counts", if round.first == 0 { walk.part_counts } else { 0 })
-            .writing_output(form.binds_output && round.groups == 1);
+            .writing_output(merging_writes && round.groups == 1);
         let threads = round.groups * band.records() * shape.value_size.div_ceil(4 * quads);
         recorder.run(job, LaunchGrid::plain(threads, 4 * quads * merged))?;
     }
-    Ok(tiles_write || (form.binds_output && walk.parts > 1))
+    Ok(walk.is_direct || merging_writes)
 }

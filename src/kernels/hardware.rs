@@ -72,13 +72,20 @@ impl Hardware {
 
     /// Whether a thread can have 256 registers. Other vendors' have 128, or may have.
     pub(super) fn has_many_registers(&self) -> bool {
-        let Capabilities { vendor, processor, .. } = *self.runtime.capabilities();
-        matches!(vendor, Vendor::Amd | Vendor::Nvidia) || processor == Processor::Cpu
+        let Capabilities { vendor, processor, limits, .. } = *self.runtime.capabilities();
+        match vendor {
+            Vendor::Amd | Vendor::Nvidia => true,
+            // Apple's chips and those of phones have at most 32 KiB of workgroup memory.
+            Vendor::Hidden if limits.workgroup_bytes >= 48 << 10 => true,
+            _ => processor == Processor::Cpu,
+        }
     }
 
     pub(crate) fn pipeline(&self, shader: Shader) -> Result<Pipeline> {
-        // Only software drivers gain from loading 64 bits at a time.
-        let has_long_words = self.runtime.capabilities().has_long_words && self.is_software();
+        // Mesa loads each component apart on a CPU, and checks each one's bounds on NVIDIA's chips.
+        // That weighs on a GPU only where tensor cores do the arithmetic.
+        let gains = self.is_software() || shader.number("side") > 0;
+        let has_long_words = self.runtime.capabilities().has_long_words && gains;
         self.runtime.pipeline(shader.define("has_long_words", has_long_words))
     }
 }

@@ -86,6 +86,8 @@ struct TiledKernel {
     shape: TileShape,
     /// With the configuration's variables, and nothing bound yet.
     shader: Shader,
+    /// Whether a backward kernel can write the gradients itself.
+    writes_gradients: bool,
 }
 
 impl Request {
@@ -95,11 +97,25 @@ impl Request {
             .map(|size| size.next_multiple_of(if size <= 128 { 16 } else { 64 }) / 4)
     }
 
-    /// Of those, the quads that are summed.
+    /// Compiles in the sizes that need no rounding, as the usual ones do. Their bounds then fall away.
+    fn with_known_sizes(&self, shader: Shader) -> Shader {
+        let [head_quads, value_quads] = self.quads();
+        let known = |size: usize, quads: usize| if size == 4 * quads { size } else { 0 };
+        shader
+            .define("known_head_size", known(self.head_size, head_quads))
+            .define("known_value_size", known(self.value_size, value_quads))
+    }
+
+    /// Of the rounded quads, those that are summed.
     fn summed_quads(&self) -> [usize; 2] {
         let ([head_quads, value_quads], sums) = (self.quads(), self.sums);
         let [heads, values] = sums.map_or([false, true], |sums| [sums.heads, sums.values]);
         [usize::from(heads) * head_quads, usize::from(values) * value_quads]
+    }
+
+    /// The workgroup memory in which a tile of keys has the rows of a step.
+    fn step_row_bytes(&self, step_keys: usize) -> usize {
+        if self.sums.is_some_and(|sums| sums.by_keys) { 48 * step_keys } else { 0 }
     }
 
     /// A shape for one task a workgroup, on a kernel whose loops take `iterations` for each step.
@@ -115,6 +131,7 @@ impl Request {
         TileShape {
             rows,
             step_keys,
+            mask_keys: step_keys.min(4),
             most_rows: self.few_rows.map_or(usize::MAX, |_| (2 * rows).min(FEW_ROWS)),
             workgroup_tasks: 1,
             wanted_tasks: 1024,

@@ -25,20 +25,26 @@ struct Configuration {
     /// Whether it spills where a thread has only 128 registers. The others halve their outputs to
     /// make room for hooks.
     is_heavy: bool,
+    /// Whether its products have no loop. That saves their clamps and, on Apple's chips, their spills.
+    /// A heavy tile then takes some compilers long.
+    unrolls: bool,
 }
 
 #[rustfmt::skip]
-const CONFIGURATIONS: [Configuration; 5] = [
-    Configuration { name: "64 by 64", key_threads: 16, thread_rows: 8, output_quads: 16, is_heavy: true },
-    Configuration { name: "64 by 32", key_threads: 8, thread_rows: 8, output_quads: 16, is_heavy: true },
-    Configuration { name: "32 by 64", key_threads: 16, thread_rows: 4, output_quads: 8, is_heavy: true },
-    Configuration { name: "32 by 64, light", key_threads: 16, thread_rows: 4, output_quads: 4, is_heavy: false },
-    Configuration { name: "32 by 32, light", key_threads: 8, thread_rows: 4, output_quads: 4, is_heavy: false },
+const CONFIGURATIONS: [Configuration; 6] = [
+    Configuration { name: "64 by 64", key_threads: 16, thread_rows: 8, output_quads: 16, is_heavy: true, unrolls: false },
+    Configuration { name: "64 by 64, unrolled", key_threads: 16, thread_rows: 8, output_quads: 16, is_heavy: true, unrolls: true },
+    Configuration { name: "64 by 32", key_threads: 8, thread_rows: 8, output_quads: 16, is_heavy: true, unrolls: false },
+    Configuration { name: "32 by 64", key_threads: 16, thread_rows: 4, output_quads: 8, is_heavy: true, unrolls: false },
+    Configuration { name: "32 by 64, light", key_threads: 16, thread_rows: 4, output_quads: 4, is_heavy: false, unrolls: true },
+    Configuration { name: "32 by 32, light", key_threads: 8, thread_rows: 4, output_quads: 4, is_heavy: false, unrolls: true },
 ];
 
 fn tiles(hardware: &Hardware, request: &Request, kernel: &Shader) -> Vec<TiledKernel> {
     let [head_quads, value_quads] = request.quads();
-    let tile = |&Configuration { name, key_threads, thread_rows, output_quads, is_heavy }| {
+    let tile = |configuration: &Configuration| {
+        let Configuration { name, key_threads, thread_rows, output_quads, is_heavy, unrolls } =
+            *configuration;
         let [head_slices, value_slices] =
             request.summed_quads().map(|quads| quads.div_ceil(key_threads));
         let slices = head_slices + value_slices;
@@ -51,8 +57,9 @@ fn tiles(hardware: &Hardware, request: &Request, kernel: &Shader) -> Vec<TiledKe
         let multiplied =
             head_quads.div_ceil(8) + request.sums.map_or(0, |_| value_quads.div_ceil(8));
         let iterations = 2 + 9 * (multiplied + slices * step_keys / 32) + key_threads;
-        let shader = kernel
-            .clone()
+        let shader = request
+            .with_known_sizes(kernel.clone())
+            .define("unrolls", unrolls && request.few_rows.is_none() && slices <= 4)
             .define("key_threads", key_threads)
             .define("thread_rows", thread_rows)
             .define("head_slices", head_slices)
@@ -61,7 +68,9 @@ fn tiles(hardware: &Hardware, request: &Request, kernel: &Shader) -> Vec<TiledKe
         let suits_values = if key_threads > 8 { value_quads > 8 } else { slices <= 4 };
         let drawbacks = [is_heavy && !hardware.has_many_registers(), !suits_values];
         let bytes = 16 * (rows + 32) * (key_threads + 1) + 4 * key_threads + 48;
-        let tile = TiledKernel { name, shape: request.shape(rows, step_keys, iterations), shader };
+        let bytes = bytes + request.step_row_bytes(step_keys);
+        let shape = request.shape(rows, step_keys, iterations);
+        let tile = TiledKernel { name, shape, shader, writes_gradients: true };
         hardware.holds(ROW_THREADS * key_threads, bytes).then_some((drawbacks, tile))
     };
     best_first(CONFIGURATIONS.iter().filter_map(tile))

@@ -33,14 +33,16 @@ impl Product {
 
     /// As [`define`](Self::define), for two f16 factors on tensor cores, if the device has those.
     pub(super) fn on_matrices(hardware: &Hardware, shader: Shader) -> Option<Shader> {
+        const STRIPS: usize = 4;
         let side = hardware.matrix_side?;
         let (rows, columns): (usize, usize) = (8 * side, 64);
         let shader = shader
             .define("product", "matrix")
             .define("block_rows", rows)
             .define("columns", columns);
-        let fits = hardware.holds(matrix::threads(hardware), 80 * (rows + columns) + 72 * rows);
-        fits.then(|| matrix::define(hardware, shader, side))
+        let threads = matrix::threads(hardware, STRIPS);
+        let fits = hardware.holds(threads, 80 * (rows + columns) + 72 * rows);
+        fits.then(|| matrix::define(hardware, shader, side, STRIPS, threads))
     }
 
     /// The rows of a block. Eight threads divide them, on any processor.

@@ -38,10 +38,8 @@ pub(super) fn shaders(
 fn sizes(band: &Band, terms: &Terms) -> Vec<(usize, usize)> {
     let Some(dependence) = terms.visibility() else { return Vec::new() };
     let repeats = if dependence.on_plane { band.repeats() } else { 1 };
-    band.dispatches()
-        .into_iter()
-        .map(|(tasks, steps)| (tasks * repeats, steps.div_ceil(GROUP_STEPS)))
-        .collect()
+    let lists = band.task_lists().into_iter();
+    lists.map(|list| (list.tasks * repeats, list.most_steps.div_ceil(GROUP_STEPS))).collect()
 }
 
 /// Makes room in the tables for one dispatch's answers, and in the schedule to remember all of the

@@ -1,7 +1,7 @@
 //! The fused kernel for software drivers, where a workgroup is the eight lanes of a SIMD register.
 
 use super::{FEW_ROWS, Family, Hardware, Request, TiledKernel, fitting};
-use crate::runtime::Shader;
+use crate::runtime::{MOST_ADDITIONS, Shader};
 use crate::schedule::TileShape;
 
 pub(super) const FAMILY: Family = Family {
@@ -62,12 +62,16 @@ fn tiles(hardware: &Hardware, request: &Request, kernel: &Shader) -> Vec<TiledKe
         let (rows, workgroup_tasks) = (row_threads * thread_rows, LANES / row_threads);
         // Adding them in the tile saves a dispatch of slow loads, but takes long to compile.
         let takes_lists = row_threads > 1 && quads <= 32 && !request.has_watched_loops;
+        let shape = request.shape(rows, step_keys, 3 + 2 * thread_rows);
+        // The backward kernel adds its pairs one by one to the same sums.
+        let most_pairs = if request.sums.is_some() { 2 * MOST_ADDITIONS } else { usize::MAX };
         let shape = TileShape {
+            most_steps: shape.most_steps.min(most_pairs / step_keys),
             workgroup_tasks,
             wanted_tasks: 16 * workgroup_tasks,
             least_steps: 8 * rows.max(4) / step_keys,
             longest_list: if takes_lists { 64 } else { 0 },
-            ..request.shape(rows, step_keys, 3 + 2 * thread_rows)
+            ..shape
         };
         let shader = kernel
             .clone()
@@ -76,7 +80,9 @@ fn tiles(hardware: &Hardware, request: &Request, kernel: &Shader) -> Vec<TiledKe
             .define("head_quads", head_quads)
             .define("value_quads", value_quads)
             .define("shares_loads", shares_loads);
-        (hardware.is_software() && serves).then_some(TiledKernel { name, shape, shader })
+        // Stores take long to compile here, and dispatches cost little.
+        let tile = TiledKernel { name, shape, shader, writes_gradients: false };
+        (hardware.is_software() && serves).then_some(tile)
     };
     CONFIGURATIONS.iter().filter_map(tile).collect()
 }

@@ -2,12 +2,13 @@
 
 use super::Context;
 use crate::error::{Error, Result};
-use crate::runtime::{Commands, Named, Scratch, Storage, Summation, View};
+use crate::runtime::{Commands, Named, Runtime, Scratch, Storage, Summation, View};
 use crate::tensor::{Element, Layout};
 
 /// Where the shares of one gradient are added up.
 #[derive(Clone, Debug)]
 pub(crate) struct Accumulator {
+    runtime: Runtime,
     element: Element,
     /// From the gradient to f32, and back.
     widen: Summation,
@@ -21,6 +22,7 @@ impl Accumulator {
         let stored =
             if element == Element::F32 { Storage::FLOATS } else { Storage::quads(gradient) };
         Ok(Self {
+            runtime: runtime.clone(),
             element,
             widen: Summation::new(runtime, stored, Storage::FLOATS)?,
             round: Summation::new(runtime, Storage::FLOATS, stored)?,
@@ -43,14 +45,10 @@ impl Accumulator {
         (name, gradient): Named<'_>,
         adds: bool,
     ) -> Result<View> {
-        let element = gradient.layout().element();
-        if element != self.element {
-            return Err(Error::element(name, format!("{}, as planned", self.element), element));
-        }
-        let sums = Self::sums((name, gradient))?;
+        let sums = self.sums((name, gradient))?;
         if !adds {
-            self.widen.clear(commands, (name, &sums))?;
-        } else if element != Element::F32 {
+            Summation::of_floats(&self.runtime)?.clear(commands, (name, &sums))?;
+        } else if self.element != Element::F32 {
             self.widen.copy(commands, gradient, (name, &sums))?;
         }
         Ok(sums)
@@ -60,12 +58,22 @@ impl Accumulator {
     pub(crate) fn finish(&self, commands: &mut Commands, gradient: Named<'_>) -> Result<()> {
         match self.element {
             Element::F32 => Ok(()),
-            _ => self.round.copy(commands, &Self::sums(gradient)?, gradient),
+            _ => self.round.copy(commands, &self.sums(gradient)?, gradient),
         }
     }
 
-    fn sums((name, gradient): Named<'_>) -> Result<View> {
-        Ok(match gradient.layout().element() {
+    /// Zeroes the gradient itself.
+    pub(crate) fn clear(&self, commands: &mut Commands, gradient: Named<'_>) -> Result<()> {
+        self.round.clear(commands, gradient)
+    }
+
+    /// The tensor that [`start`](Self::start) returns.
+    pub(crate) fn sums(&self, (name, gradient): Named<'_>) -> Result<View> {
+        let element = gradient.layout().element();
+        if element != self.element {
+            return Err(Error::element(name, format!("{}, as planned", self.element), element));
+        }
+        Ok(match element {
             Element::F32 => gradient.clone(),
             _ => View::scratch(Scratch(name), Self::layout(gradient.layout())?),
         })

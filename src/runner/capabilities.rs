@@ -30,6 +30,7 @@ pub(super) fn of(device: &wgpu::Device) -> Capabilities {
         },
         // By their PCI numbers.
         vendor: match info.vendor {
+            0 => Vendor::Hidden,
             0x1002 => Vendor::Amd,
             0x10DE => Vendor::Nvidia,
             _ => Vendor::Other,
@@ -53,6 +54,7 @@ pub(super) fn of(device: &wgpu::Device) -> Capabilities {
             Vec::new()
         },
         has_long_words: features.contains(Features::SHADER_INT64),
+        casts_across_widths: super::CASTS_ACROSS_WIDTHS,
         compiles_uniforms_in: (info.device_type, info.backend)
             == (DeviceType::Cpu, wgpu::Backend::Vulkan)
             && ["Mesa 22.", "Mesa 23."].iter().any(|old| info.driver_info.starts_with(old)),

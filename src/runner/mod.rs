@@ -17,7 +17,7 @@ pub use names::*;
 
 #[cfg(not(target_family = "wasm"))]
 use super::wait;
-use super::{naga, wgpu};
+use super::{CASTS_ACROSS_WIDTHS, naga, wgpu};
 
 /// The rest of the crate is `Send` everywhere. A browser's objects are not, but stay on one thread.
 #[cfg(target_family = "wasm")]

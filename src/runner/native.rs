@@ -28,12 +28,13 @@ impl Engine {
 
     /// The optional features of an adapter that make the engine faster, for the application to add
     /// to those it requests. Today those are subgroups, f16 where there are tensor cores, and 64-bit
-    /// integers on software drivers. None is experimental.
+    /// integers there and on software drivers. None is experimental.
     pub fn helpful_features(adapter: &wgpu::Adapter) -> wgpu::Features {
         let helpful = match adapter.get_info().device_type {
             _ if cfg!(target_family = "wasm") => wgpu::Features::empty(),
             wgpu::DeviceType::Cpu => wgpu::Features::SUBGROUP | wgpu::Features::SHADER_INT64,
-            _ => wgpu::Features::SUBGROUP,
+            _ if Self::matrix_features(adapter).is_empty() => wgpu::Features::SUBGROUP,
+            _ => wgpu::Features::SUBGROUP | wgpu::Features::SHADER_INT64,
         };
         (adapter.features() & helpful)
             | (Self::matrix_features(adapter) & wgpu::Features::SHADER_F16)

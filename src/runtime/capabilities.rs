@@ -21,6 +21,8 @@ pub(crate) struct Capabilities {
     pub(crate) matrix_sides: Vec<usize>,
     /// Whether shaders may use 64-bit integers.
     pub(crate) has_long_words: bool,
+    /// Whether `bitcast` turns a word into two f16.
+    pub(crate) casts_across_widths: bool,
     /// Whether the driver compiles a shader anew with the uniforms of each dispatch.
     pub(crate) compiles_uniforms_in: bool,
     /// True of a back end that only checks calls.
@@ -40,6 +42,8 @@ pub(crate) enum Processor {
 pub(crate) enum Vendor {
     Amd,
     Nvidia,
+    /// As in a browser.
+    Hidden,
     Other,
 }
 

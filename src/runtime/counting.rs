@@ -30,6 +30,37 @@ pub(crate) struct Counter {
 impl Counter {
     /// A runtime with WebGPU's default limits.
     pub(crate) fn runtime(processor: Processor) -> (Runtime, Arc<Self>) {
+        Self::with(Self::capabilities(processor))
+    }
+
+    /// A runtime like that of a large NVIDIA card, with or without its tensor cores.
+    pub(crate) fn large_card(has_matrices: bool) -> (Runtime, Arc<Self>) {
+        let usual = Self::capabilities(Processor::DiscreteGpu);
+        let limits = Limits {
+            buffer_bytes: 4 << 30,
+            binding_bytes: 1 << 30,
+            storage_buffers: 32,
+            workgroup_threads: 1024,
+            workgroup_bytes: 48 << 10,
+            ..usual.limits
+        };
+        let (subgroup_sizes, matrix_sides) =
+            (Some(32..=32), Vec::from_iter(has_matrices.then_some(16)));
+        Self::with(Capabilities {
+            vendor: Vendor::Nvidia,
+            limits,
+            subgroup_sizes,
+            matrix_sides,
+            ..usual
+        })
+    }
+
+    pub(crate) fn with(capabilities: Capabilities) -> (Runtime, Arc<Self>) {
+        let counter = Arc::new(Self::default());
+        (Runtime::new(counter.clone(), capabilities), counter)
+    }
+
+    pub(crate) fn capabilities(processor: Processor) -> Capabilities {
         let limits = Limits {
             buffer_bytes: 256 << 20,
             binding_bytes: 128 << 20,
@@ -40,7 +71,7 @@ impl Counter {
             workgroup_threads: 256,
             workgroup_bytes: 16 << 10,
         };
-        let capabilities = Capabilities {
+        Capabilities {
             adapter: "counter".into(),
             processor,
             vendor: Vendor::Other,
@@ -48,11 +79,10 @@ impl Counter {
             subgroup_sizes: None,
             matrix_sides: Vec::new(),
             has_long_words: false,
+            casts_across_widths: true,
             compiles_uniforms_in: false,
             computes_nothing: true,
-        };
-        let counter = Arc::new(Self::default());
-        (Runtime::new(counter.clone(), capabilities), counter)
+        }
     }
 
     fn count(&self, pass: &ComputePass) {

@@ -48,12 +48,12 @@ impl Summation {
         Self::new(runtime, Storage::FLOATS, Storage::FLOATS)
     }
 
-    /// Zeroes an f32 tensor.
+    /// Zeroes a tensor, where the input's storage is single f32.
     pub(crate) fn clear(&self, commands: &mut Commands, (name, target): Named<'_>) -> Result<()> {
         let nothing = View::scratch(ROUNDS[0], Layout::new(Element::F32, [1]));
         let round = Round { axis: 0, group: 0, adds: false };
         self.parts(target, target, None).try_for_each(|[_, part]| {
-            round.record(commands, &self.of_floats, &nothing, (name, &part))
+            round.record(commands, &self.pipeline, &nothing, (name, &part))
         })
     }
 

@@ -66,6 +66,11 @@ impl View {
         self.memory == other.memory
     }
 
+    /// Whether a dispatch that writes one cannot bind the other. Stand-ins count as apart.
+    pub(crate) fn clashes_with(&self, other: &Self) -> bool {
+        self.shares_buffer(other) && self.memory != Memory::Scratch(Scratch::UNBOUND)
+    }
+
     pub(crate) fn may_overlap(&self, other: &Self) -> bool {
         self.shares_buffer(other) && self.layout.may_overlap(&other.layout)
     }

@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 
-use super::keys::RowKeys;
+use super::keys::{RowKeys, covers};
+use super::problem::SOFTMAX_BYTES;
 use super::words::Entry;
-use super::{Needs, Problem, Region, RowReader, TileShape, Wave, Words, merge_rounds};
+use super::{Needs, Problem, Region, RowReader, TaskList, TileShape, Wave, Words, merge_rounds};
 use crate::error::Result;
 
 /// Either the global rows of a region or its other rows, with their schedule.
@@ -59,16 +60,8 @@ pub(crate) struct FusedWalk {
     pub(crate) longest_list: usize,
     /// Otherwise the lists have dispatches of their own, each of which adds to another part.
     pub(crate) tasks_take_lists: bool,
-}
-
-/// The tasks on one chunk of keys.
-#[derive(Debug)]
-pub(crate) struct TaskList {
-    pub(crate) chunk: usize,
-    /// The quad of the series that describe the tasks, and their number.
-    pub(crate) series: (u32, usize),
-    pub(crate) tasks: usize,
-    pub(crate) most_steps: usize,
+    /// Whether each row has one task, which writes its output. Its part is then only a softmax.
+    pub(crate) is_direct: bool,
 }
 
 impl Band {
@@ -88,17 +81,17 @@ impl Band {
         seen.filter(|slots| !slots.is_empty())
     }
 
-    /// The tasks of each dispatch of a fused kernel in one repeat, and the most steps of one of them.
-    pub(crate) fn dispatches(&self) -> Vec<(usize, usize)> {
+    /// The tasks of each dispatch of a fused kernel.
+    pub(crate) fn task_lists(&self) -> Vec<&TaskList> {
         match &self.walk {
-            Walk::Fused(walk) => {
-                walk.task_lists.iter().map(|list| (list.tasks, list.most_steps)).collect()
-            }
-            Walk::Backward(waves) => {
-                waves.iter().map(|wave| (wave.tasks, wave.most_steps)).collect()
-            }
+            Walk::Fused(walk) => walk.task_lists.iter().collect(),
+            Walk::Backward(waves) => waves.iter().map(|wave| &wave.list).collect(),
             Walk::Staged(_) => Vec::new(),
         }
+    }
+
+    pub(crate) fn is_direct(&self) -> bool {
+        matches!(&self.walk, Walk::Fused(walk) if walk.is_direct)
     }
 
     /// One past the highest number of a record. The backward pass numbers them over the region.
@@ -137,6 +130,8 @@ pub(super) struct Roster<'a> {
     /// that see the same keys in one tile.
     pub(super) by_head: bool,
     reader: RowReader<'a>,
+    /// The item and the row whose keys the reader holds, if those are the same for all heads.
+    held_row: Option<(usize, usize)>,
     distances: Option<(i64, i64)>,
     /// Likewise of the keys.
     positions: Option<(i64, i64)>,
@@ -168,13 +163,14 @@ impl<'a> Roster<'a> {
         for (item, key_head) in ndarray::indices([items, key_heads]) {
             let (first, item) = (entries.len(), region.items.start + item);
             let first_head = region.heads().start + key_head * region.members.len();
-            for row in problem.rows_of(region, item) {
-                if visibility.is_global(item, problem.first_row + row) == is_global {
-                    let position = visibility.position(item, problem.first_row + row) as u32;
-                    let heads = first_head as u32..(first_head + region.members.len()) as u32;
-                    let (item, row) = (item as u32, row as u32);
-                    entries.extend(heads.map(|head| Entry { item, head, row, position }));
-                }
+            let heads = first_head as u32..(first_head + region.members.len()) as u32;
+            let (rows, origin) =
+                (problem.rows_of(region, item), visibility.position(item, problem.first_row));
+            let globals = visibility.globals(item);
+            entries.reserve(if is_global { 0 } else { rows.len() * heads.len() });
+            for row in rows.filter(|&row| covers(globals, origin + row as i64) == is_global) {
+                let (item, row, position) = (item as u32, row as u32, (origin + row as i64) as u32);
+                entries.extend(heads.clone().map(|head| Entry { item, head, row, position }));
             }
             if by_head {
                 entries[first..].sort_by_key(|entry| entry.head);
@@ -190,6 +186,7 @@ impl<'a> Roster<'a> {
             repeats,
             by_head,
             reader,
+            held_row: None,
             distances: None,
             positions: None,
         }
@@ -197,6 +194,11 @@ impl<'a> Roster<'a> {
 
     pub(super) fn records(&self) -> u64 {
         (self.entries.len() * self.repeats.0 * self.repeats.1) as u64
+    }
+
+    /// The neighbouring entries that have one row.
+    pub(super) fn entries_a_row(&self) -> usize {
+        if self.by_head { 1 } else { self.region.members.len() }
     }
 
     /// An entry's batch item and row in the whole call.
@@ -212,7 +214,12 @@ impl<'a> Roster<'a> {
 
     /// The keys that an entry sees. Their distances join those of the band.
     pub(super) fn keys(&mut self, entry: usize) -> Result<&RowKeys> {
-        let ((item, row), position) = (self.place(entry), self.position(entry));
+        let (item, row) = self.place(entry);
+        if self.held_row == Some((item, row)) {
+            return Ok(self.reader.latest());
+        }
+        self.held_row = (!self.by_head).then_some((item, row));
+        let position = self.position(entry);
         let keys = self.reader.visible(item, self.entries[entry].head as usize, row)?;
         if let Some((first, last)) = keys.bounds() {
             self.distances = widened(self.distances, first - position, last - position);
@@ -249,11 +256,15 @@ impl<'a> Roster<'a> {
             Some((first, last)) => first as usize..last as usize + 1,
             None => 0..0,
         };
-        let parts = match &walk {
-            Walk::Fused(walk) => walk.all_parts(),
-            // The second holds the sum of recent keys' values.
-            Walk::Staged(_) => 2,
-            Walk::Backward(_) => 0,
+        let (problem, records) = (self.problem, self.records());
+        let needs = match &walk {
+            Walk::Fused(walk) if walk.is_direct => {
+                Needs { state: records * SOFTMAX_BYTES, ..Needs::default() }
+            }
+            Walk::Fused(walk) => problem.needs(records, walk.all_parts()),
+            // The second part holds the sum of recent keys' values.
+            Walk::Staged(_) => problem.needs(records, 2),
+            Walk::Backward(_) => Needs::default(),
         };
         Band {
             region: self.region.clone(),
@@ -270,7 +281,7 @@ impl<'a> Roster<'a> {
             }),
             strips: (words.push(&strips), strips.len()),
             walk,
-            needs: self.problem.needs(self.records(), parts),
+            needs,
         }
     }
 

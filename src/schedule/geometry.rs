@@ -9,6 +9,8 @@ pub(crate) struct Geometry {
     pub(crate) order: Order,
     /// The rows of a matrix product's block, if the call has products.
     pub(crate) product_rows: Option<usize>,
+    /// Whether a task that has its rows' whole results can write the output.
+    pub(crate) writes_output: bool,
 }
 
 /// In which order a kernel takes its pairs.
@@ -32,6 +34,8 @@ pub(crate) struct TileShape {
     pub(crate) rows: usize,
     /// 1, or a multiple of 4.
     pub(crate) step_keys: usize,
+    /// The keys whose bits lie together in a mask, for one row after another.
+    pub(crate) mask_keys: usize,
     /// With more rows on a key head than this, a wider tile is faster.
     pub(crate) most_rows: usize,
     /// The tasks that one workgroup takes.

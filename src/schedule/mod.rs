@@ -19,6 +19,8 @@ mod region;
 mod rows;
 mod runs;
 mod staged;
+mod stripe;
+mod task_list;
 mod tasks;
 #[cfg(test)]
 mod tests;
@@ -34,6 +36,7 @@ pub(crate) use geometry::{Geometry, Order, TileShape, merge_rounds};
 pub(crate) use problem::{Needs, Problem};
 pub(crate) use region::{Axes, Axis, Region};
 pub(crate) use rows::RowReader;
+pub(crate) use task_list::TaskList;
 pub(crate) use visibility::Visibility;
 pub(crate) use words::Words;
 
@@ -130,7 +133,8 @@ impl Scheduler for Forward {
             Order::Staged => Walk::Staged(staged::schedule(&mut roster, &mut words)?),
             Order::Tiled(tile) => {
                 let (tiles, lists) = tiles::sweep(&mut roster, tile, &mut words)?;
-                Walk::Fused(tasks::assign(&roster, tile, tiles, lists, &mut words))
+                let may_be_direct = problem.forms[form].writes_output;
+                Walk::Fused(tasks::assign(&roster, tile, may_be_direct, tiles, lists, &mut words))
             }
         };
         Ok(Some((roster.finish(is_global, form, &mut words, walk), words)))

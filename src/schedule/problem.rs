@@ -12,6 +12,8 @@ use crate::tensor::Layout;
 pub(super) const MIB: u64 = 1 << 20;
 /// The rows of the largest tile. Regions are cut at multiples of it.
 const TILE_ROWS: usize = 64;
+/// All that a record keeps where its task writes the output.
+pub(super) const SOFTMAX_BYTES: u64 = 16;
 
 #[derive(Debug)]
 pub(crate) struct Problem {
@@ -84,7 +86,16 @@ impl Problem {
     }
 
     pub(super) fn least_needs(&self, region: &Region) -> Needs {
-        self.needs(region.records(), 1)
+        let listed = self.visibility.attention.pattern.listed_keys();
+        let may_be_direct = |form: &Geometry| match form.order {
+            Order::Tiled(tile) => form.writes_output && listed <= tile.longest_list,
+            Order::Staged => false,
+        };
+        if self.forms.iter().any(may_be_direct) {
+            Needs { state: region.records().saturating_mul(SOFTMAX_BYTES), ..Needs::default() }
+        } else {
+            self.needs(region.records(), 1)
+        }
     }
 
     /// The partial results of a band: enough rows to fill a large GPU.
@@ -123,8 +134,8 @@ impl Problem {
     pub(super) fn cut_to_fit(&self, region: &Region, needs: Needs) -> Result<Option<Vec<Region>>> {
         let Shape { batch, heads, queries, keys, .. } = self.visibility.shape;
         // Rows with very many keys have many parts, and would otherwise make tiny regions.
-        let has_many_parts = needs.state / 16 > self.least_needs(region).state;
-        let state_budget = self.state_budget() * if has_many_parts { 3 } else { 1 };
+        let has_many_parts = needs.state / 16 > self.needs(region.records(), 1).state;
+        let state_budget = self.state_budget() * if has_many_parts { 2 } else { 1 };
         // Tables stay at an eighth of what all the scores would take.
         let pairs = [batch, heads, queries, keys].into_iter().fold(1, usize::saturating_mul);
         let table_budget = (pairs as u64 / 2).clamp(MIB / 4, 32 * MIB);

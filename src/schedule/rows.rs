@@ -42,6 +42,11 @@ impl<'a> RowReader<'a> {
         Ok(&self.keys)
     }
 
+    /// The last answer.
+    pub(super) fn latest(&self) -> &RowKeys {
+        &self.keys
+    }
+
     /// The keys that the pattern, `causal`, segments and a range of keys allow.
     pub(crate) fn covered(&mut self, item: usize, head: usize, row: usize) -> &RowKeys {
         self.named(item, head, row);

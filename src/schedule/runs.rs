@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use super::key_map::KeyMap;
 use super::keys::Span;
+use super::stripe::Stripe;
 use super::words::Run;
 use super::{TileShape, Words};
 
@@ -28,11 +29,13 @@ pub(super) struct Sweeper<'a> {
     chunk_length: usize,
     /// The word of each mask so far, by the rows that see each key of a step.
     masks: HashMap<Vec<u64>, u32>,
+    /// The runs of each form of stripe so far, as if it started at 0.
+    stripes: HashMap<Stripe, Vec<Run>>,
 }
 
 impl<'a> Sweeper<'a> {
     pub(super) fn new(tile: TileShape, key_map: &'a KeyMap, chunk_length: usize) -> Self {
-        Self { tile, key_map, chunk_length, masks: HashMap::new() }
+        Self { tile, key_map, chunk_length, masks: HashMap::new(), stripes: HashMap::new() }
     }
 
     /// The runs that cover `spans`, each of which comes with its place among the tile's `rows`.
@@ -51,6 +54,34 @@ impl<'a> Sweeper<'a> {
         }
         runs.sort_by_key(|run| run.chunk);
         runs
+    }
+
+    /// The same for a stripe. Most differ only in where they start, and in how many steps of their
+    /// middle all lines see, so each form is swept once.
+    pub(super) fn sweep_stripe(&mut self, stripe: &Stripe, words: &mut Words) -> Vec<PlacedRun> {
+        let (origin, step_keys) = (stripe.first.start, self.tile.step_keys as i64);
+        let place = self.key_map.place(origin, self.chunk_length);
+        if place.room < stripe.last.end - origin {
+            return self.sweep(&mut stripe.spans(), stripe.lines(), words);
+        }
+        // Two steps of the middle leave a whole one, wherever steps start.
+        let left_out = ((stripe.first.end - stripe.last.start) / step_keys - 2).max(0) * step_keys;
+        let form = stripe.shifted(-origin, -origin - left_out);
+        let mut runs = self.stripes.get(&form).cloned().unwrap_or_else(|| {
+            let swept = self.sweep(&mut stripe.shifted(0, -left_out).spans(), form.lines(), words);
+            let from_zero = |run: Run| Run { first: run.first.wrapping_sub(origin as u32), ..run };
+            let runs: Vec<_> = swept.into_iter().map(|placed| from_zero(placed.run)).collect();
+            self.stripes.insert(form, runs.clone());
+            runs
+        });
+        let mut missing = left_out as u32;
+        for run in &mut runs {
+            run.first = run.first.wrapping_add((origin + left_out) as u32).wrapping_sub(missing);
+            if run.mask == Run::WHOLE {
+                run.keys += std::mem::take(&mut missing);
+            }
+        }
+        runs.into_iter().map(|run| PlacedRun { chunk: place.chunk, run }).collect()
     }
 
     /// Covers stretches whose keys have the lattice and the count of `like`.
@@ -98,6 +129,8 @@ impl<'a> Sweeper<'a> {
                 }
                 run.keys = columns.len() as u32;
                 if last - start >= columns.len() as i64 {
+                    // Kernels load four positions at once, each of which must be a real key's.
+                    positions.resize(columns.len().next_multiple_of(4), position_of(last) as u32);
                     (run.first, run.keys) =
                         (words.push_words(&positions), run.keys | Run::GATHERED);
                 }

@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use bytemuck::Zeroable;
 
-use super::band::{FusedWalk, Roster, TaskList};
+use super::band::{FusedWalk, Roster};
 use super::geometry::MERGED_PARTS;
 use super::lists::KeyLists;
 use super::runs::PlacedRun;
 use super::tiles::TileRuns;
 use super::words::{Run, Series};
-use super::{TileShape, Words};
+use super::{TaskList, TileShape, Words};
 
 /// Beyond this, a task in every chunk for each tile costs more than a dispatch for the lists.
 const MOST_CHUNKS_WITH_LISTS: usize = 4;
@@ -23,9 +23,35 @@ pub(super) struct Share {
     pub(super) steps: usize,
 }
 
+impl Share {
+    /// One task that walks no key.
+    fn idle(chunk: usize) -> Self {
+        Self { chunk, runs: vec![Run::zeroed()], tasks: 1, steps: 1 }
+    }
+
+    /// For a tile of so many lines, whose members are listed at a word.
+    pub(super) fn series(
+        &self,
+        members: u32,
+        lines: usize,
+        dilation: i64,
+        words: &mut Words,
+    ) -> Series {
+        Series {
+            entries: members,
+            rows: lines as u32,
+            runs: words.push(&self.runs),
+            steps: self.steps as u32,
+            dilation: dilation as u32,
+            ..Series::zeroed()
+        }
+    }
+}
+
 pub(super) fn assign(
     roster: &Roster<'_>,
     tile: TileShape,
+    may_be_direct: bool,
     tiles: Vec<TileRuns>,
     lists: KeyLists,
     words: &mut Words,
@@ -36,8 +62,8 @@ pub(super) fn assign(
         (1..=tile.longest_list).contains(&longest_list) && chunks <= MOST_CHUNKS_WITH_LISTS;
     let most_steps = steps_for_a_task(roster, tile, &tiles);
     let mut next_part = vec![0; roster.entries.len()];
-    // Each chunk's series, and the tasks that those come to.
-    let mut by_chunk = BTreeMap::<usize, (Vec<Series>, usize)>::new();
+    // Each chunk's series, with the number of their tasks.
+    let mut by_chunk = BTreeMap::<usize, Vec<(Series, usize)>>::new();
     let mut written = 0;
     for TileRuns { entries, dilation, runs } in tiles {
         let alike = runs.chunk_by(|a, b| a.chunk == b.chunk);
@@ -48,12 +74,7 @@ pub(super) fn assign(
         for chunk in (0..chunks).filter(|_| tasks_take_lists && dilation == 1) {
             let found = shares.iter().position(|share| share.chunk == chunk && share.tasks == 1);
             takers.push(found.unwrap_or(shares.len()));
-            shares.extend(found.is_none().then(|| Share {
-                chunk,
-                runs: vec![Run::zeroed()],
-                tasks: 1,
-                steps: 1,
-            }));
+            shares.extend(found.is_none().then(|| Share::idle(chunk)));
         }
         if shares.is_empty() {
             continue;
@@ -61,34 +82,36 @@ pub(super) fn assign(
         let listed_at = write_entries(roster, tile.rows, &entries, words);
         let first_part = entries.iter().map(|&entry| next_part[entry as usize]).max().unwrap_or(0);
         let mut part = first_part + u32::from(!takers.is_empty());
-        for (index, Share { chunk, runs, tasks, steps }) in shares.into_iter().enumerate() {
+        for (index, share) in shares.into_iter().enumerate() {
             let takes_lists = takers.contains(&index);
-            let (series, first_task) = by_chunk.entry(chunk).or_default();
-            series.push(Series {
-                first_task: *first_task as u32,
-                entries: listed_at,
-                rows: entries.len() as u32,
-                runs: words.push(&runs),
-                steps: steps as u32,
-                dilation: dilation as u32,
-                first_part: if takes_lists { first_part } else { part },
-                takes_lists: takes_lists.into(),
-            });
-            *first_task += tasks;
-            part += if takes_lists { 0 } else { tasks as u32 };
+            let first_part = if takes_lists { first_part } else { part };
+            let series = share.series(listed_at, entries.len(), dilation, words);
+            let series = Series { first_part, takes_lists: takes_lists.into(), ..series };
+            by_chunk.entry(share.chunk).or_default().push((series, share.tasks));
+            part += if takes_lists { 0 } else { share.tasks as u32 };
         }
         written += entries.len() * (part - first_part) as usize;
         entries.iter().for_each(|&entry| next_part[entry as usize] = part);
     }
     let list_parts = if tasks_take_lists { 0 } else { longest_list.div_ceil(tile.list_piece) };
     let parts = next_part.iter().max().map_or(0, |&parts| parts as usize).max(list_parts).max(1);
-    let task_lists = by_chunk.into_iter().map(|(chunk, (series, tasks))| TaskList {
-        chunk,
-        series: (words.push(&series), series.len()),
-        tasks,
-        most_steps: series.iter().map(|series| series.steps as usize).max().unwrap_or(0),
-    });
-    let (task_lists, is_even) = (task_lists.collect(), written == parts * next_part.len());
+    // A list's task in a later chunk goes on from the values that the one before has left.
+    let ends_in_tiles = longest_list == 0 || (tasks_take_lists && chunks == 1);
+    let is_direct = may_be_direct && parts == 1 && ends_in_tiles && !by_chunk.is_empty();
+    if let Some(mut first) = by_chunk.first_entry().filter(|_| is_direct) {
+        // Rows that see no key need their zeros too.
+        for plane in roster.planes.iter().filter(|_| written < next_part.len()) {
+            let blind = plane.clone().filter(|&entry| next_part[entry] == 0);
+            for entries in Vec::from_iter(blind.map(|entry| entry as u32)).chunks(tile.rows) {
+                let listed_at = write_entries(roster, tile.rows, entries, words);
+                let series = Share::idle(*first.key()).series(listed_at, entries.len(), 1, words);
+                first.get_mut().push((series, 1));
+            }
+        }
+    }
+    let task_lists = by_chunk.into_iter().map(|(chunk, all)| TaskList::write(chunk, all, words));
+    let task_lists = task_lists.collect();
+    let is_even = is_direct || written == parts * next_part.len();
     // Merging can pass over the last parts of an entry, which saves clearing them.
     let lack_only_last = written == next_part.iter().map(|&parts| parts as usize).sum::<usize>();
     let is_counted = !is_even && lack_only_last && parts > 1 && list_parts == 0;
@@ -102,6 +125,7 @@ pub(super) fn assign(
         key_lists,
         longest_list,
         tasks_take_lists,
+        is_direct,
     }
 }
 
@@ -126,6 +150,9 @@ pub(super) fn write_members(
     words: &mut Words,
 ) -> u32 {
     words.push(&[indices.clone().min().unwrap_or(0), indices.max().unwrap_or(0), entry]);
+    if members.len() == lines {
+        return words.push_words(members);
+    }
     // Spare lines repeat a real one, so that every load is valid.
     let mut padded = members.to_vec();
     padded.resize(lines, members[0]);

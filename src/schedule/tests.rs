@@ -81,6 +81,7 @@ impl Walker<'_> {
         let merged: std::collections::HashSet<_> = merged.collect();
         assert!(parts.is_subset(&merged), "a partial result is never merged");
         assert_eq!(walk.has_gaps, parts != merged);
+        assert!(!walk.is_direct || (walk.parts, parts.len()) == (1, self.band.entries));
         if walk.longest_list > 0 && !walk.tasks_take_lists {
             (0..self.band.entries).for_each(|entry| self.walk_list(walk, entry, &(0..usize::MAX)));
         }
@@ -131,6 +132,7 @@ fn form(rows: usize, step_keys: usize, most_steps: usize, longest_list: usize) -
     let tile = TileShape {
         rows,
         step_keys,
+        mask_keys: step_keys.min(4),
         most_rows: if rows > 8 { usize::MAX } else { 2 * rows },
         workgroup_tasks: 1,
         wanted_tasks: 8 * step_keys,
@@ -139,7 +141,7 @@ fn form(rows: usize, step_keys: usize, most_steps: usize, longest_list: usize) -
         longest_list,
         list_piece: 4,
     };
-    Geometry { order: super::Order::Tiled(tile), product_rows: None }
+    Geometry { order: super::Order::Tiled(tile), product_rows: None, writes_output: step_keys > 1 }
 }
 
 fn any_grid_part(number: &mut impl FnMut(usize) -> usize, keys: usize) -> Pattern {
@@ -203,7 +205,11 @@ fn any_call(random: &mut Rng) -> (Attention, Arrays<'static>) {
     );
     let mut attention = Attention::new().causal(random.bool());
     let shape = attention.shape(&arrays.layouts().unwrap()).unwrap();
-    let parts: Vec<_> = (0..random.usize(..5)).map(|_| any_part(random, &shape)).collect();
+    let mut parts: Vec<_> = (0..random.usize(..5)).map(|_| any_part(random, &shape)).collect();
+    // Stripes have a way of their own.
+    if random.usize(..5) == 0 {
+        parts = vec![Pattern::window(random.usize(..150), random.usize(..150))];
+    }
     attention = attention.pattern(parts.into_iter().reduce(|a, b| a | b).unwrap_or_default());
     match random.usize(..8) {
         0 => arrays = arrays.lengths(Lengths::cached((0..batch).map(|_| random.usize(..=keys)))),

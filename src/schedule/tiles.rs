@@ -7,6 +7,7 @@ use super::band::Roster;
 use super::keys::Span;
 use super::lists::KeyLists;
 use super::runs::{PlacedRun, Sweeper};
+use super::stripe::Stripe;
 use super::{TileShape, Words};
 use crate::error::Result;
 use crate::runtime::pieces;
@@ -27,11 +28,17 @@ pub(super) fn sweep(
     let mut sweeper =
         Sweeper::new(tile, &roster.problem.visibility.key_map, roster.region.chunk_length);
     let (mut tiles, mut lists) = (Vec::new(), KeyLists::default());
-    let mut add_tile = |entries: Vec<u32>, dilation, mut spans: Vec<_>| {
-        let runs = sweeper.sweep(&mut spans, entries.len(), words);
-        tiles.push(TileRuns { entries, dilation, runs });
-    };
-    for plane in roster.planes.clone() {
+    for plane in roster.planes.clone().into_iter().filter(|plane| !plane.is_empty()) {
+        if roster.problem.visibility.is_striped(roster.place(plane.start).0) {
+            for entries in cut_into_tiles(roster, plane, tile.rows) {
+                tiles.push(sweep_striped(roster, entries, &mut sweeper, words)?);
+            }
+            continue;
+        }
+        let mut add_tile = |entries: Vec<u32>, dilation, mut spans: Vec<_>| {
+            let runs = sweeper.sweep(&mut spans, entries.len(), words);
+            tiles.push(TileRuns { entries, dilation, runs });
+        };
         // By dilation and by the lattice that the keys lie on.
         let mut dilated = BTreeMap::<(i64, i64), Vec<(usize, Span)>>::new();
         let entries: Vec<_> = plane.clone().collect();
@@ -75,6 +82,29 @@ pub(super) fn sweep(
     Ok((tiles, lists))
 }
 
+/// Reads each row of a tile only where some of them see no key, or it has a row in part.
+fn sweep_striped(
+    roster: &mut Roster<'_>,
+    entries: Range<usize>,
+    sweeper: &mut Sweeper<'_>,
+    words: &mut Words,
+) -> Result<TileRuns> {
+    let runs = if let Some(stripe) = Stripe::of_entries(roster, entries.clone())? {
+        sweeper.sweep_stripe(&stripe, words)
+    } else {
+        let mut spans = Vec::new();
+        for (row, entry) in entries.clone().enumerate() {
+            spans.extend(roster.keys(entry)?.plain.iter().map(|&span| (row, span)));
+        }
+        sweeper.sweep(&mut spans, entries.len(), words)
+    };
+    Ok(TileRuns {
+        entries: (entries.start as u32..entries.end as u32).collect(),
+        dilation: 1,
+        runs,
+    })
+}
+
 /// Groups some of a plane's entries into tiles of neighbours on a grid, if one gives the spans of
 /// this stride. A group lists ascending indices of `entries`.
 fn group_in_boxes(
@@ -89,7 +119,7 @@ fn group_in_boxes(
     if entries.len() <= tile.rows || visibility.is_global(item, row) {
         return None;
     }
-    let members = if roster.by_head { 1 } else { roster.region.members.len() };
+    let members = roster.entries_a_row();
     let ends = [first, last].map(|entry| roster.position(entry));
     let positions = ends[0].min(ends[1])..=ends[0].max(ends[1]);
     let boxes =
@@ -107,7 +137,7 @@ fn group_in_boxes(
 /// Cuts a plane's entries into tiles that line up with blocks of rows and with long documents.
 fn cut_into_tiles(roster: &Roster<'_>, plane: Range<usize>, tile_rows: usize) -> Vec<Range<usize>> {
     let visibility = &roster.problem.visibility;
-    let members = if roster.by_head { 1 } else { roster.region.members.len() };
+    let members = roster.entries_a_row();
     let block_of = |entry: usize| {
         let ((item, row), position) = (roster.place(entry), roster.position(entry));
         if visibility.is_global(item, row) || roster.region.rows.len() * members < tile_rows {
@@ -121,15 +151,19 @@ fn cut_into_tiles(roster: &Roster<'_>, plane: Range<usize>, tile_rows: usize) ->
         let head = if roster.by_head { roster.entries[entry].head } else { 0 };
         (head, start, row / (tile_rows / members).max(1))
     };
-    let mut tiles: Vec<Range<usize>> = Vec::new();
-    let mut previous = None;
-    for entry in plane {
-        let block = Some(block_of(entry));
-        match tiles.last_mut() {
-            Some(tile) if block == previous && tile.len() < tile_rows => tile.end += 1,
-            _ => tiles.push(entry..entry + 1),
-        }
-        previous = block;
+    // Without documents, entries between two of one block are of that block too.
+    let are_blocks_whole = visibility.key_map.batch.segment_ids.is_none();
+    let (mut tiles, mut first) = (Vec::new(), plane.start);
+    while first < plane.end {
+        let (block, most) = (block_of(first), plane.end.min(first + tile_rows));
+        let is_within = |&entry: &usize| block_of(entry) == block;
+        let end = if are_blocks_whole {
+            (first..most).rfind(is_within).map_or(most, |last| last + 1)
+        } else {
+            (first..most).find(|entry| !is_within(entry)).unwrap_or(most)
+        };
+        tiles.push(first..end);
+        first = end;
     }
     tiles
 }

@@ -97,6 +97,16 @@ impl Visibility {
         &self.attention.pattern.parts
     }
 
+    /// Whether the rows of an item that see any key make a [`Stripe`](super::stripe::Stripe).
+    pub(super) fn is_striped(&self, item: usize) -> bool {
+        let slides = |part: &Part| matches!(part, Part::Full | Part::Window { dilation: 1, .. });
+        let batch = &self.key_map.batch;
+        // Any row might see a freed key, which must be refused.
+        self.parts().iter().all(slides)
+            && batch.segment_ids.is_none()
+            && batch.freed(item).is_empty()
+    }
+
     /// The farthest apart that the rows of one tile may lie.
     pub(super) fn row_spread(&self) -> usize {
         let on_grids = self.grids.iter().map(|grid| {

@@ -23,7 +23,7 @@ pub(super) struct Entry {
 pub(super) struct Run {
     /// The low bits of the first key's position, or the word at which gathered ones are listed.
     pub(super) first: u32,
-    /// With [`GATHERED`](Self::GATHERED). A run of none is one idle step, for a task that only takes lists.
+    /// With [`GATHERED`](Self::GATHERED). A run of none is one idle step, for a task that walks no key.
     pub(super) keys: u32,
     /// The word at which the mask starts, or [`WHOLE`](Self::WHOLE).
     pub(super) mask: u32,
@@ -36,9 +36,9 @@ impl Run {
     /// Stands for the mask in which each of the tile's rows sees each key.
     pub(super) const WHOLE: u32 = 0;
 
-    /// The bit that says whether a pair is visible. A thread's four keys and its rows lie together.
+    /// The bit that says whether a pair is visible. Those that one thread needs lie in one word.
     pub(super) fn mask_bit(tile: &TileShape, row: usize, key: usize) -> usize {
-        let together = tile.step_keys.min(4);
+        let together = tile.mask_keys;
         (key / together * tile.rows + row) * together + key % together
     }
 
@@ -72,11 +72,17 @@ pub(super) struct Series {
     /// Of each task.
     pub(super) steps: u32,
     pub(super) dilation: u32,
-    /// Which of its rows' partial results the first task writes.
+    /// Which of its rows' partial results the first task writes. In the backward pass, its place
+    /// among the tasks that leave sums, or [`DIRECT`](Self::DIRECT).
     pub(super) first_part: u32,
     /// Whether its one task also adds the rows' listed keys that lie in its chunk. A tile's tasks
     /// that do so share one part: each adds to what that of the chunk before has left.
     pub(super) takes_lists: u32,
+}
+
+impl Series {
+    /// Marks a tile's only task, which writes the gradients itself.
+    pub(super) const DIRECT: u32 = u32::MAX;
 }
 
 /// A growing array of quads.

@@ -237,6 +237,10 @@ impl Term for Deberta {
 
 /// Each pair's gradient is summed into both kinds of table, and products do the rest.
 impl Gradient for Deberta {
+    fn adds_to(&self, input: Input) -> bool {
+        matches!(input, Input::Q | Input::K)
+    }
+
     fn hooks(&self, call: &Call) -> Vec<Hook> {
         Vec::from_iter(ways(call).next().map(|_| Hook::KeepGradients))
     }

@@ -5,6 +5,7 @@ use crate::call::{Binder, Call, Recorder};
 use crate::error::Result;
 use crate::runtime::{Shader, View};
 use crate::schedule::Band;
+use crate::spec::Input;
 
 /// A term's part in a backward call. It does only what the [wanted](Call::wants) gradients need.
 pub(super) trait Gradient {
@@ -15,6 +16,11 @@ pub(super) trait Gradient {
 
     /// Whether it reads [`RowSums::queries`].
     fn reads_queries(&self, _: &Call) -> bool {
+        false
+    }
+
+    /// Whether it adds to the gradient of the queries or of the keys.
+    fn adds_to(&self, _: Input) -> bool {
         false
     }
 

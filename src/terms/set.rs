@@ -140,6 +140,11 @@ impl Terms {
         self.gradients(call).any(|gradient| gradient.reads_queries(call))
     }
 
+    /// Whether some term adds to the gradient of the queries or of the keys.
+    pub(crate) fn add_to(&self, input: Input, call: &Call) -> bool {
+        self.gradients(call).any(|gradient| gradient.adds_to(input))
+    }
+
     pub(crate) fn add_gradients(
         &self,
         recorder: &mut Recorder<'_>,

@@ -102,6 +102,10 @@ impl Term for Shaw {
 
 /// The pass by rows keeps each row's gradients and weights by distance, and products do the rest.
 impl Gradient for Shaw {
+    fn adds_to(&self, input: Input) -> bool {
+        input == Input::Q
+    }
+
     fn hooks(&self, call: &Call) -> Vec<Hook> {
         let kept = GRADIENT_HOOKS.into_iter().filter(|_| keeps_gradients(call));
         kept.chain(self.has_values.then_some(Hook::ValueProduct)).collect()

@@ -81,6 +81,10 @@ impl Term for Xl {
 
 /// The pass by rows keeps each row's gradients by distance, and products do the rest.
 impl Gradient for Xl {
+    fn adds_to(&self, input: Input) -> bool {
+        input == Input::Q
+    }
+
     fn hooks(&self, call: &Call) -> Vec<Hook> {
         if keeps_gradients(call) { GRADIENT_HOOKS.into() } else { Vec::new() }
     }

@@ -6,11 +6,13 @@ use pollster::block_on;
 use proptest::prelude::*;
 use wgpu_attention::case::Case;
 use wgpu_attention::{
-    Arrays, Attention, Element, Engine, HostTensor, Input, Layer, LayerCall, LayerWeights, Layout,
-    Linear, LinearWeights, OutputGradients, Outputs, Pattern, Tiling, reference, wgpu,
+    Arrays, Attention, Element, Engine, Gradients, HostTensor, Input, Layer, LayerCall,
+    LayerWeights, Layout, Linear, LinearWeights, OutputGradients, Outputs, Pattern, Tiling,
+    reference, wgpu,
 };
 
 use crate::drawn::{Drawn, Part, calls, with_stray};
+use crate::gradients::properties as gradients;
 use crate::properties::{STRAYS_IN, check};
 use crate::support::{assert_close, full_engine, noise, seeded, tolerance};
 
@@ -44,39 +46,152 @@ fn assert_right(engine: &Engine, name: &str, attention: &Attention, arrays: &Arr
     assert_close(name, &found.lse, &expected.lse, tolerance(Element::F32));
 }
 
-/// `WGPU_ATTENTION_CASES` keeps the files whose names start with one of its prefixes.
-#[test]
-#[ignore = "needs cooperative matrices"]
-fn vectors_rounded_to_f16() {
-    let (engine, mut on_matrices) = (AUTO.with_tiling(Tiling::Matrix), 0);
+/// The vectors of these folders, with their heads in f16. `WGPU_ATTENTION_CASES` keeps the files
+/// whose names start with one of its prefixes.
+fn rounded_vectors(folders: &[&str], mut check: impl FnMut(&str, &Case, Arrays<'_>)) {
     let prefixes = std::env::var("WGPU_ATTENTION_CASES").unwrap_or_default();
     let vectors = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/vectors");
-    for entry in ["models", "edges", "schemes"]
-        .iter()
-        .flat_map(|folder| vectors.join(folder).read_dir().unwrap())
-    {
+    for entry in folders.iter().flat_map(|folder| vectors.join(folder).read_dir().unwrap()) {
         let (name, path) =
             entry.map(|entry| (entry.file_name().into_string().unwrap(), entry.path())).unwrap();
         if prefixes.split(',').any(|prefix| name.starts_with(prefix)) {
             let case = Case::from_bytes(&std::fs::read(path).unwrap()).unwrap();
-            let arrays = case.arrays().map(|input, array| match input {
-                Input::Q
-                | Input::K
-                | Input::V
-                | Input::QGlobal
-                | Input::KGlobal
-                | Input::VGlobal => array.cast(Element::F16),
-                _ => array.clone(),
+            let heads =
+                [Input::Q, Input::K, Input::V, Input::QGlobal, Input::KGlobal, Input::VGlobal];
+            let arrays = case.arrays().map(|input, array| {
+                if heads.contains(&input) { array.cast(Element::F16) } else { array.clone() }
             });
-            let shape = case.shape();
-            let took_matrices =
-                tiles(&engine, case.attention(), &arrays, Element::F16).contains(&"matrix");
-            assert_eq!(took_matrices, shape.queries * shape.heads / shape.key_heads > 8, "{name}");
-            on_matrices += usize::from(took_matrices);
-            assert_right(&engine, &name, case.attention(), &arrays);
+            check(&name, &case, arrays);
         }
     }
+}
+
+#[test]
+#[ignore = "needs cooperative matrices"]
+fn vectors_rounded_to_f16() {
+    let (engine, mut on_matrices) = (AUTO.with_tiling(Tiling::Matrix), 0);
+    rounded_vectors(&["models", "edges", "schemes"], |name, case, arrays| {
+        let shape = case.shape();
+        let took_matrices =
+            tiles(&engine, case.attention(), &arrays, Element::F16).contains(&"matrix");
+        assert_eq!(took_matrices, shape.queries * shape.heads / shape.key_heads > 8, "{name}");
+        on_matrices += usize::from(took_matrices);
+        assert_right(&engine, name, case.attention(), &arrays);
+    });
     assert!(on_matrices > 0);
+}
+
+#[test]
+#[ignore = "needs cooperative matrices"]
+fn gradient_vectors_rounded_to_f16() {
+    let mut checked = 0;
+    rounded_vectors(&["gradients"], |name, case, arrays| {
+        let given = case.output_gradients().unwrap();
+        let rounded = OutputGradients::new(given.output().cast(Element::F16));
+        let given = given.lse().cloned().into_iter().fold(rounded, OutputGradients::with_lse);
+        assert_gradients(name, case.attention(), &arrays, &given, 1.0);
+        checked += 1;
+    });
+    assert!(checked > 0);
+}
+
+/// Each gradient, times `scale`, is within the tolerance, and came from the matrix kernel.
+#[track_caller]
+fn assert_gradients(
+    name: &str,
+    attention: &Attention,
+    arrays: &Arrays<'_>,
+    given: &OutputGradients<HostTensor<'_>>,
+    scale: f32,
+) {
+    let (engine, wanted) = (AUTO.with_tiling(Tiling::Matrix), arrays.differentiable());
+    let inputs = arrays.try_map(|_, array| engine.upload(array)).unwrap();
+    let shape = attention.shape(&inputs).unwrap();
+    let floats = |shape: &[usize]| {
+        engine.allocate(Layout::from_shape(Element::F32, shape).unwrap()).unwrap()
+    };
+    let outputs =
+        Outputs::new(floats(&shape.output())).with_statistics(floats(&shape.statistics()));
+    let upload = |array| engine.upload(array).unwrap();
+    let uploaded = OutputGradients::new(upload(given.output()));
+    let uploaded = given.lse().map(upload).into_iter().fold(uploaded, OutputGradients::with_lse);
+    let expected = reference::gradients(attention, arrays, given, &wanted).unwrap();
+    let gradients = expected
+        .iter()
+        .fold(Gradients::new(), |all, (input, own)| all.with(input, floats(own.shape())));
+
+    let forward = engine.plan(attention, &inputs, &outputs).unwrap();
+    let backward =
+        engine.plan_backward(attention, &inputs, &outputs, &uploaded, &gradients).unwrap();
+    assert_eq!(backward.tiles(), ["matrix"], "{name}");
+    let (forward, saved) = forward.saving(&inputs, &outputs).unwrap();
+    let backward = backward.recording(&saved, &uploaded, &gradients).unwrap();
+    block_on(engine.submit(&forward.then(backward))).unwrap();
+    for (input, expected) in expected.iter() {
+        let found: ndarray::ArrayD<f32> =
+            block_on(engine.download(gradients.get(input).unwrap())).unwrap();
+        let what = format!("{} of {name}", input.name());
+        let scale = if input == Input::V { 1.0 } else { scale };
+        assert_close(
+            &what,
+            &(found * scale),
+            &(expected * f64::from(scale)),
+            2.0 * tolerance(Element::F16),
+        );
+    }
+}
+
+/// The pairs' gradients here are about 1e-9 and 1e7, and grow along the sequence.
+#[test]
+#[ignore = "needs cooperative matrices"]
+fn gradients_of_pairs_need_not_fit_f16() {
+    let growth =
+        ndarray::Array::from_shape_fn((150, 1), |(row, _)| (row as f32 / 20.0 - 7.5).exp());
+    for (size, scale) in [(1e-3, 1e10), (3e4, 1.0)] {
+        let grown =
+            |seed| HostTensor::from(noise(&[2, 150, 16], seed) * &growth * size).cast(Element::F16);
+        let arrays = Arrays::new(halves(&[2, 150, 16], 1), halves(&[2, 150, 16], 2), grown(3));
+        assert_gradients(
+            "noise",
+            &Attention::new(),
+            &arrays,
+            &OutputGradients::new(grown(4)),
+            scale,
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs cooperative matrices"]
+fn gradients_at_head_size_128_are_the_same_twice() {
+    let arrays =
+        Arrays::new(halves(&[4, 70, 128], 1), halves(&[2, 90, 128], 2), halves(&[2, 90, 128], 3));
+    let (causal, given) =
+        (Attention::new().causal(true), OutputGradients::new(halves(&[4, 70, 128], 4)));
+    assert_gradients("noise", &causal, &arrays, &given, 1.0);
+    let engine = AUTO.with_tiling(Tiling::Matrix);
+    let [first, second] = [(); 2].map(|()| {
+        engine.gradients_blocking(&causal, &arrays, &given, &arrays.differentiable()).unwrap()
+    });
+    assert!(first.iter().eq(second.iter()));
+}
+
+#[test]
+#[ignore = "needs cooperative matrices"]
+fn each_configuration_is_right() {
+    let arrays =
+        Arrays::new(halves(&[4, 70, 32], 1), halves(&[2, 131, 32], 2), halves(&[2, 131, 32], 3));
+    let sparse = Attention::new().pattern(Pattern::window(20, 9) | Pattern::global([3, 77, 100]));
+    for name in [
+        "side 8, 64 keys",
+        "side 8, 32 keys, tall",
+        "side 8, 64 keys, tall",
+        "side 16, 32 keys, tall",
+    ] {
+        let engine = AUTO.with_profile(&AUTO.profile().with("matrix", 1024, name)).unwrap();
+        assert!(engine.configurations("matrix", 32).unwrap().contains(&name), "{name}");
+        assert_right(&engine.with_tiling(Tiling::Matrix), name, &sparse, &arrays);
+    }
 }
 
 proptest! {
@@ -92,6 +207,22 @@ proptest! {
     #[ignore = "needs cooperative matrices"]
     fn drawn_calls_with_nan_or_infinity(drawn in with_stray(calls_on_matrices(), STRAYS_IN)) {
         check(&AUTO.with_tiling(Tiling::Matrix), &drawn, false);
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded(60))]
+
+    #[test]
+    #[ignore = "needs cooperative matrices"]
+    fn drawn_gradients(drawn in calls_on_matrices()) {
+        gradients::check(&AUTO.with_tiling(Tiling::Matrix), &drawn, true);
+    }
+
+    #[test]
+    #[ignore = "needs cooperative matrices"]
+    fn drawn_gradients_with_nan_or_infinity(drawn in with_stray(calls_on_matrices(), gradients::STRAYS_IN)) {
+        gradients::check(&AUTO.with_tiling(Tiling::Matrix), &drawn, true);
     }
 }
 
@@ -161,6 +292,22 @@ fn matrices_of_side_16() {
     assert_right(&engine, "output", &sparse, &arrays);
     assert!(engine.shaders().iter().any(|(_, source)| source.contains("coop_mat16x16")));
     assert_eq!(engine.configurations("matrix", 32).unwrap()[0], "side 16, 32 keys");
+
+    let given = OutputGradients::new(halves(&[4, 70, 32], 4));
+    let wanted = arrays.differentiable();
+    let found = engine.gradients_blocking(&sparse, &arrays, &given, &wanted).unwrap();
+    for (input, expected) in reference::gradients(&sparse, &arrays, &given, &wanted).unwrap().iter()
+    {
+        assert_close(
+            input.name(),
+            found.get(input).unwrap(),
+            expected,
+            2.0 * tolerance(Element::F16),
+        );
+    }
+    let mut backward =
+        engine.shaders().into_iter().filter(|(name, _)| name.contains("backward_matrix"));
+    assert!(backward.any(|(_, source)| source.contains("coop_mat16x16")));
 }
 
 #[test]

@@ -4,15 +4,15 @@
 {% include "terms/shared/vector_piece.wgsl" %}
 
 fn product_size() -> ProductSize {
-    return ProductSize(params.columns, params.head_size);
+    return ProductSize(params.columns, head_size());
 }
 
 fn left_quad(row: Row, quad: u32) -> vec4f {
-    return q_quad(q_at(row_index(row)), quad, params.head_size);
+    return q_quad(q_at(row_index(row)), quad, head_size());
 }
 
 fn right_quad(block: Block, column: u32, quad: u32) -> vec4f {
-    return vectors_quad(vectors_at(vector_index(block, column)), quad, params.head_size);
+    return vectors_quad(vectors_at(vector_index(block, column)), quad, head_size());
 }
 
 fn store_sums(row: Row, column_quad: u32, sums: vec4f) {

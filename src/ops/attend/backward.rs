@@ -10,7 +10,7 @@ use crate::call::{Access, Direction, OUTPUT, Operand, STATISTICS};
 use crate::error::Result;
 use crate::kernels::{Kernel, Tiling};
 use crate::ops::{Accumulator, Context};
-use crate::runtime::{Commands, Scratch, View, check_buffers};
+use crate::runtime::{Commands, Runtime, Scratch, Storage, View, check_buffers};
 use crate::schedule::Axis::{Head, Item, Row, Whole};
 use crate::spec::{
     Attention, GRAD_LSE, GRAD_OUTPUT, Gradients, Input, Inputs, OutputGradients, Outputs,
@@ -88,6 +88,7 @@ impl<T: AsRef<Layout>> BackwardCall<'_, T> {
             let (name, own) = (input.gradient_name(), self.inputs.wanted(input)?.as_ref());
             check_floats(name, gradient.as_ref(), own.shape())?;
             let sums = Accumulator::layout(gradient.as_ref())?.with_rank(own.shape().len());
+            call.gradients.push((input, gradient.as_ref().element()));
             call.operands.push(Operand {
                 name,
                 access: Access::Written,
@@ -106,14 +107,19 @@ impl BackwardPlan {
     ) -> Result<Self> {
         let mut checked = call.checked(attention)?;
         let context = &context.with_kernel(Kernel::Fused);
-        let exact = call.needs_exact_output(context).then(|| {
-            let (forward, _) = with_exact_output(&mut checked)?;
-            let tiling =
-                if context.tiling == Tiling::Matrix { Tiling::Gpu } else { context.tiling };
+        let forward = call.needs_exact_output(context).then(|| with_exact_output(&mut checked));
+        let forward = forward.transpose()?;
+        let plan = Plan::of_checked(context, attention, &checked, Reuse::Never)?;
+        // With an f32 output, the matrix kernel is as exact as its own backward pass needs.
+        let tiling = match context.tiling {
+            _ if plan.is_on_matrices() => Tiling::Matrix,
+            Tiling::Matrix => Tiling::Gpu,
+            tiling => tiling,
+        };
+        let exact = forward.map(|(forward, _)| {
             Plan::of_checked(&context.with_tiling(tiling), attention, &forward, Reuse::Never)
         });
         let exact = exact.transpose()?;
-        let plan = Plan::of_checked(context, attention, &checked, Reuse::Never)?;
         let accumulators = call.gradients.iter().map(|(input, gradient)| {
             Ok((input, Accumulator::new(context, input.gradient_name(), gradient.as_ref())?))
         });
@@ -165,22 +171,55 @@ impl BackwardPlan {
             commands.append(exact.record(forward, &read[..operands])?);
         }
         for (input, gradient) in gradients.iter() {
-            let name = input.gradient_name();
-            runtime
-                .check_buffer_size(name, Accumulator::layout(gradient.layout())?.buffer_size())?;
-            sums.push(self.accumulators[&input].start(
-                &mut commands,
-                (name, gradient),
-                gradients.adds_to(input),
-            )?);
+            sums.push(self.accumulators[&input].sums((input.gradient_name(), gradient))?);
         }
-        commands.append(self.plan.record(&checked, &[read, sums.iter().collect()].concat())?);
+        let views = [&read[..], &Vec::from_iter(&sums)].concat();
+        let scheduled = self.plan.scheduled(&checked, &views)?;
+        let (mut finished, mut summed) = (Vec::new(), Vec::new());
         for (input, gradient) in gradients.iter() {
-            self.accumulators[&input].finish(&mut commands, (input.gradient_name(), gradient))?;
+            let (accumulator, name) = (&self.accumulators[&input], input.gradient_name());
+            let is_replaceable = is_replaceable(runtime, input, &read, gradients);
+            match is_replaceable.then(|| scheduled.finished_rows(runtime, input)).flatten() {
+                Some(rows) => {
+                    if rows < gradient.layout().dims()[..3].iter().product() {
+                        accumulator.clear(&mut commands, (name, gradient))?;
+                    }
+                    finished.push((input, gradient.clone()));
+                }
+                None => {
+                    let bytes = Accumulator::layout(gradient.layout())?.buffer_size();
+                    runtime.check_buffer_size(name, bytes)?;
+                    accumulator.start(&mut commands, (name, gradient), gradients.adds_to(input))?;
+                    summed.push((accumulator, (name, gradient)));
+                }
+            }
+        }
+        commands.append(self.plan.record_on(&scheduled, &checked, &views, &finished)?);
+        for (accumulator, gradient) in summed {
+            accumulator.finish(&mut commands, gradient)?;
         }
         self.scratch_bytes.store(commands.scratch_bytes(), Relaxed);
         Ok(commands)
     }
+}
+
+/// Whether a kernel that binds the tensors that are `read` could write a gradient over what it holds.
+fn is_replaceable(
+    runtime: &Runtime,
+    input: Input,
+    read: &[&View],
+    gradients: &Gradients<View>,
+) -> bool {
+    let Some(gradient) = gradients.get(input) else { return false };
+    let (layout, others) = (gradient.layout(), gradients.iter().filter(|&(own, _)| own != input));
+    let mut others = others.map(|(_, other)| other).chain(read.iter().copied());
+    // Regions were cut to fit its f32 sums, which are in order.
+    let is_in_order = layout.span() <= Layout::new(layout.element(), layout.dims()).span();
+    matches!(input, Input::Q | Input::K | Input::V)
+        && !gradients.adds_to(input)
+        && Storage::quads(layout).in_quads
+        && (is_in_order || runtime.check_binding("", layout).is_ok())
+        && !others.any(|other| gradient.clashes_with(other))
 }
 
 /// Has a backward call read its output in f32, from scratch memory. Returns the forward call that

@@ -3,6 +3,8 @@
 mod arrays;
 mod backward;
 mod inspect;
+#[cfg(test)]
+mod large_card_tests;
 mod plan;
 mod recent;
 mod saved;

@@ -4,16 +4,20 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use super::scheduled::Scheduled;
-use crate::call::{Call, Direction, OUTPUT, WEIGHTS};
+use crate::call::{Access, Call, Direction, OUTPUT, WEIGHTS};
 use crate::error::{Error, Result};
 use crate::kernels::{Form, Kernel, Tiling, Workload, check_staged, choose};
 use crate::ops::Context;
 use crate::ops::cache::Lease;
-use crate::runtime::{Commands, Runtime, View, check_buffers, lock};
+use crate::runtime::{Commands, Runtime, Storage, View, check_buffers, lock};
 use crate::schedule::Visibility;
-use crate::spec::{Attention, Inputs, Layouts, Outputs, Shape};
+use crate::spec::{Attention, GRAD_OUTPUT, Input, Inputs, Layouts, Outputs, Shape};
 use crate::tensor::{Element, Layout};
 use crate::terms::{Terms, operand};
+
+/// The inputs that kernels multiply.
+const HEADS: [Input; 6] =
+    [Input::Q, Input::K, Input::V, Input::QGlobal, Input::KGlobal, Input::VGlobal];
 
 #[derive(Debug)]
 pub(crate) struct Plan {
@@ -75,10 +79,8 @@ impl Checked {
     ) -> Self {
         let operands =
             layouts.iter().map(|(input, layout)| operand(input, *layout, &shape)).collect();
-        Self {
-            call: Call { direction, shape, batch: layouts.batch.clone(), rows, operands },
-            layouts,
-        }
+        let (batch, gradients) = (layouts.batch.clone(), Vec::new());
+        Self { call: Call { direction, shape, batch, rows, operands, gradients }, layouts }
     }
 }
 
@@ -116,12 +118,7 @@ impl Plan {
         }
         let visibility = visibility_of(attention, call)?;
         let has_cache = call.batch.filled().is_cache() || call.shape.is_packed;
-        // Tensor cores round the weights to f16, which an f32 output would show.
-        let is_half =
-            |name| call.layout(name).is_none_or(|layout| layout.element() == Element::F16);
-        let is_half = ["q", "k", "v", "q_global", "k_global", "v_global"].into_iter().all(is_half)
-            && (is_half(OUTPUT) || context.tiling == Tiling::Matrix)
-            && !is_staged;
+        let is_half = !is_staged && may_round_to_f16(call, context.tiling);
         let terms = Terms::new(attention, &checked.layouts);
         call.storage().check_on(runtime)?;
         terms.prepare(runtime, call)?;
@@ -138,23 +135,23 @@ impl Plan {
             has_hooks: !(terms.is_empty() && call.storage().is_plain()),
             has_watched_loops: terms.has_watched_loops(runtime),
         };
+        let hardware = context.hardware_for(is_half)?;
         let forms = if call.is_backward() {
-            vec![Form::backward(&context.hardware()?, attention, call, &terms)?]
+            vec![Form::backward(&hardware, attention, call, &terms, is_half)?]
         } else {
-            let hardware = context.hardware_for(is_half)?;
             let methods = choose(&hardware, &workload)?.into_iter();
             let forms =
                 methods.map(|method| Form::compile(&hardware, method, attention, call, &terms));
             forms.collect::<Result<_>>()?
         };
-        let latest =
-            Mutex::new(Scheduled::new(runtime, attention, &forms, call, visibility, terms)?);
+        let indirect = indirect_results(call, &[]);
+        let latest = Scheduled::new(runtime, attention, &forms, call, indirect, visibility, terms)?;
         Ok(Self {
             runtime: runtime.clone(),
             attention: attention.clone(),
             planned: call.clone(),
             forms,
-            latest,
+            latest: Mutex::new(latest),
         })
     }
 
@@ -186,29 +183,38 @@ impl Plan {
     }
 
     /// `views` has a checked view for each of the call's operands.
-    pub(super) fn record(
+    pub(super) fn record(&self, checked: &Checked, views: &[&View]) -> Result<Commands> {
+        self.record_on(&*self.scheduled(checked, views)?, checked, views, &[])
+    }
+
+    /// The latest schedule, if it suits the call, or else a new one.
+    pub(super) fn scheduled(
         &self,
         Checked { call, layouts }: &Checked,
         views: &[&View],
-    ) -> Result<Commands> {
+    ) -> Result<Arc<Scheduled>> {
         let Self { runtime, attention, forms, .. } = self;
-        let mut latest = lock(&self.latest).clone();
-        if latest.call != call.without_offsets() {
-            if self.kernel() == Kernel::Staged {
-                check_staged(call)?;
-            }
-            let visibility = visibility_of(attention, call)?;
-            latest = Scheduled::new(
-                runtime,
-                attention,
-                forms,
-                call,
-                visibility,
-                Terms::new(attention, layouts),
-            )?;
-            *lock(&self.latest) = latest.clone();
+        let (latest, indirect) = (lock(&self.latest).clone(), indirect_results(call, views));
+        if latest.indirect == indirect && latest.call == call.without_offsets() {
+            return Ok(latest);
         }
-        latest.record(runtime, forms, call, layouts, views)
+        if self.kernel() == Kernel::Staged {
+            check_staged(call)?;
+        }
+        let (visibility, terms) = (visibility_of(attention, call)?, Terms::new(attention, layouts));
+        let latest = Scheduled::new(runtime, attention, forms, call, indirect, visibility, terms)?;
+        *lock(&self.latest) = latest.clone();
+        Ok(latest)
+    }
+
+    pub(super) fn record_on(
+        &self,
+        scheduled: &Scheduled,
+        Checked { call, layouts }: &Checked,
+        views: &[&View],
+        finished: &[(Input, View)],
+    ) -> Result<Commands> {
+        scheduled.record(&self.runtime, &self.forms, call, layouts, views, finished)
     }
 
     pub(crate) fn kernel(&self) -> Kernel {
@@ -217,6 +223,10 @@ impl Plan {
         } else {
             Kernel::Fused
         }
+    }
+
+    pub(super) fn is_on_matrices(&self) -> bool {
+        self.forms.iter().any(Form::is_on_matrices)
     }
 
     /// The families of the kernels that run at the latest lengths.
@@ -253,6 +263,33 @@ impl Outputs<View> {
             ..self.clone()
         }
     }
+}
+
+/// Tensor cores take f16, and round weights and their gradients to it, which results in f32 would show.
+fn may_round_to_f16(call: &Call, tiling: Tiling) -> bool {
+    let results_hide_it = if call.is_backward() {
+        let mut of_heads = call.gradients.iter().filter(|(input, _)| HEADS.contains(input));
+        of_heads.all(|&(_, element)| element == Element::F16)
+    } else {
+        call.are_f16(&[OUTPUT])
+    };
+    call.are_f16(&HEADS.map(Input::name))
+        && call.are_f16(&[GRAD_OUTPUT])
+        && (results_hide_it || tiling == Tiling::Matrix)
+}
+
+/// The results that a fused kernel cannot write itself. While planning there are no `views`.
+fn indirect_results(call: &Call, views: &[&View]) -> Vec<&'static str> {
+    let is_of_kernel = |name| name == OUTPUT || HEADS.map(Input::gradient_name).contains(&name);
+    let results = call.operands.iter().enumerate();
+    let results =
+        results.filter(|(_, own)| own.access == Access::Written && is_of_kernel(own.name));
+    let indirect = results.filter(|&(index, own)| {
+        let shares =
+            |view: &&View| views.iter().filter(|other| view.clashes_with(other)).count() > 1;
+        !Storage::quads(&own.layout).in_quads || views.get(index).is_some_and(shares)
+    });
+    indirect.map(|(_, own)| own.name).collect()
 }
 
 /// Refuses a call whose schedule would take too long to make.

@@ -4,12 +4,13 @@ use std::cell::Cell;
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::call::{Access, Call, Operand, Recorder};
+use crate::call::{Access, Call, OUTPUT, Operand, Recorder};
 use crate::error::Result;
 use crate::kernels::{Form, lay_out_skipping};
 use crate::runtime::{Buffer, Commands, LoopWatch, Params, Resource, Runtime, Usage, View};
 use crate::schedule::{
-    Axis, Backward, Band, Needs, Problem, Visibility, Words, schedule, schedule_with,
+    Axis, Backward, Band, Geometry, Needs, Problem, Side, Visibility, Walk, Words, schedule,
+    schedule_with,
 };
 use crate::spec::{Attention, Input, Layouts};
 use crate::terms::{Tables, Terms};
@@ -26,6 +27,8 @@ const REMEMBERED_BYTES: u64 = 256 << 20;
 pub(super) struct Scheduled {
     /// Without its offsets, which a schedule leaves room for.
     pub(super) call: Call,
+    /// The results that the kernels cannot write themselves.
+    pub(super) indirect: Vec<&'static str>,
     terms: Terms,
     bands: Vec<ScheduledBand>,
     buffers: Vec<Buffer>,
@@ -52,6 +55,7 @@ impl Scheduled {
         attention: &Attention,
         forms: &[Form],
         call: &Call,
+        indirect: Vec<&'static str>,
         visibility: Visibility,
         terms: Terms,
     ) -> Result<Arc<Self>> {
@@ -62,12 +66,16 @@ impl Scheduled {
                 (layout, [a, b, c, if is_staged && last == Axis::Key { Axis::Whole } else { last }])
             });
         let limits = runtime.limits();
+        let geometry = |form: &Form| Geometry {
+            writes_output: form.geometry.writes_output && !indirect.contains(&OUTPUT),
+            ..form.geometry
+        };
         let problem = Problem {
             visibility,
             first_row: call.rows.start,
             rows: call.rows.len(),
             tensors: tensors.collect(),
-            forms: forms.iter().map(|form| form.geometry).collect(),
+            forms: forms.iter().map(geometry).collect(),
             limits,
         };
         let upload = |bytes: &[u8]| runtime.filled_buffer("schedule", Usage::Storage, bytes);
@@ -101,9 +109,9 @@ impl Scheduled {
             bytes.extend_from_slice(words);
             Ok(Home::Buffer(buffers.len(), start..bytes.len() as u64))
         };
-        let emit = |band, tables: Tables, words: &[u8]| {
+        let emit = |band: Band, tables: Tables, words: &[u8]| {
             spare_quads.update(|spare| spare.saturating_sub(tables.remembered.len()));
-            let params = Form::params(attention, call, &band).and(&tables.params);
+            let params = forms[band.form].params(attention, call, &band).and(&tables.params);
             house(words)
                 .map(|schedule| bands.push(ScheduledBand { band, tables, params, schedule }))
         };
@@ -116,13 +124,21 @@ impl Scheduled {
                     .iter()
                     .filter_map(|name| call.layout(name))
                     .any(|sums| sums.dims()[0] == 1);
-                schedule_with(&Backward { shares_keys, ..backward }, &problem, lay_out, emit)?;
+                let narrowed = |side: Option<Side>, gradients: &[&str]| {
+                    let is_reachable = !gradients.iter().any(|name| indirect.contains(name));
+                    side.map(|side| Side { is_direct: side.is_direct && is_reachable, ..side })
+                };
+                let of_rows = [Input::Q, Input::QGlobal].map(Input::gradient_name);
+                let by_rows = narrowed(backward.by_rows, &of_rows);
+                let by_keys = narrowed(backward.by_keys, &of_keys);
+                let backward = Backward { by_rows, by_keys, shares_keys, ..backward };
+                schedule_with(&backward, &problem, lay_out, emit)?;
             }
         }
         if !bytes.is_empty() {
             buffers.push(upload(&bytes)?);
         }
-        Ok(Arc::new(Self { call: call.without_offsets(), terms, bands, buffers }))
+        Ok(Arc::new(Self { call: call.without_offsets(), indirect, terms, bands, buffers }))
     }
 
     pub(super) fn record(
@@ -132,6 +148,7 @@ impl Scheduled {
         call: &Call,
         layouts: &Layouts,
         views: &[&View],
+        finished: &[(Input, View)],
     ) -> Result<Commands> {
         let of_recording = self.terms.record_params(layouts);
         let mut commands = Commands::new(runtime);
@@ -155,6 +172,7 @@ impl Scheduled {
                 runtime,
                 call,
                 views,
+                finished,
                 pipelines,
                 band,
                 is_first: index == 0,
@@ -173,6 +191,31 @@ impl Scheduled {
             }
         }
         Ok(commands)
+    }
+
+    /// The rows of the gradient of `q`, `k` or `v` that the kernels write, if each has one direct
+    /// task at most and nothing else touches it. The gradient then needs no sums.
+    pub(super) fn finished_rows(&self, runtime: &Runtime, input: Input) -> Option<usize> {
+        let (call, by_keys) = (&self.call, input != Input::Q);
+        let is_touched = self.terms.add_to(input, call) || self.terms.has_watched_loops(runtime);
+        let has_shared_items = call.layout(input.gradient_name())?.dims()[0] < call.shape.batch;
+        if is_touched || has_shared_items || call.has(Input::QGlobal) {
+            return None;
+        }
+        let rows = self.bands.iter().map(|ScheduledBand { band, .. }| {
+            let Walk::Backward(waves) = &band.walk else { return None };
+            let has_keys_to_itself = !band.is_global
+                && band.region.rows.len() == call.rows.len()
+                && band.region.members.len() == call.shape.group();
+            match Vec::from_iter(waves.iter().filter(|wave| wave.by_keys == by_keys))[..] {
+                [] => Some(0),
+                [wave] if wave.parts == 0 && (has_keys_to_itself || !by_keys) => {
+                    Some(wave.all_lines * band.repeats())
+                }
+                _ => None,
+            }
+        });
+        rows.sum()
     }
 
     pub(super) fn uses(&self, form: usize) -> bool {

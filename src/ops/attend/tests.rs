@@ -60,8 +60,8 @@ fn a_large_plain_call_is_one_dispatch() {
         let launches = counted.launches();
         assert!(matches!(&launches[..], [(label, _)] if label.ends_with(kernel)), "{launches:?}");
         assert_eq!(counted.plan.families(), [kernel]);
-        // One partial result for each row, and a schedule that all heads share.
-        assert!(counted.plan.scratch_bytes() < 4 * 16 * 512 * 272 + (16 << 10));
+        // A softmax for each row, and a schedule that all heads share.
+        assert!(counted.plan.scratch_bytes() < 4 * 16 * 512 * 16 + (16 << 10));
     }
 }
 
@@ -140,10 +140,13 @@ fn a_dilated_window_takes_at_most_twice_the_workgroups() {
 
 #[test]
 fn a_long_causal_call_needs_under_100_mib() {
-    for processor in PROCESSORS {
-        let layout = floats(&[1_310_720, 32]);
+    let layouts = [floats(&[1_310_720, 32]), floats(&[4, 1_310_720, 16])];
+    for (processor, layout) in PROCESSORS.into_iter().flat_map(|own| layouts.map(|all| (own, all)))
+    {
+        let mut capabilities = Counter::capabilities(processor);
+        capabilities.limits.buffer_bytes *= 2;
         let (context, inputs) =
-            (Context::new(Counter::runtime(processor).0), Layouts::new(layout, layout, layout));
+            (Context::new(Counter::with(capabilities).0), Layouts::new(layout, layout, layout));
         let plan = Plan::new(
             &context,
             &Attention::new().causal(true),
@@ -152,7 +155,7 @@ fn a_long_causal_call_needs_under_100_mib() {
             Reuse::Never,
         );
         let bytes = plan.unwrap().scratch_bytes();
-        assert!(bytes <= 100 << 20, "{bytes} on {processor:?}");
+        assert!(bytes <= 100 << 20, "{bytes} for {layout:?} on {processor:?}");
     }
 }
 

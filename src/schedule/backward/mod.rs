@@ -3,6 +3,7 @@
 //! Each way, a task sums only for its own tile, so that no two threads add to one number at once.
 
 mod lists;
+mod striped;
 mod transposed;
 mod waves;
 
@@ -22,6 +23,8 @@ pub(crate) struct Backward {
     pub(crate) by_keys: Option<Side>,
     /// Whether the items share the gradient of some key. They then add to it one after another.
     pub(crate) shares_keys: bool,
+    /// What is prepared for each record.
+    pub(crate) record_quads: usize,
 }
 
 /// The kernel of one way.
@@ -30,6 +33,14 @@ pub(crate) struct Side {
     pub(crate) tile: TileShape,
     /// The sums that a task leaves for each of its rows or keys.
     pub(crate) line_quads: usize,
+    /// Whether a tile's only task can write the gradients itself.
+    pub(crate) is_direct: bool,
+}
+
+impl Backward {
+    fn prepared_bytes(&self, region: &Region) -> u64 {
+        region.records().saturating_mul(16 * self.record_quads as u64)
+    }
 }
 
 impl Side {
@@ -53,11 +64,13 @@ impl Scheduler for Backward {
         if self.shares_keys && region.items.len() > 1 {
             return Ok(region.cut(Axis::Item, 1, f64::INFINITY));
         }
-        let needs = needs
-            .unwrap_or(Needs { prepared: prepared_bytes(problem, region), ..Needs::default() });
+        let needs =
+            needs.unwrap_or(Needs { prepared: self.prepared_bytes(region), ..Needs::default() });
         let budget = budget(problem);
+        // Direct tasks leave no sums, which frees that memory for more records.
+        let are_direct = self.by_rows.iter().chain(&self.by_keys).all(|side| side.is_direct);
         let budgets = [
-            (needs.prepared, budget),
+            (needs.prepared, if are_direct { 2 * budget } else { budget }),
             (needs.state, budget),
             needs.of_tables(region, budget.max(32 * MIB)),
         ];
@@ -79,7 +92,13 @@ impl Scheduler for Backward {
         if let Some(side) = &self.by_rows {
             by_rows = tiles_of_rows(&mut roster, side.tile, &mut words)?;
         }
-        for plane in roster.planes.clone() {
+        for plane in roster.planes.clone().into_iter().filter(|plane| !plane.is_empty()) {
+            if let Some(side) = self.by_keys
+                && let Some(tiles) = striped::tiles(&mut roster, side, plane.clone(), &mut words)?
+            {
+                by_keys.extend(tiles);
+                continue;
+            }
             let mut listed = Listed::default();
             let mut transposer =
                 self.by_keys.map(|side| transposed::Transposer::new(&roster, side, plane.start));
@@ -112,7 +131,7 @@ impl Scheduler for Backward {
                 }));
         }
         let state = waves.iter().map(|wave| wave.bytes).max().unwrap_or(0);
-        let needs = Needs { state, prepared: prepared_bytes(problem, region), ..Needs::default() };
+        let needs = Needs { state, prepared: self.prepared_bytes(region), ..Needs::default() };
         let band = roster.finish(is_global, 0, &mut words, Walk::Backward(waves));
         Ok(Some((Band { needs, ..band }, words)))
     }
@@ -132,13 +151,6 @@ fn tiles_of_rows(roster: &mut Roster<'_>, tile: TileShape, words: &mut Words) ->
         }));
     }
     Ok(all)
-}
-
-fn prepared_bytes(problem: &Problem, region: &Region) -> u64 {
-    let Shape { head_size, value_size, .. } = problem.visibility.shape;
-    region
-        .records()
-        .saturating_mul(16 * (1 + head_size.div_ceil(4) + value_size.div_ceil(4)) as u64)
 }
 
 /// For each kind of scratch memory: half an f32 output, but enough records to fill a large GPU.

@@ -16,9 +16,14 @@ use crate::spec::Batch;
 /// A pattern with no order has a toggle for most pairs, so they are made into tiles in batches.
 const MOST_TOGGLES: usize = 1 << 22;
 /// More than the words of any schedule.
-const WORDS: usize = 1 << 30;
+pub(super) const WORDS: usize = 1 << 30;
 /// A key with this many times the rows of the usual key would keep the others of its tile waiting.
 const POPULAR: u64 = 4;
+
+/// The runs of a tile of keys go over the words at which entries are listed.
+pub(super) fn word_map() -> KeyMap {
+    KeyMap::new(WORDS, &Batch::default())
+}
 
 /// For the entries of one item and key head.
 pub(super) struct Transposer<'a> {
@@ -92,9 +97,8 @@ impl<'a> Transposer<'a> {
 
     fn end_batch(&mut self, words: &mut Words) {
         let key_map = &self.visibility.key_map;
-        // The runs go over the words at which entries are listed.
-        let all_words = KeyMap::new(WORDS, &Batch::default());
-        let mut sweeper = Sweeper::new(self.tile, &all_words, WORDS);
+        let word_map = word_map();
+        let mut sweeper = Sweeper::new(self.tile, &word_map, WORDS);
         for ((stride, remainder), mut lattice) in std::mem::take(&mut self.lattices) {
             lattice.move_to(Vec::new());
             lattice.toggles.sort_unstable();

@@ -1,33 +1,35 @@
 //! Divides tiles into tasks, and those into waves whose sums fit the scratch memory.
 
+use bytemuck::Zeroable;
+
 use super::{Side, budget};
 use crate::runtime::MOST_ADDITIONS;
 use crate::schedule::runs::PlacedRun;
 use crate::schedule::tasks::{Share, divide, steps_of};
 use crate::schedule::words::Series;
-use crate::schedule::{Roster, Words};
+use crate::schedule::{Roster, TaskList, TileShape, Words};
 
-/// A task adds its pairs one by one to the same sums.
-const MOST_PAIRS_A_LINE: usize = 2 * MOST_ADDITIONS;
 /// One thread sums a tile's tasks of a wave.
 const MOST_TASKS_A_TILE: usize = MOST_ADDITIONS / 2;
+/// No task should take more than so many times its even share of a wave.
+const MOST_SHARES: usize = 4;
 
 /// Tasks of one dispatch. What they leave is added to the gradients before the next wave runs.
 #[derive(Debug)]
 pub(crate) struct Wave {
     pub(crate) by_keys: bool,
     pub(crate) is_listed: bool,
-    pub(crate) chunk: usize,
-    /// The quad of the series that describe the tasks, and their number.
-    pub(crate) series: (u32, usize),
-    pub(crate) tasks: usize,
-    /// The quad of the tiles, each with its tasks, and their number.
+    pub(crate) list: TaskList,
+    /// The tasks of each repeat that leave sums. The others write the gradients themselves.
+    pub(crate) parts: usize,
+    /// The quad of the tiles whose tasks leave sums, each with those tasks, and their number.
     pub(crate) tiles: (u32, usize),
-    /// The most rows or keys of a task, its most steps, and the pairs that a step has for each line.
+    /// The most rows or keys of a task, and the pairs that a step has for each.
     pub(crate) lines: usize,
-    pub(crate) most_steps: usize,
     pub(crate) step_pairs: usize,
-    /// Of the sums of all tasks, in all repeats.
+    /// The rows or keys of all tasks of one repeat.
+    pub(crate) all_lines: usize,
+    /// Of the sums that tasks leave, in all repeats.
     pub(super) bytes: u64,
 }
 
@@ -59,9 +61,10 @@ pub(super) enum Work {
 /// A wave while it is being filled.
 #[derive(Default)]
 struct Filling {
-    series: Vec<Series>,
+    /// Each with the number of its tasks.
+    series: Vec<(Series, usize)>,
     tiles: Vec<[u32; 4]>,
-    tasks: usize,
+    parts: usize,
 }
 
 pub(super) fn divide_all(
@@ -79,44 +82,52 @@ pub(super) fn divide_all(
         let lines = tiles.iter().map(|tile| tile.lines).max().unwrap_or(0);
         let task_bytes = (lines as u64 * side.line_bytes()).saturating_mul(repeats as u64);
         let room = (budget(roster.problem) / task_bytes).max(1) as usize;
-        let most_steps =
-            steps_for_a_task(side, tiles, (side.tile.wanted_tasks / repeats).min(room));
-        let mut fillings = vec![Filling::default()];
+        let most_steps = steps_for_a_task(side, tiles, repeats, room);
+        let (mut full, mut filling) = (Vec::new(), Filling::default());
         for tile in tiles {
-            for (series, tasks) in tile.series(side, most_steps, room.min(MOST_TASKS_A_TILE), words)
+            let all = tile.series(side, most_steps, room.min(MOST_TASKS_A_TILE), words);
+            if let [(series, 1)] = all[..]
+                && side.is_direct
+                && dilation.is_some()
             {
-                if fillings.last().is_none_or(|last| !last.has_room(&series, tasks, room)) {
-                    fillings.push(Filling::default());
+                filling.series.push((Series { first_part: Series::DIRECT, ..series }, 1));
+                continue;
+            }
+            for (series, tasks) in all {
+                if !filling.has_room(&series, tasks, room) {
+                    full.push(std::mem::take(&mut filling));
                 }
-                fillings.last_mut().into_iter().for_each(|last| last.add(series, tasks));
+                filling.add(series, tasks);
             }
         }
-        let step_pairs = if dilation.is_some() { side.tile.step_keys } else { 1 };
-        waves.extend(fillings.into_iter().map(|Filling { series, tiles, tasks }| Wave {
-            by_keys,
-            is_listed: dilation.is_none(),
-            chunk,
-            series: (words.push(&series), series.len()),
-            tasks,
-            tiles: (words.push(&tiles), tiles.len()),
-            lines,
-            step_pairs,
-            most_steps: series.iter().map(|series| series.steps as usize).max().unwrap_or(0),
-            bytes: task_bytes.saturating_mul(tasks as u64),
+        waves.extend(full.into_iter().chain([filling]).map(|Filling { series, tiles, parts }| {
+            Wave {
+                by_keys,
+                is_listed: dilation.is_none(),
+                all_lines: series.iter().map(|(series, tasks)| series.rows as usize * tasks).sum(),
+                list: TaskList::write(chunk, series, words),
+                parts,
+                tiles: (words.push(&tiles), tiles.len()),
+                lines,
+                step_pairs: if dilation.is_some() { side.tile.step_keys } else { 1 },
+                bytes: task_bytes.saturating_mul(parts as u64),
+            }
         }));
     }
     waves
 }
 
-/// Short enough for precise sums, and for the tiles to come to about `wanted_tasks`.
-fn steps_for_a_task(Side { tile: shape, .. }: Side, tiles: &[&Tile], wanted_tasks: usize) -> usize {
-    let steps = |tile: &&Tile| match &tile.work {
-        Work::Runs(runs, _) => steps_of(runs, shape.step_keys),
+/// Short enough for the tiles to fill the device, as far as the `room` for tasks' sums allows.
+fn steps_for_a_task(side: Side, tiles: &[&Tile], repeats: usize, room: usize) -> usize {
+    let TileShape { step_keys, wanted_tasks, least_steps, most_steps, .. } = side.tile;
+    let steps = tiles.iter().map(|tile| match &tile.work {
+        Work::Runs(runs, _) => steps_of(runs, step_keys),
         Work::Lists { .. } => 0,
-    };
-    let longest = tiles.iter().map(steps).max().unwrap_or(0);
-    let even = longest.div_ceil((wanted_tasks / tiles.len()).max(1)).max(shape.least_steps);
-    even.min(shape.most_steps).min(MOST_PAIRS_A_LINE / shape.step_keys)
+    });
+    let (longest, all) = (steps.clone().max().unwrap_or(0), steps.sum::<usize>());
+    let splits = ((wanted_tasks / repeats).min(room) / tiles.len()).max(1);
+    let bearable = (MOST_SHARES * all).saturating_mul(repeats).div_ceil(wanted_tasks);
+    longest.div_ceil(splits).min(bearable).max(least_steps).min(most_steps)
 }
 
 impl Tile {
@@ -128,29 +139,27 @@ impl Tile {
         most_tasks: usize,
         words: &mut Words,
     ) -> Vec<(Series, usize)> {
-        let series = |runs, steps: usize, dilation: i64| Series {
-            entries: self.members,
-            rows: self.lines as u32,
-            runs,
-            steps: steps as u32,
-            dilation: dilation as u32,
-            ..bytemuck::Zeroable::zeroed()
-        };
         let (runs, dilation) = match self.work {
-            Work::Lists { starts, longest } => return vec![(series(starts, longest, 1), 1)],
             Work::Runs(ref runs, dilation) => (runs, dilation),
+            Work::Lists { starts, longest } => {
+                let (entries, rows, steps) = (self.members, self.lines as u32, longest as u32);
+                let series = Series { entries, rows, runs: starts, steps, ..Series::zeroed() };
+                return vec![(series, 1)];
+            }
         };
         let mut all = Vec::new();
-        for Share { mut runs, mut tasks, steps, .. } in
-            divide(runs, side.tile.step_keys, dilation, most_steps)
-        {
+        let mut add = |share: Share| {
+            all.push((share.series(self.members, self.lines, dilation, words), share.tasks));
+        };
+        for mut share in divide(runs, side.tile.step_keys, dilation, most_steps) {
             // A share of several tasks has one run.
-            while tasks > most_tasks {
-                let first = runs[0].take_steps(most_tasks * steps, side.tile.step_keys, dilation);
-                all.push((series(words.push(&[first]), steps, dilation), most_tasks));
-                tasks -= most_tasks;
+            while share.tasks > most_tasks {
+                let steps = most_tasks * share.steps;
+                let runs = vec![share.runs[0].take_steps(steps, side.tile.step_keys, dilation)];
+                add(Share { runs, tasks: most_tasks, ..share });
+                share.tasks -= most_tasks;
             }
-            all.push((series(words.push(&runs), steps, dilation), tasks));
+            add(share);
         }
         all
     }
@@ -160,16 +169,16 @@ impl Filling {
     fn has_room(&self, series: &Series, tasks: usize, room: usize) -> bool {
         let of_tile = self.tiles.last().filter(|tile| tile[0] == series.entries);
         let of_tile = of_tile.map_or(0, |&[.., first, end]| (end - first) as usize);
-        self.tasks + tasks <= room && of_tile + tasks <= MOST_TASKS_A_TILE
+        self.parts + tasks <= room && of_tile + tasks <= MOST_TASKS_A_TILE
     }
 
     fn add(&mut self, series: Series, tasks: usize) {
-        let [first_task, end] = [self.tasks, self.tasks + tasks].map(|task| task as u32);
+        let [first_part, end] = [self.parts, self.parts + tasks].map(|part| part as u32);
         match self.tiles.last_mut().filter(|tile| tile[0] == series.entries) {
             Some(tile) => tile[3] = end,
-            None => self.tiles.push([series.entries, series.rows, first_task, end]),
+            None => self.tiles.push([series.entries, series.rows, first_part, end]),
         }
-        self.series.push(Series { first_task, ..series });
-        self.tasks += tasks;
+        self.series.push((Series { first_part, ..series }, tasks));
+        self.parts += tasks;
     }
 }

@@ -170,3 +170,28 @@ fn a_decoding_step_and_stored_weights_drop_the_same_pairs() {
         );
     }
 }
+
+/// Most tiles have one task, which writes its gradients, and those of the global tokens have several.
+#[test]
+fn direct_and_collected_tasks_share_a_call() {
+    let (engine, arrays) = (both_tilings()[1].clone(), self_attention(&[2, 700, 16]));
+    let attention =
+        Attention::new().pattern(Pattern::window(40, 40) | Pattern::global([0, 1, 350]));
+    assert_gradients(&engine, &attention, &arrays, &output_gradients(&attention, &arrays));
+}
+
+/// Rows that see no key, keys that no row sees, and steps that start anywhere in a stripe.
+#[test]
+fn windows_of_any_width_and_offset() {
+    let [q, k, v] =
+        [(6, 150), (2, 330), (2, 330)].map(|(heads, rows)| noise(&[heads, rows, 16], rows as u64));
+    let arrays = Arrays::new(q, k, v * 0.5);
+    for (left, right, offset) in
+        [(0, 0, 7), (200, 3, 180), (70, 190, -220), (500, 0, -30), (9, 500, 300)]
+    {
+        let attention = Attention::new().pattern(Pattern::window(left, right)).query_offset(offset);
+        for engine in both_tilings() {
+            assert_gradients(&engine, &attention, &arrays, &output_gradients(&attention, &arrays));
+        }
+    }
+}

@@ -2,7 +2,7 @@
 
 mod bad_input;
 mod edges;
-mod properties;
+pub(crate) mod properties;
 mod saved;
 
 use ndarray::ArrayD;

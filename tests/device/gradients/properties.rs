@@ -12,10 +12,10 @@ use crate::drawn::{Drawn, calls, prefill_at_head_size_128, with_stray};
 use crate::placed::Arena;
 use crate::support::{cramped_engine, full_engine, noise, seeded, tolerance};
 
-const STRAYS_IN: &[&str] = &["q", "k", "v", "grad_output", "bias"];
+pub(crate) const STRAYS_IN: &[&str] = &["q", "k", "v", "grad_output", "bias"];
 
 /// Calls that have the extras also have a gradient of `lse`.
-fn check(engine: &Engine, drawn: &Drawn, wants_all: bool) {
+pub(crate) fn check(engine: &Engine, drawn: &Drawn, wants_all: bool) {
     let ((attention, arrays), variant) = (drawn.build(), drawn.variant);
     let mut random = Rng::with_seed(drawn.seed);
     let shape = attention.shape(&arrays.layouts().unwrap()).unwrap();
@@ -35,10 +35,14 @@ fn check(engine: &Engine, drawn: &Drawn, wants_all: bool) {
         (arena.place(given.output()), given.lse().map(|lse| arena.place(lse)));
     let output = arena.reserve(variant.elements.0, &shape.output());
     let statistics = arena.reserve(Element::F32, &shape.statistics());
+    // Kernels write a gradient themselves only if it has a buffer of its own.
+    let mut own_arenas = Vec::new();
     // Some gradients are added to what is there, and the others replace poison.
     let places = expected.iter().map(|(input, expected)| {
         let element = arrays.get(input).unwrap().element();
         let before = HostTensor::from(noise(expected.shape(), random.u64(..))).cast(element);
+        own_arenas.push((random.u8(..4) > 0).then(|| Arena::new(drawn.seed, variant.in_quads)));
+        let arena = own_arenas.last_mut().unwrap().as_mut().unwrap_or(&mut arena);
         if random.bool() {
             (input, arena.place(&before), true, expected + before.values().mapv(f64::from))
         } else {
@@ -54,24 +58,33 @@ fn check(engine: &Engine, drawn: &Drawn, wants_all: bool) {
     let given = grad_lse
         .into_iter()
         .fold(OutputGradients::new(tensor(grad_output)), |given, lse| given.with_lse(tensor(lse)));
-    let gradients = places.iter().fold(Gradients::new(), |all, &(input, layout, adds, _)| {
-        if adds { all.adding_to(input, tensor(layout)) } else { all.with(input, tensor(layout)) }
-    });
+    let mut gradients = Gradients::new();
+    for (&(input, layout, adds, _), own) in places.iter().zip(&own_arenas) {
+        let own =
+            own.as_ref().map_or(tensor(layout), |own| Tensor::new(&own.upload(engine), layout));
+        gradients = if adds { gradients.adding_to(input, own) } else { gradients.with(input, own) };
+    }
     let (forward, saved) =
         engine.plan(&attention, &inputs, &outputs).unwrap().saving(&inputs, &outputs).unwrap();
     let backward = engine.plan_backward(&attention, &inputs, &outputs, &given, &gradients).unwrap();
     let backward = backward.recording(&saved, &given, &gradients).unwrap();
     block_on(engine.submit(&forward.then(backward))).unwrap();
 
-    let download = |layout| block_on(engine.download(&tensor(layout))).unwrap();
+    let download = |tensor| block_on(engine.download(tensor)).unwrap();
     let attended = reference::attend(&attention, &arrays).unwrap().output.into_dyn();
-    drawn.assert_close("output", &download(output), &attended, tolerance(output.element()));
-    for (input, layout, _, expected) in &places {
-        let allowed = 2.0 * tolerance(output.element()).max(tolerance(layout.element()));
-        drawn.assert_close(input.name(), &download(*layout), expected, allowed);
+    let allowed = tolerance(output.element());
+    drawn.assert_close("output", &download(outputs.output()), &attended, allowed);
+    let mut written = vec![output, statistics];
+    for ((input, layout, _, expected), own) in places.iter().zip(&own_arenas) {
+        let (found, allowed) =
+            (gradients.get(*input).unwrap(), 2.0 * allowed.max(tolerance(layout.element())));
+        drawn.assert_close(input.name(), &download(found), expected, allowed);
+        match own {
+            Some(own) => own.assert_untouched_outside(engine, found.buffer(), &[*layout]),
+            None => written.push(*layout),
+        }
     }
-    let written = places.iter().map(|place| place.1).chain([output, statistics]);
-    arena.assert_untouched_outside(engine, &buffer, &written.collect::<Vec<_>>());
+    arena.assert_untouched_outside(engine, &buffer, &written);
 }
 
 proptest! {
