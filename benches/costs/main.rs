@@ -95,6 +95,7 @@ fn main() {
     let dilations = [("undilated", dilated(1)), ("dilation 128", dilated(128))];
     bench.table("dilation of a window of 16, at 128 × 4,096 × 16", Ratio::Time, &dilations);
     bench.each_tiling("planning a causal call, one head of 64", plans::long_causal_call);
+    bench.each_tiling("scheduling 16,384 new tokens, 32 heads on 8", plans::scheduling);
     bench.each_tiling("a prompt of 1,024 through a cached layer, 8 heads of 64", plans::prompt);
 
     let documents =

@@ -6,7 +6,7 @@ use ndarray::Array2;
 use pollster::block_on;
 use wgpu_attention::{
     Attention, Element, Engine, Input, KvCache, Layer, LayerCall, LayerPlan, LayerWeights, Layout,
-    Layouts, Lengths, LinearWeights, Outputs, wgpu,
+    Layouts, Lengths, LinearWeights, Outputs, Pattern, Tensor, Tensors, wgpu,
 };
 
 use crate::workloads::{Prepared, Workload, is_timed_run};
@@ -34,12 +34,45 @@ pub(crate) fn long_causal_call(engine: &Engine) {
         let start = Instant::now();
         let _planned = plan(tokens);
         let time = start.elapsed();
-        // The queue holds on to the schedules until it has taken them.
-        engine.queue().submit([]);
-        engine.device().poll(wgpu::PollType::wait_indefinitely()).unwrap();
+        release_uploads(engine);
         time
     });
     print_pair(names, &rounds);
+}
+
+/// The host's time to schedule and record a call of 32 heads on 8 key heads, at a new length.
+pub(crate) fn scheduling(engine: &Engine) {
+    let tokens = if is_timed_run() { 16_384 } else { 200 };
+    let allocate = |heads| engine.allocate(Layout::new(Element::F16, [heads, tokens, 64])).unwrap();
+    let tensors = [32, 8, 8, 32].map(allocate);
+    let call = |length| {
+        let [q, k, v, output] = tensors
+            .each_ref()
+            .map(|own| Tensor::new(own.buffer(), own.layout().narrow(1, 0..length).unwrap()));
+        (Tensors::new(q, k, v), Outputs::new(output))
+    };
+    for (name, attention) in [
+        ("dense", Attention::new()),
+        ("causal", Attention::new().causal(true)),
+        ("window of 256 each side", Attention::new().pattern(Pattern::window(256, 256))),
+    ] {
+        let (inputs, outputs) = call(tokens);
+        let plan = engine.plan(&attention, &inputs, &outputs).unwrap();
+        let times = (tokens - 15..tokens).map(|length| {
+            let ((inputs, outputs), start) = (call(length), Instant::now());
+            let _recorded = plan.recording(&inputs, &outputs).unwrap();
+            let time = start.elapsed().as_secs_f64();
+            release_uploads(engine);
+            time
+        });
+        println!("{name:42} {:9.2} ms", median(times.collect()) * 1e3);
+    }
+}
+
+/// The queue holds on to schedules until it has taken them.
+fn release_uploads(engine: &Engine) {
+    engine.queue().submit([]);
+    engine.device().poll(wgpu::PollType::wait_indefinitely()).unwrap();
 }
 
 pub(crate) fn prompt(engine: &Engine) {

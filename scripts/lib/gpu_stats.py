@@ -7,10 +7,12 @@ import subprocess
 import sys
 import tempfile
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
+from gpu_listings import Block, amd_blocks, apple_blocks, braced_blocks, step_counts, usual_counts
 from safetensors.numpy import save_file
 
 
@@ -22,6 +24,7 @@ class Driver:
     logging: dict[str, str]
     # One match for each shader. Apple's compiler counts half registers.
     statistics: str
+    blocks: Callable[[str], list[Block]]
     register_unit: float = 1
 
 
@@ -32,22 +35,27 @@ AMD = Driver(
     {"RADV_DEBUG": "shaderstats,asm"},
     r"disasm:(?P<code>.*?)\nVGPRs: (?P<registers>\d+).*?Spilled VGPRs: (?P<spills>\d+)"
     r".*?Scratch size: (?P<scratch>\d+).*?\nInstructions: (?P<size>\d+)",
+    amd_blocks,
 )
 NVIDIA = Driver(
     "nouveau",
     "nouveau",
     "NOUVEAU_CHIPSET",
     {"NAK_DEBUG": "print"},
+    r"after calc_instr_deps:(?P<code>.*?)"
     r"Instruction count: (?P<size>\d+).*?Spills to mem: (?P<spills>\d+)"
     r".*?Num GPRs: (?P<registers>\d+).*?SLM size: (?P<scratch>\d+)",
+    braced_blocks,
 )
 APPLE = Driver(
     "asahi",
     "asahi",
     "",
-    {"AGX_MESA_DEBUG": "shaderdb"},
+    {"AGX_MESA_DEBUG": "shaderdb,shaders"},
+    r"\n(?P<code>block0 .*?)CS shader: "
     r"(?P<size>\d+) instrs.*?(?P<registers>\d+) gprs.*?(?P<scratch>\d+) scratch"
     r".*?(?P<spills>\d+):\d+ spills",
+    apple_blocks,
     0.5,
 )
 CHIPS = {
@@ -62,7 +70,8 @@ KERNELS = {
     "portable": (TOKENS, "f4"),
     "decoding": (1, "f4"),
     "matrix": (TOKENS, "f2"),
-    "backward": (TOKENS, "f4"),
+    "portable backward": (TOKENS, "f4"),
+    "matrix backward": (TOKENS, "f2"),
 }
 
 
@@ -78,7 +87,7 @@ class Call:
         (driver, identity), (queries, element) = CHIPS[chip], KERNELS[self.kernel]
         keys = (2, TOKENS, self.size)
         shapes = {"q": (8, queries, self.size), "k": keys, "v": keys, **self.tables}
-        if self.kernel == "backward":
+        if "backward" in self.kernel:
             shapes["grad_output"] = shapes["q"]
         mesa, command = Path(sys.argv[1]), sys.argv[2]
         libraries = mesa / "usr/lib/x86_64-linux-gnu"
@@ -95,7 +104,7 @@ class Call:
             save_file(tensors, case.name, {"attention": json.dumps({"position": self.position})})
             loader = [libraries / "ld-linux-x86-64.so.2", "--library-path", libraries]
             shim = ["--preload", libraries / f"lib{driver.shim}_noop_drm_shim.so"]
-            tiling = "matrix" if self.kernel == "matrix" else "gpu"
+            tiling = "matrix" if "matrix" in self.kernel else "gpu"
             run = [command, "run", case.name, "--trust-device", "--tiling", tiling]
             log = subprocess.check_output(
                 [str(word) for word in loader + shim + run],
@@ -107,100 +116,46 @@ class Call:
         return sorted(found, key=lambda shader: -int(shader["size"]))
 
 
-def count(lines: list[str]) -> Counter[str]:
-    """AMD instructions by kind, and the bytes of workgroup memory that they move."""
-    kinds = {
-        "multiply-adds": r"v_fma(c|ak|mk)?_f32",
-        "matrix": r"v_wmma",
-        "vector": r"v_",
-        "all": r"v_|ds_|buffer_|global_",
-        "barriers": r"s_barrier",
-    }
-    counts: Counter[str] = Counter()
-    for name in (line.split()[0] for line in lines if line.strip()):
-        counts.update(kind for kind, start in kinds.items() if re.match(start, name))
-        if moved := re.fullmatch(r"ds_(?:read|write)(2?)\w*_b(\d+)", name):
-            counts["bytes"] += int(moved[2]) // 8 * (2 if moved[1] else 1)
-    return counts
-
-
-def loops(code: str) -> tuple[Counter[str], list[Counter[str]]]:
-    """The instructions outside every loop, and those of each loop without its inner loops."""
-    lines = code.splitlines()
-    starts: dict[str, int] = {}
-    ends: dict[int, int] = {}
-    for number, line in enumerate(lines):
-        if line.startswith("BB"):
-            starts[line.split(":")[0]] = number
-        elif (jump := re.search(r"branch\S* (BB\d+)", line)) and jump[1] in starts:
-            ends[starts[jump[1]]] = number
-    bodies = []
-    for start in sorted(ends, reverse=True):
-        bodies.append(count(lines[start : ends[start] + 1]))
-        lines[start : ends[start] + 1] = [""] * (ends[start] + 1 - start)
-    return count(lines), bodies[::-1]
-
-
-def weighed(*parts: tuple[Counter[str], int]) -> Counter[str]:
-    total: Counter[str] = Counter()
-    for counts, trips in parts:
-        total.update({kind: trips * number for kind, number in counts.items()})
-    return total
-
-
-def step(code: str, size: int) -> Counter[str]:
-    """One thread's instructions in one step of the portable kernel, rare branches included."""
-    bodies = loops(code)[1]
-    outer, *fetching = (body for body in bodies if body["barriers"])
-    products = [body for body in bodies if not body["barriers"] and body["multiply-adds"] >= 128]
-    # Keys are fetched 32 columns at a time, and values 32 keys. A product takes 8 quads of those.
-    trips = [size // 32] + [2] * (size // 64)
-    fetched = zip(fetching, trips, strict=True)
-    multiplied = zip(products, (8 * number for number in trips), strict=True)
-    return weighed((outer, 1), *fetched, *multiplied)
+def step(call: Call, chip: str, code: str) -> Counter[str]:
+    """The portable kernel fetches keys 32 columns at a time, and 64 columns of values in two halves."""
+    return step_counts(CHIPS[chip][0].blocks(code), [call.size // 32] + [2] * (call.size // 64))
 
 
 def product(code: str, inner: int) -> Counter[str]:
-    """One thread's instructions in a matrix product, which fetches 4 quads at a time."""
-    straight, (fetching, multiplying) = loops(code)
-    return weighed((straight, 1), (fetching, -(-inner // 16)), (multiplying, -(-inner // 4)))
+    """One thread's instructions in a matrix product on AMD, which fetches 4 quads at a time."""
+    blocks = amd_blocks(code)
+    return usual_counts(blocks, set(range(len(blocks))), [-(-inner // 16), 4])
 
 
-def print_registers() -> None:
-    print("kernel    size  chip     registers  spills  scratch  matrix instructions")
+def print_kernels() -> None:
+    print("kernel             size  chip     registers  spills  scratch  of a usual step")
     for kernel in KERNELS:
         for size in (64, 128):
-            for chip in ("navi31", "gfx1201", "Ampere") if kernel == "matrix" else CHIPS:
-                shaders = Call(size, kernel).shaders(chip)
-                if kernel == "backward":
+            for chip in ("navi31", "gfx1201", "Ampere") if "matrix" in kernel else CHIPS:
+                call, share = Call(size, kernel), ""
+                shaders = call.shaders(chip)
+                if "backward" in kernel:
                     # The call makes the forward pass too, whose shader may be the largest.
-                    forward = Call(size).shaders(chip)[0]["size"]
+                    forward = Call(size, kernel.split()[0]).shaders(chip)[0]["size"]
                     shaders = [shader for shader in shaders if shader["size"] != forward]
-                largest = shaders[0].groupdict()
-                registers = int(largest["registers"]) * CHIPS[chip][0].register_unit
+                if kernel == "portable":
+                    counts = step(call, chip, shaders[0]["code"])
+                    useful = counts["multiply-adds"]
+                    share = f"{useful} multiply-adds, {useful / counts['all']:.0%} of all"
+                elif kernel == "matrix":
+                    counts = step(call, chip, shaders[0]["code"])
+                    useful = counts["matrix"]
+                    share = f"{useful} on matrices, {counts['all'] / useful - 1:.1f} others for each"
+                registers = max(int(s["registers"]) for s in shaders) * CHIPS[chip][0].register_unit
                 spills, scratch = (
                     sum(int(s[kind]) for s in shaders) for kind in ("spills", "scratch")
                 )
-                matrix = count(largest.get("code", "").splitlines())["matrix"] or ""
-                print(
-                    f"{kernel:9} {size:4}  {chip:8} {registers:9.0f} {spills:7} {scratch:8} {matrix:8}"
-                )
-
-
-def print_hot_loop() -> None:
-    print("\nportable kernel on navi21, one thread and step")
-    for size in (64, 128):
-        counts = step(Call(size).shaders("navi21")[0]["code"], size)
-        useful = counts["multiply-adds"]
-        print(
-            f"size {size:3}: {useful} multiply-adds, {useful / counts['vector']:.1%} of the vector"
-            f" instructions, {counts['bytes'] / useful:.2f} bytes of workgroup memory each"
-        )
+                print(f"{kernel:18} {size:4}  {chip:8} {registers:9.0f} {spills:7} {scratch:8}  {share}")
 
 
 def print_positions() -> None:
     """Each scheme's kernel and products, for a row of 2,048 keys, over the plain kernel."""
-    print("\nvector and memory instructions over plain attention on navi21, 2,048 keys of 64")
+    print("\ninstructions over plain attention on navi21, 2,048 keys of 64")
     keys, size = 2048, 64
     t5 = {"type": "t5", "bidirectional": True, "max_distance": 128}
     shaw = {name: (33, size) for name in ("shaw_keys", "shaw_values")}
@@ -218,11 +173,10 @@ def print_positions() -> None:
         kernel, *others = (shader["code"] for shader in call.shaders("navi21"))
         products = [product(code, size) for code in others if "s_barrier" in code]
         totals.append(
-            keys // 64 * step(kernel, size)["all"] + blocks * sum(p["all"] for p in products)
+            keys // 64 * step(call, "navi21", kernel)["all"] + blocks * sum(p["all"] for p in products)
         )
         print(f"{name:6} {totals[-1] / totals[0]:.2f}")
 
 
-print_registers()
-print_hot_loop()
+print_kernels()
 print_positions()

@@ -97,13 +97,12 @@ impl Request {
             .map(|size| size.next_multiple_of(if size <= 128 { 16 } else { 64 }) / 4)
     }
 
-    /// Compiles in the sizes that need no rounding, as the usual ones do. Their bounds then fall away.
+    /// Compiles in the sizes of usual heads, which need no rounding. Their bounds then fall away.
     fn with_known_sizes(&self, shader: Shader) -> Shader {
-        let [head_quads, value_quads] = self.quads();
-        let known = |size: usize, quads: usize| if size == 4 * quads { size } else { 0 };
-        shader
-            .define("known_head_size", known(self.head_size, head_quads))
-            .define("known_value_size", known(self.value_size, value_quads))
+        let sizes = [self.head_size, self.value_size];
+        let are_usual = sizes == self.quads().map(|quads| 4 * quads) && self.head_size >= 32;
+        let [head_size, value_size] = if are_usual { sizes } else { [0; 2] };
+        shader.define("known_head_size", head_size).define("known_value_size", value_size)
     }
 
     /// Of the rounded quads, those that are summed.

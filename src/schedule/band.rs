@@ -147,7 +147,9 @@ impl<'a> Roster<'a> {
         if is_global && !problem.visibility.attention.pattern.has_global_part() {
             return None;
         }
-        let (roster, mut words) = (Self::new(problem, region, is_global), Words::default());
+        let roster = Self::new(problem, region, is_global);
+        // Each entry takes a quad, and a word in each tile that has it.
+        let mut words = Words::with_capacity(7 * roster.entries.len());
         words.push(&roster.entries);
         (!roster.entries.is_empty()).then_some((roster, words))
     }

@@ -144,12 +144,14 @@ pub(super) fn write_entries(
 /// the greatest of their `indices`, and an entry that has their item and key head.
 pub(super) fn write_members(
     members: &[u32],
-    indices: impl Iterator<Item = u32> + Clone,
+    indices: impl Iterator<Item = u32>,
     entry: u32,
     lines: usize,
     words: &mut Words,
 ) -> u32 {
-    words.push(&[indices.clone().min().unwrap_or(0), indices.max().unwrap_or(0), entry]);
+    let widen = |[least, greatest]: [u32; 2], index: u32| [least.min(index), greatest.max(index)];
+    let [least, greatest] = indices.fold([u32::MAX, 0], widen);
+    words.push(&[least, greatest, entry]);
     if members.len() == lines {
         return words.push_words(members);
     }

@@ -90,6 +90,11 @@ impl Series {
 pub(crate) struct Words(Vec<u32>);
 
 impl Words {
+    /// With room for so many words, since growing would copy a long call's entries.
+    pub(super) fn with_capacity(words: usize) -> Self {
+        Self(Vec::with_capacity(words))
+    }
+
     /// Appends `values`, padded to whole quads, and returns the quad at which they start.
     ///
     /// An index that wraps is never used: such a band is larger than any binding, and is cut.

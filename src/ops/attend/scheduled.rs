@@ -15,8 +15,8 @@ use crate::schedule::{
 use crate::spec::{Attention, Input, Layouts};
 use crate::terms::{Tables, Terms};
 
-/// Bands share buffers of about this size, since there may be thousands of them.
-const BUFFER_BYTES: u64 = 16 << 20;
+/// Small bands share buffers of about this size, since there may be thousands of them.
+const BUFFER_BYTES: u64 = 1 << 20;
 /// The most that a step's schedules may add to each pass. Larger ones get buffers.
 const INLINE_BYTES: usize = 1 << 20;
 /// The most that a plan keeps of a visibility pass's answers, which grow with the pairs. The bands
@@ -101,11 +101,16 @@ impl Scheduled {
                 return Ok(Home::Inline(words.into()));
             }
             let mut start = (bytes.len() as u64).next_multiple_of(limits.alignment);
-            if start > 0 && start + words.len() as u64 > BUFFER_BYTES.min(limits.buffer_bytes) {
+            let most = BUFFER_BYTES.min(limits.buffer_bytes);
+            if start > 0 && start + words.len() as u64 > most {
                 buffers.push(upload(&bytes)?);
                 start = 0;
             }
             bytes.resize(start as usize, 0);
+            if words.len() as u64 > most {
+                buffers.push(upload(words)?);
+                return Ok(Home::Buffer(buffers.len() - 1, 0..words.len() as u64));
+            }
             bytes.extend_from_slice(words);
             Ok(Home::Buffer(buffers.len(), start..bytes.len() as u64))
         };
