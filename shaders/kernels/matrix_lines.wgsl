@@ -82,11 +82,7 @@ fn set_own_weights(place: Place, quad: u32, numbers: vec4<f16>) {
 }
 
 fn halves_of(words: vec2u) -> vec4<f16> {
-{% if casts_across_widths %}
-    return bitcast<vec4<f16>>(words);
-{% else %}
-    return vec4<f16>(vec4f(unpack_f16(words.x), unpack_f16(words.y)));
-{% endif %}
+    return {{ "bitcast<vec4<f16>>(words)" if casts_across_widths else "vec4<f16>(vec4f(unpack_f16(words.x), unpack_f16(words.y)))" }};
 }
 
 // A quad of each of four vectors, as it is stored.

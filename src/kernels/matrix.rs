@@ -28,14 +28,13 @@ struct Configuration {
 }
 
 #[rustfmt::skip]
-const CONFIGURATIONS: [Configuration; 7] = [
+const CONFIGURATIONS: [Configuration; 6] = [
     Configuration { name: "side 16, 32 keys", side: 16, step_keys: 32, strips: 4, strip_rows: 16 },
     Configuration { name: "side 16, 64 keys", side: 16, step_keys: 64, strips: 4, strip_rows: 16 },
     Configuration { name: "side 16, 32 keys, tall", side: 16, step_keys: 32, strips: 2, strip_rows: 32 },
     Configuration { name: "side 8, 32 keys", side: 8, step_keys: 32, strips: 4, strip_rows: 8 },
     Configuration { name: "side 8, 64 keys", side: 8, step_keys: 64, strips: 4, strip_rows: 8 },
     Configuration { name: "side 8, 32 keys, tall", side: 8, step_keys: 32, strips: 4, strip_rows: 16 },
-    Configuration { name: "side 8, 64 keys, tall", side: 8, step_keys: 64, strips: 4, strip_rows: 16 },
 ];
 
 fn tiles(hardware: &Hardware, request: &Request, kernel: &Shader) -> Vec<TiledKernel> {

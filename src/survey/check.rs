@@ -60,6 +60,7 @@ fn trials() -> Vec<(&'static str, Trial)> {
         ("matrix", linear(F16, 150)),
         ("matrix", Trial::Attention(Sample::causal(F16))),
         ("matrix", Trial::Attention(Sample::sparse())),
+        ("matrix", Trial::Backward(Sample::sparse())),
     ]
 }
 

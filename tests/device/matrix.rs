@@ -83,7 +83,7 @@ fn vectors_rounded_to_f16() {
 
 #[test]
 #[ignore = "needs cooperative matrices"]
-fn gradient_vectors_rounded_to_f16() {
+fn slow_gradient_vectors_rounded_to_f16() {
     let mut checked = 0;
     rounded_vectors(&["gradients"], |name, case, arrays| {
         let given = case.output_gradients().unwrap();
@@ -163,7 +163,7 @@ fn gradients_of_pairs_need_not_fit_f16() {
 
 #[test]
 #[ignore = "needs cooperative matrices"]
-fn gradients_at_head_size_128_are_the_same_twice() {
+fn slow_gradients_at_head_size_128_are_the_same_twice() {
     let arrays =
         Arrays::new(halves(&[4, 70, 128], 1), halves(&[2, 90, 128], 2), halves(&[2, 90, 128], 3));
     let (causal, given) =
@@ -178,16 +178,11 @@ fn gradients_at_head_size_128_are_the_same_twice() {
 
 #[test]
 #[ignore = "needs cooperative matrices"]
-fn each_configuration_is_right() {
+fn slow_each_configuration_is_right() {
     let arrays =
         Arrays::new(halves(&[4, 70, 32], 1), halves(&[2, 131, 32], 2), halves(&[2, 131, 32], 3));
     let sparse = Attention::new().pattern(Pattern::window(20, 9) | Pattern::global([3, 77, 100]));
-    for name in [
-        "side 8, 64 keys",
-        "side 8, 32 keys, tall",
-        "side 8, 64 keys, tall",
-        "side 16, 32 keys, tall",
-    ] {
+    for name in ["side 8, 64 keys", "side 8, 32 keys, tall", "side 16, 32 keys, tall"] {
         let engine = AUTO.with_profile(&AUTO.profile().with("matrix", 1024, name)).unwrap();
         assert!(engine.configurations("matrix", 32).unwrap().contains(&name), "{name}");
         assert_right(&engine.with_tiling(Tiling::Matrix), name, &sparse, &arrays);

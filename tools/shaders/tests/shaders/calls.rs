@@ -94,6 +94,21 @@ pub(crate) fn on_matrices(engine: &Engine) -> Result<()> {
             &case.arrays().map(|_, array| array.cast(Element::F16)),
         )?;
     }
+    for path in files("tests/vectors/gradients", "safetensors") {
+        let case = Case::from_bytes(&std::fs::read(path).unwrap())?;
+        let arrays = case.arrays().map(|_, array| array.cast(Element::F16));
+        let given = case.output_gradients().unwrap().output().cast(Element::F16);
+        let given = OutputGradients::new(given);
+        engine.gradients_blocking(case.attention(), &arrays, &given, &arrays.differentiable())?;
+    }
+    // Each way of summing, at a size that loads ahead and one that does not, and rows of no whole quads.
+    for (size, wanted) in
+        [(128, &[Input::K, Input::V][..]), (6, &[Input::V]), (6, &[Input::Q, Input::K])]
+    {
+        let x = HostTensor::from(Array3::<f32>::zeros((1, 20, size))).cast(Element::F16);
+        let (arrays, given) = (Arrays::new(&x, &x, &x), OutputGradients::new(&x));
+        engine.gradients_blocking(&Attention::new(), &arrays, &given, wanted)?;
+    }
     serving(engine, Element::F16, Element::F16)?;
     linear(engine, Element::F16, 16, 16)
 }
