@@ -16,6 +16,10 @@
 {{ param("first_row: u32") }}
 {{ param("rows: u32") }}
 {{ param("entries: u32") }}
+// The neighbouring entries that are the heads of one row. The schedule holds the first.
+{{ param("entries_a_row: u32") }}
+// The heads, or 0 where the items' rows are packed.
+{{ param("item_planes: u32") }}
 {{ param("records: u32") }}
 {{ param("head_repeats: u32") }}
 {% for vector, known, span in [("head", known_head_size, head_span), ("value", known_value_size, value_span)] %}
@@ -55,12 +59,13 @@ struct Row {
 
 // Items and key heads that see the same keys share entries.
 fn row_of(entry: u32, repeat: u32) -> Row {
-    let stored = schedule_quad(entry);
+    let first = entry / params.entries_a_row;
+    let stored = schedule_quad(first);
     let item = repeat / params.head_repeats;
-    let head = (repeat - item * params.head_repeats) * params.group;
+    let head = (repeat - item * params.head_repeats) * params.group + entry - first * params.entries_a_row;
 {% if is_backward %}
     // Records are numbered over the region, so that a table of them is a tensor like `q`.
-    let plane = (stored.x + item - params.first_item) * params.heads + stored.y + head - params.first_head;
+    let plane = (stored.x + item - params.first_item) * params.item_planes + stored.y + head - params.first_head;
     let record = plane * params.rows + stored.z - params.first_row;
 {% else %}
     let record = repeat * params.entries + entry;

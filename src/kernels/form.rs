@@ -94,6 +94,8 @@ impl Form {
             .with("first_seen_slot", band.slots.start)
             .with("seen_slots", band.slots.len())
             .with("entries", band.entries)
+            .with("entries_a_row", band.entries_a_row)
+            .with("item_planes", if shape.is_packed { 0 } else { band.region.heads().len() })
             .with("records", band.records())
             .with("head_repeats", band.head_repeats)
             .with("key_maps", band.key_maps)

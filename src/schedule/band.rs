@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::entries::Entries;
 use super::keys::{RowKeys, covers};
 use super::problem::SOFTMAX_BYTES;
 use super::words::Entry;
@@ -20,6 +21,8 @@ pub(crate) struct Band {
     pub(crate) form: usize,
     /// They come first in the schedule.
     pub(crate) entries: usize,
+    /// The neighbouring entries that have one row, of which the schedule holds the first.
+    pub(crate) entries_a_row: usize,
     pub(crate) item_repeats: usize,
     pub(crate) head_repeats: usize,
     /// The least and the greatest distance of a pair.
@@ -122,7 +125,7 @@ impl FusedWalk {
 pub(super) struct Roster<'a> {
     pub(super) problem: &'a Problem,
     pub(super) region: &'a Region,
-    pub(super) entries: Vec<Entry>,
+    pub(super) entries: Entries,
     /// The entries of each item and key head.
     pub(super) planes: Vec<Range<usize>>,
     pub(super) repeats: (usize, usize),
@@ -148,10 +151,11 @@ impl<'a> Roster<'a> {
             return None;
         }
         let roster = Self::new(problem, region, is_global);
-        // Each entry takes a quad, and a word in each tile that has it.
-        let mut words = Words::with_capacity(7 * roster.entries.len());
-        words.push(&roster.entries);
-        (!roster.entries.is_empty()).then_some((roster, words))
+        let stored = &roster.entries.stored;
+        // Each entry also takes a word in each tile that has it.
+        let mut words = Words::with_capacity(4 * stored.len() + 2 * roster.entries.len());
+        words.push(stored);
+        (!stored.is_empty()).then_some((roster, words))
     }
 
     fn new(problem: &'a Problem, region: &'a Region, is_global: bool) -> Self {
@@ -161,29 +165,31 @@ impl<'a> Roster<'a> {
         let (key_heads, head_repeats) = split(visibility.varies_by_head(), region.key_heads.len());
         let has_products = problem.forms.iter().any(|form| form.product_rows.is_some());
         let by_head = visibility.varies_by_head() || has_products;
-        let (mut entries, mut planes) = (Vec::new(), Vec::new());
+        let members = region.members.len();
+        let alike = if by_head { 1 } else { members };
+        let (mut stored, mut planes) = (Vec::new(), Vec::new());
         for (item, key_head) in ndarray::indices([items, key_heads]) {
-            let (first, item) = (entries.len(), region.items.start + item);
-            let first_head = region.heads().start + key_head * region.members.len();
-            let heads = first_head as u32..(first_head + region.members.len()) as u32;
+            let (first, item) = (stored.len(), region.items.start + item);
             let (rows, origin) =
                 (problem.rows_of(region, item), visibility.position(item, problem.first_row));
             let globals = visibility.globals(item);
-            entries.reserve(if is_global { 0 } else { rows.len() * heads.len() });
-            for row in rows.filter(|&row| covers(globals, origin + row as i64) == is_global) {
-                let (item, row, position) = (item as u32, row as u32, (origin + row as i64) as u32);
-                entries.extend(heads.clone().map(|head| Entry { item, head, row, position }));
+            let rows = rows.filter(|&row| covers(globals, origin + row as i64) == is_global);
+            let first_head = region.heads().start + key_head * members;
+            for head in (first_head..first_head + members).step_by(alike) {
+                stored.extend(rows.clone().map(|row| Entry {
+                    item: item as u32,
+                    head: head as u32,
+                    row: row as u32,
+                    position: (origin + row as i64) as u32,
+                }));
             }
-            if by_head {
-                entries[first..].sort_by_key(|entry| entry.head);
-            }
-            planes.push(first..entries.len());
+            planes.push(first * alike..stored.len() * alike);
         }
         let (repeats, reader) = ((item_repeats, head_repeats), RowReader::new(visibility));
         Self {
             problem,
             region,
-            entries,
+            entries: Entries { stored, alike },
             planes,
             repeats,
             by_head,
@@ -198,14 +204,9 @@ impl<'a> Roster<'a> {
         (self.entries.len() * self.repeats.0 * self.repeats.1) as u64
     }
 
-    /// The neighbouring entries that have one row.
-    pub(super) fn entries_a_row(&self) -> usize {
-        if self.by_head { 1 } else { self.region.members.len() }
-    }
-
     /// An entry's batch item and row in the whole call.
     pub(super) fn place(&self, entry: usize) -> (usize, usize) {
-        let Entry { item, row, .. } = self.entries[entry];
+        let Entry { item, row, .. } = self.entries.get(entry);
         (item as usize, self.problem.first_row + row as usize)
     }
 
@@ -222,7 +223,7 @@ impl<'a> Roster<'a> {
         }
         self.held_row = (!self.by_head).then_some((item, row));
         let position = self.position(entry);
-        let keys = self.reader.visible(item, self.entries[entry].head as usize, row)?;
+        let keys = self.reader.visible(item, self.entries.get(entry).head as usize, row)?;
         if let Some((first, last)) = keys.bounds() {
             self.distances = widened(self.distances, first - position, last - position);
             self.positions = widened(self.positions, first, last);
@@ -273,6 +274,7 @@ impl<'a> Roster<'a> {
             is_global,
             form,
             entries: self.entries.len(),
+            entries_a_row: self.entries.alike,
             item_repeats: self.repeats.0,
             head_repeats: self.repeats.1,
             distances: self.distances.unwrap_or_default(),
@@ -290,7 +292,7 @@ impl<'a> Roster<'a> {
     /// The first entry and the length of each strip: neighbouring entries of one item and head,
     /// which are the rows of a matrix product's block.
     fn strips(&self, most_rows: usize) -> Vec<[u32; 4]> {
-        let heads = self.entries.chunk_by(|a, b| (a.item, a.head) == (b.item, b.head));
+        let heads = self.entries.stored.chunk_by(|a, b| (a.item, a.head) == (b.item, b.head));
         let mut next = 0;
         let strips = heads.flat_map(|head| head.chunks(most_rows)).map(|strip| {
             let rows = strip.len() as u32;

@@ -8,6 +8,7 @@ mod band;
 mod boxes;
 mod drafts;
 mod draw_limit;
+mod entries;
 mod geometry;
 mod grid;
 mod key_map;

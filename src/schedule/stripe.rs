@@ -27,8 +27,8 @@ impl Stripe {
         roster: &mut Roster<'_>,
         entries: Range<usize>,
     ) -> Result<Option<Self>> {
-        let (ends, alike) = ([entries.start, entries.end - 1], roster.entries_a_row());
-        let [first, last] = ends.map(|entry| roster.entries[entry]);
+        let (ends, alike) = ([entries.start, entries.end - 1], roster.entries.alike);
+        let [first, last] = ends.map(|entry| roster.entries.get(entry));
         if (last.head as usize + 1).checked_sub(alike) != Some(first.head as usize) {
             return Ok(None);
         }

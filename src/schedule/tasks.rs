@@ -136,7 +136,10 @@ pub(super) fn write_entries(
     entries: &[u32],
     words: &mut Words,
 ) -> u32 {
-    let rows = entries.iter().map(|&entry| roster.entries[entry as usize].row);
+    // Unless they go head by head, a tile's entries are in the order of their rows.
+    let ends = [entries[0], entries[entries.len() - 1]];
+    let decisive = if roster.by_head { entries } else { &ends };
+    let rows = decisive.iter().map(|&entry| roster.entries.get(entry as usize).row);
     write_members(entries, rows, entries[0], lines, words)
 }
 

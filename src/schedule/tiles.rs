@@ -119,13 +119,13 @@ fn group_in_boxes(
     if entries.len() <= tile.rows || visibility.is_global(item, row) {
         return None;
     }
-    let members = roster.entries_a_row();
+    let members = roster.entries.alike;
     let ends = [first, last].map(|entry| roster.position(entry));
     let positions = ends[0].min(ends[1])..=ends[0].max(ends[1]);
     let boxes =
         visibility.boxes(stride, positions, (tile.rows / members).max(1), tile.step_keys)?;
     let keyed = entries.iter().enumerate().map(|(index, &entry)| {
-        let head = if roster.by_head { roster.entries[entry].head } else { 0 };
+        let head = if roster.by_head { roster.entries.get(entry).head } else { 0 };
         ((head, boxes.corner_of(roster.position(entry))), index)
     });
     let mut keyed: Vec<_> = keyed.collect();
@@ -137,7 +137,7 @@ fn group_in_boxes(
 /// Cuts a plane's entries into tiles that line up with blocks of rows and with long documents.
 fn cut_into_tiles(roster: &Roster<'_>, plane: Range<usize>, tile_rows: usize) -> Vec<Range<usize>> {
     let visibility = &roster.problem.visibility;
-    let members = roster.entries_a_row();
+    let members = roster.entries.alike;
     let block_of = |entry: usize| {
         let ((item, row), position) = (roster.place(entry), roster.position(entry));
         if visibility.is_global(item, row) || roster.region.rows.len() * members < tile_rows {
@@ -148,7 +148,7 @@ fn cut_into_tiles(roster: &Roster<'_>, plane: Range<usize>, tile_rows: usize) ->
         let (start, row) = start.map_or((-1, row - visibility.rows(item).start), |keys| {
             (keys.start, (position - keys.start) as usize)
         });
-        let head = if roster.by_head { roster.entries[entry].head } else { 0 };
+        let head = if roster.by_head { roster.entries.get(entry).head } else { 0 };
         (head, start, row / (tile_rows / members).max(1))
     };
     // Without documents, entries between two of one block are of that block too.
