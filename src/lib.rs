@@ -47,8 +47,8 @@ pub use layer::{Biases, GlobalForm, GradientOf, Layer, LayerGradients, Projectio
 pub use ops::{Coverage, Sequence};
 pub use spec::{
     Arrays, Attended, Attention, CacheShape, Custom, Gradients, Input, Inputs, Inspection, Layouts,
-    Lengths, MAX_HEAD_SIZE, MAX_LENGTH, OutputGradients, Outputs, Paging, Pattern, Position,
-    Rotary, Shape, position,
+    Lengths, MAX_HEAD_SIZE, MAX_LENGTH, OperationGradients, OperationTensor, OutputGradients,
+    Outputs, Paging, Pattern, Position, Rotary, Shape, WantedGradients, position,
 };
 pub use survey::{Profile, Verdict};
 pub use tensor::{Checkpoint, Element, HostTensor, Layout, MAX_STORED_PAIRS};

@@ -33,6 +33,9 @@ struct Serving;
 #[doc = include_str!("../docs/training.md")]
 struct Training;
 
+#[doc = include_str!("../docs/fine-tuning.md")]
+struct FineTuning;
+
 #[doc = include_str!("../docs/application.md")]
 struct Application;
 

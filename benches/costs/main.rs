@@ -98,9 +98,9 @@ fn main() {
     bench.each_tiling("scheduling 16,384 new tokens, 32 heads on 8", plans::scheduling);
     bench.each_tiling("a prompt of 1,024 through a cached layer, 8 heads of 64", plans::prompt);
 
-    let documents =
-        [("as a batch", Workload::documents(false)), ("packed", Workload::documents(true))];
-    bench.table("16 documents of 4 × 250 × 64", Ratio::Time, &documents);
+    bench.table("16 documents of 4 × 256 × 64", Ratio::Time, &Workload::documents());
+    let trained = Workload::documents().map(|(name, own)| (name, own.with_backward()));
+    bench.table("both passes on 16 documents of 4 × 256 × 64", Ratio::Time, &trained);
 
     let step = |keys| Workload::decoding(keys).pattern(Pattern::window(1023, 0));
     let steps = [

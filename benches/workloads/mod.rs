@@ -29,6 +29,8 @@ pub(crate) struct Workload {
     /// Padding masks, each of which leaves the first eighth.
     masks: Vec<Input>,
     segment_ids: Option<Array2<i64>>,
+    /// The number of equal sequences that the tokens are.
+    sequences: Option<usize>,
     has_backward: bool,
     storage: Storage,
 }
@@ -55,6 +57,7 @@ impl Workload {
             tables: Vec::new(),
             masks: Vec::new(),
             segment_ids: None,
+            sequences: None,
             has_backward: false,
             storage: Storage::Flat,
         }
@@ -66,15 +69,17 @@ impl Workload {
         Self { heads: (32, 8), lengths: (1, whole.lengths.1), ..whole }
     }
 
-    /// Sixteen documents of 250 tokens, packed into one sequence or as a batch.
-    pub(crate) fn documents(is_packed: bool) -> Self {
-        let one = Self::dense(4, 250, 64);
+    /// Sixteen documents of 256 tokens: as a batch, as packed sequences, and as segments of one.
+    pub(crate) fn documents() -> [(&'static str, Self); 3] {
+        let one = Self::dense(4, 256, 64);
         let length = one.lengths.0;
-        if !is_packed {
-            return Self { batch: 16, ..one };
-        }
         let ids = Array2::from_shape_fn((1, 16 * length), |(_, token)| (token / length) as i64);
-        Self { lengths: (16 * length, 16 * length), segment_ids: Some(ids), ..one }
+        let joined = Self { lengths: (16 * length, 16 * length), ..one.clone() };
+        [
+            ("as a batch", Self { batch: 16, ..one }),
+            ("packed sequences", Self { sequences: Some(16), ..joined.clone() }),
+            ("segments", Self { segment_ids: Some(ids), ..joined }),
+        ]
     }
 
     /// Token-level BigBird: a window on each side, 2 global tokens and 3 random keys.
@@ -199,6 +204,10 @@ impl Workload {
         for &mask in &self.masks {
             arrays =
                 arrays.with(mask, Array2::from_shape_fn((1, keys[2]), |(_, at)| at < keys[2] / 8));
+        }
+        if let Some(count) = self.sequences {
+            let starts = (0..=count).map(|item| item * keys[2] / count);
+            arrays = arrays.lengths(Lengths::sequences(starts.clone(), starts));
         }
         let arrays = self.segment_ids.iter().cloned().fold(arrays, Arrays::segment_ids);
         let inputs = engine.upload_all(&arrays).unwrap();

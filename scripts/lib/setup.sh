@@ -157,7 +157,7 @@ python_environment() {
 # Every test run selects the same packages and features, so that all of them share one build. The
 # examples of whole models have many dependencies, and steps of their own.
 cargo_test() {
-    cargo test --locked --workspace --exclude=t5-example --exclude=llama-example --exclude=example-support \
+    cargo test --locked --workspace --exclude='*-example' --exclude=example-support \
         --features wgpu-attention/cli "$@"
 }
 

@@ -22,9 +22,10 @@
 struct KeyMap {
     item: u32,
     key_head: u32,
-    // The position that slot 0 had in the oldest key's lap of a ring.
+    // The position that slot 0 had in the oldest key's lap of a ring, or would have in a packed sequence.
     origin: u32,
     oldest_slot: u32,
+    // One past the last slot that has a key.
     held: u32,
     // That of the item's row 0.
     first_position: u32,

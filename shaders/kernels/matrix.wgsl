@@ -26,6 +26,14 @@ fn clear_unsound(thread: u32) {
     }
 }
 
+{% if makes_up_for_rounding %}
+// It rounds the bits, since compilers take a conversion there and back for no change. NaN stays NaN.
+fn with_half_precision(values: vec4f) -> vec4f {
+    let bits = min(bitcast<vec4u>(abs(values)), vec4u(0x7fc00000u));
+    return bitcast<vec4f>((bits + 0x1000u) & vec4u(0xffffe000u));
+}
+
+{% endif %}
 // All of a row's threads compare in one order, so that they agree where scores tie.
 fn shared_peak(line: u32, slope: f32, so_far: Score) -> Score {
     var peak = so_far;
@@ -125,11 +133,11 @@ fn main(
         let weights{{ n }} = exp2(fma(leads{{ n }}, vec4f(log2(exp(1.0))), vec4f(log2(GAIN))));
         added += {% for c in four %}{{ " + " if c else "" }}sums_of(row, key{{ n }}_{{ c }}.position, weights{{ n }}[{{ c }}]){% endfor %};
         let weighing{{ n }} = vec4f({% for c in four %}value_weight(row, key{{ n }}_{{ c }}.position, weights{{ n }}[{{ c }}]), {% endfor %});
-        let rounded{{ n }} = vec4<f16>(weighing{{ n }});
-        set_own_weights(place, {{ n }}u, rounded{{ n }});
   {% if makes_up_for_rounding %}
-        lost += dot(weighing{{ n }} - vec4f(rounded{{ n }}), vec4f(1.0));
+        let rounded{{ n }} = with_half_precision(weighing{{ n }});
+        lost += dot(weighing{{ n }} - rounded{{ n }}, vec4f(1.0));
   {% endif %}
+        set_own_weights(place, {{ n }}u, vec4<f16>({{ "rounded" if makes_up_for_rounding else "weighing" }}{{ n }}));
 {% endfor %}
         softmax.sums += added;
         workgroupBarrier();

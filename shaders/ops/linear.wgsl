@@ -1,8 +1,10 @@
-// What both kernels of `output = input · weightᵀ + bias` share.
+// What both kernels of `output = scale · input · weightᵀ + bias` share.
 
 {% set is_joint = is_joint | default(false) %}
-{% set accumulates = accumulates | default(false) %}
+{% set may_add = may_add | default(false) %}
 {% include "runtime/tensors.wgsl" %}
+{% include "ops/adding.wgsl" %}
+{{ param("scale: f32") }}
 // The three axes of rows, and the columns.
 {{ param("shape: vec4u") }}
 {{ param("rows: u32") }}
@@ -62,11 +64,8 @@ fn store_sums(row: Row, column_quad: u32, sums: vec4f) {
 {% else %}
     var start = vec4f();
 {% endif %}
-{% if accumulates %}
-    if params.continues != 0u {
-        let at = row.output + min(4u * column_quad + vec4u(0u, 1u, 2u, 3u), vec4u(params.shape.w - 1u));
-        start = vec4f(output[at.x], output[at.y], output[at.z], output[at.w]);
-    }
+{% if may_add %}
+    start = select(start, vec4f(), params.continues != 0u);
 {% endif %}
-    output_store_quad(row.output, column_quad, params.shape.w, start + sums);
+    {{ "deliver" if may_add else "output_store_quad" }}(row.output, column_quad, params.shape.w, start + sums * params.scale);
 }

@@ -15,8 +15,8 @@
 {{ param("rows: u32") }}
 {{ param("row_threads: u32") }}
 {{ param("epsilon: f32") }}
-// The quad of `table` at which its rows start. Each has two: a `Row`, and then its position and the
-// mark that it follows.
+// The quad of `table` at which its rows start. Each has a `Row`, and then a quad for each axis, with
+// its position there and the mark that it follows.
 {{ param("first_row: u32") }}
 
 @group(0) @binding({{ binding.table }}) var<storage, read> table: array<vec4u>;
@@ -30,6 +30,10 @@ struct Row {
     // The item or page of a cache.
     entry: u32,
     slot: u32,
+}
+
+fn position_on(at: u32, axis: u32) -> vec2u {
+    return table[at + 1u + axis].xy;
 }
 
 fn inverse_root_mean_square(start: u32, size: u32) -> f32 {
@@ -71,7 +75,7 @@ fn {{ role }}_columns(start: u32, columns: vec4u, factor: f32) -> vec4f {
   {% endif %}
 }
 
-fn fill_{{ role }}(row: Row, position: vec2u, head: u32, piece: u32, is_spoiled: bool) {
+fn fill_{{ role }}(row: Row, at: u32, head: u32, piece: u32, is_spoiled: bool) {
     let size = params.{{ role }}_heads.w;
     let start = input_at(vec4u(row.item, 0u, row.row, 0u)) + params.{{ role }}_heads.x + head * params.{{ role }}_heads.y;
     let factor = {{ "inverse_root_mean_square(start, size)" if is_normed else "1.0" }};
@@ -82,7 +86,7 @@ fn fill_{{ role }}(row: Row, position: vec2u, head: u32, piece: u32, is_spoiled:
         let columns = 4u * quad + vec4u(0u, 1u, 2u, 3u);
         var values = {{ role }}_columns(start, min(columns, vec4u(size - 1u)), factor);
   {% if rotates and role != "v" %}
-        values = turned(values, {{ role }}_columns(start, partners_of(quad), factor), quad, position);
+        values = turned(values, {{ role }}_columns(start, partners_of(quad), factor), quad, at);
   {% endif %}
         quads[n] = select(vec4f(), values, columns < vec4u(size));
         largest = max(largest, bitcast<vec4u>(quads[n]) & vec4u(0x7fffffffu));
@@ -105,10 +109,10 @@ fn main(@builtin(global_invocation_id) invocation: vec3u) {
     if index >= params.rows {
         return;
     }
-    let words = table[params.first_row + 2u * index];
+    let at = params.first_row + {{ 1 + axes }}u * index;
+    let words = table[at];
     let row = Row(words.x, words.y, words.z, words.w);
-    let place = table[params.first_row + 2u * index + 1u];
-    let is_spoiled = {{ "!is_sound(place.zw)" if "notes" in binding else "false" }};
+    let is_spoiled = {{ "!is_sound(table[at + 1u].zw)" if "notes" in binding else "false" }};
     let is_kept = !is_spoiled & (row.slot != NO_SLOT);
     // Once it has passed its own part, this wraps round to a number past all others.
     var thread = thread_index(invocation) - index * params.row_threads;
@@ -120,7 +124,7 @@ fn main(@builtin(global_invocation_id) invocation: vec3u) {
 {% for role in roles %}
     let {{ role }}_pieces = (quads_of(params.{{ role }}_heads.w) + THREAD_QUADS - 1u) / THREAD_QUADS;
     if (thread < params.{{ role }}_heads.z * {{ role }}_pieces){{ "" if role == "q" else " & is_kept" }} {
-        fill_{{ role }}(row, place.xy, thread / {{ role }}_pieces, thread % {{ role }}_pieces, is_spoiled);
+        fill_{{ role }}(row, at, thread / {{ role }}_pieces, thread % {{ role }}_pieces, is_spoiled);
     }
     thread -= params.{{ role }}_heads.z * {{ role }}_pieces;
 {% endfor %}

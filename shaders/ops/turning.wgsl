@@ -2,24 +2,33 @@
 //
 // Angles are fractions of a turn in 64-bit fixed point, so whole turns drop out exactly. For each quad
 // of columns, `table` starts with the low words of their turns per position, and then the high words.
-// They are negated for the first column of a pair, so that one formula serves both.
+// They are negated for the first column of a pair, so that one formula serves both. With several axes,
+// a third quad has each column's axis.
+//
+// The shader supplies `position_on(at: u32, axis: u32) -> vec2u`: a row's low and high word.
 
 // The columns that turn, and what they are multiplied by.
 {{ param("rotated: u32") }}
 {{ param("gain: f32") }}
 
-fn high_product(a: u32, b: vec4u) -> vec4u {
-    let a_low = a & 0xffffu;
+fn high_product(a: vec4u, b: vec4u) -> vec4u {
+    let a_low = a & vec4u(0xffffu);
+    let a_high = a >> vec4u(16u);
     let b_low = b & vec4u(0xffffu);
     let b_high = b >> vec4u(16u);
     // The carries that this drops are worth less than 2^-30 of a turn.
-    return (a >> 16u) * b_high + (((a >> 16u) * b_low) >> vec4u(16u)) + ((a_low * b_high) >> vec4u(16u));
+    return a_high * b_high + ((a_high * b_low) >> vec4u(16u)) + ((a_low * b_high) >> vec4u(16u));
 }
 
-// In units of 2^-32 of a turn. `position` is a low and a high word.
-fn angles_of(quad: u32, position: vec2u) -> vec4u {
-    let turns_low = table[2u * quad];
-    return high_product(position.x, turns_low) + position.x * table[2u * quad + 1u] + position.y * turns_low;
+// In units of 2^-32 of a turn.
+fn angles_of(quad: u32, at: u32) -> vec4u {
+    let first = {{ 3 if axes > 1 else 2 }}u * quad;
+{% for n in range(4) %}
+    let position{{ n }} = {{ "position_on(at, table[first + 2u][" ~ n ~ "])" if axes > 1 else "position0" if n else "position_on(at, 0u)" }};
+{% endfor %}
+    let low = vec4u(position0.x, position1.x, position2.x, position3.x);
+    let high = vec4u(position0.y, position1.y, position2.y, position3.y);
+    return high_product(low, table[first]) + low * table[first + 1u] + high * table[first];
 }
 
 fn columns_of(quad: u32) -> vec4u {
@@ -32,8 +41,8 @@ fn partners_of(quad: u32) -> vec4u {
 
 // `own * cos + partner * sin`. WGSL's own `sin` and `cos` may be off by 2^-11, so these are Taylor
 // series around the nearest quarter turn.
-fn turned(own: vec4f, partner: vec4f, quad: u32, position: vec2u) -> vec4f {
-    let angles = angles_of(quad, position);
+fn turned(own: vec4f, partner: vec4f, quad: u32, at: u32) -> vec4f {
+    let angles = angles_of(quad, at);
     let quarters = (angles + 0x20000000u) >> vec4u(30u);
     let x = vec4f(bitcast<vec4i>(angles - (quarters << vec4u(30u)))) * (6.283185307179586 / 4294967296.0);
     let s = x * x;

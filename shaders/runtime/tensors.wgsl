@@ -61,6 +61,14 @@ fn {{ name }}_at(index: vec4u) -> u32 {
 }
 {% if tensor.writable and tensor.in_quads %}
 
+  {% if element != "i8" %}
+// What a quad that is about to be stored holds.
+fn {{ name }}_before(row: u32, quad: u32, size: u32) -> vec4f {
+    let stored = {{ name }}[row / 4u + min(quad, size / 4u - 1u)];
+    return {{ "vec4f(unpack_" ~ element ~ "(stored.x), unpack_" ~ element ~ "(stored.y))" if is_half else "stored" }};
+}
+
+  {% endif %}
 fn {{ name }}_store_quad(row: u32, quad: u32, size: u32, value: vec4f) {
     if 4u * quad < size {
     {% if is_half %}
@@ -95,6 +103,15 @@ fn {{ name }}_store_quad(row: u32, quad: u32, size: u32, value: vec4f) {
         {{ name }}_store(row + (4u * quad + {{ n }}u) * params.{{ name }}_strides.w, value[{{ n }}]);
     }
     {% endfor %}
+}
+
+fn {{ name }}_before(row: u32, quad: u32, size: u32) -> vec4f {
+    let at = row + min(4u * quad + vec4u(0u, 1u, 2u, 3u), vec4u(size - 1u)) * params.{{ name }}_strides.w;
+  {% if is_half %}
+    return vec4f({% for n in range(4) %}unpack_{{ element }}(atomicLoad(&{{ name }}[at[{{ n }}] / 2u]) >> (at[{{ n }}] % 2u * 16u)).x, {% endfor %});
+  {% else %}
+    return vec4f({% for n in range(4) %}{{ name }}[at[{{ n }}]], {% endfor %});
+  {% endif %}
 }
 
   {% if not is_half %}

@@ -42,7 +42,7 @@ impl Recorder<'_> {
         let region = &self.band.region;
         Layout::new(
             Element::F32,
-            [region.items.len(), region.heads().len(), region.rows.len(), columns],
+            [region.row_items(), region.heads().len(), region.rows.len(), columns],
         )
     }
 

@@ -26,8 +26,8 @@ use ndarray::{Array4, ArrayD, ArrayView4, ArrayViewD};
 
 use crate::error::{Error, Result};
 use crate::spec::{
-    Arrays, Attention, Gradients, Input, KEY_LENGTHS, Lengths, OutputGradients, PADDED_LENGTHS,
-    Pattern, Position, QUERY_STARTS, Scheme, Shape,
+    Arrays, Attention, Gradients, Input, KEY_LENGTHS, KEY_STARTS, Lengths, OutputGradients,
+    PADDED_LENGTHS, Pattern, Position, QUERY_STARTS, Scheme, Shape,
 };
 use crate::tensor::{Element, Extent, HostTensor, check_shape};
 use container::Container;
@@ -210,6 +210,18 @@ fn read_arrays(container: &Container) -> Result<Arrays<'static>> {
 fn read_lengths(container: &Container) -> Result<Lengths> {
     let [padded, cached, starts] =
         [PADDED_LENGTHS, KEY_LENGTHS, QUERY_STARTS].map(|name| container.tensor(name));
+    if let Some(key_starts) = container.tensor(KEY_STARTS) {
+        return match starts {
+            _ if padded.is_some() || cached.is_some() => {
+                let expected = format!("none beside {KEY_LENGTHS} or {PADDED_LENGTHS}");
+                Err(Error::presence(KEY_STARTS, expected, "both"))
+            }
+            Some(starts) => Ok(Lengths::sequences(starts.starts()?, key_starts.starts()?)),
+            None => {
+                Err(Error::presence(QUERY_STARTS, format!("these beside {KEY_STARTS}"), "none"))
+            }
+        };
+    }
     let lengths = match (padded, cached) {
         (Some(padded), None) if starts.is_none() => Lengths::padded(padded.lengths()?),
         (Some(_), _) => {

@@ -4,12 +4,13 @@ use std::sync::LazyLock;
 
 use super::description::HostTables;
 use crate::error::{Error, Result};
-use crate::spec::{GRAD_LSE, GRAD_OUTPUT, Input, PADDED_LENGTHS, QUERY_STARTS};
+use crate::spec::{GRAD_LSE, GRAD_OUTPUT, Input, KEY_STARTS, PADDED_LENGTHS, QUERY_STARTS};
 
-const OTHER_TENSORS: [&str; 10] = [
+const OTHER_TENSORS: [&str; 11] = [
     "key_lengths",
     PADDED_LENGTHS,
     QUERY_STARTS,
+    KEY_STARTS,
     Input::PageTable.name(),
     "expected",
     GRAD_OUTPUT,

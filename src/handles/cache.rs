@@ -60,6 +60,12 @@ impl<R: Runner> KvCache<R> {
         Tensors::of(&self.0.inputs(&q.0))
     }
 
+    /// As [`inputs`](Self::inputs), where item `b` of `q` reads the cache's item `items[b]`. The beams of
+    /// a search share one memory so, with no copy. It needs a plan of its own, and a ring is refused.
+    pub fn inputs_for(&self, q: &Tensor<R>, items: &[usize]) -> Result<Tensors<R>> {
+        Ok(Tensors::of(&self.0.inputs_for(&q.0, items)?))
+    }
+
     /// The number of keys that each item has had. In a ring, that includes overwritten ones.
     pub fn lengths(&self) -> Vec<u64> {
         self.0.lengths()

@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use ndarray::Array2;
+use ndarray::{Array, Array2, Array3, Axis};
 
 use super::{KvCache, PagedCache, Runner, Tensor};
 use crate::layer;
@@ -20,6 +20,8 @@ use crate::spec::{Input, Lengths};
 /// | the same, for packed tokens | `new(x, y).paged(&mut cache, layer)` |
 /// | a memory | `new(x, y).memory(m)` |
 /// | a memory that [was projected](super::LayerPlan::append) | `new(x, y).reading(&cache)` |
+/// | the same, shared by beams | `new(x, y).reading_items(&cache, &items)` |
+/// | the caller's own projections | `projected(q, k, v, attended)`, with or without a cache |
 #[derive(Debug)]
 #[must_use]
 pub struct LayerCall<'a, T, R>(pub(super) layer::LayerCall<'a, T>, PhantomData<R>);
@@ -28,6 +30,17 @@ impl<'a, T: Clone, R: Runner> LayerCall<'a, T, R> {
     /// Self-attention from `input` to `output`, both `[B, L, width]`. They may be the same view.
     pub fn new(input: &T, output: &T) -> Self {
         Self(layer::LayerCall::new(input.clone(), output.clone()), PhantomData)
+    }
+
+    /// Starts from queries, keys and values that the caller has projected, each `[B, L, heads × size]`, and
+    /// ends with the `attended` values in that form. The layer norms, rotates and attends.
+    ///
+    /// It is for adapters and quantised weights, and takes [`LayerWeights::without_projections`](super::LayerWeights::without_projections).
+    /// With no cache, the keys may be more or fewer than the queries.
+    pub fn projected(queries: &T, keys: &T, values: &T, attended: &T) -> Self {
+        let mut call = Self::new(queries, attended);
+        call.0.operands.projected = Some([keys.clone(), values.clone()]);
+        call
     }
 
     /// Takes keys and values from `memory`, `[B, Lk, memory_width]`, in place of the input.
@@ -65,13 +78,28 @@ impl<'a, T: Clone, R: Runner> LayerCall<'a, T, R> {
     /// dropout or a custom function of distances, and where the pattern would name other keys at a
     /// draft's position than at its place.
     pub fn positions(mut self, positions: impl IntoIterator<Item = i64>) -> Self {
-        self.0.operands.positions = Some(positions.into_iter().collect());
+        let positions = Array::from_iter(positions).insert_axis(Axis(0)).insert_axis(Axis(0));
+        (self.0.operands.positions, self.0.operands.has_drafts) = (Some(positions.into()), true);
+        self
+    }
+
+    /// Rotates each token to a position of its own on each [axis](crate::Rotary::axes), as multimodal
+    /// models do. `positions` is `[axes or 1, B or 1, L]`. All else, such as `causal`, still goes by a
+    /// token's place. A memory is refused.
+    pub fn rotary_positions(mut self, positions: impl Into<Arc<Array3<i64>>>) -> Self {
+        (self.0.operands.positions, self.0.operands.has_drafts) = (Some(positions.into()), false);
         self
     }
 
     /// Attends to what a cache holds, and projects no keys or values.
     pub fn reading(self, cache: &'a KvCache<R>) -> Self {
-        self.using(CacheUse::Read(&cache.0))
+        self.using(CacheUse::Read(&cache.0, None))
+    }
+
+    /// As [`reading`](Self::reading), where item `b` reads the cache's item `items[b]`. The beams of a
+    /// search share one projected memory so. Plan with such a call.
+    pub fn reading_items(self, cache: &'a KvCache<R>, items: &'a [usize]) -> Self {
+        self.using(CacheUse::Read(&cache.0, Some(items)))
     }
 
     /// Adds an input of attention, such as a position table, a padding mask or a bias. With a cache,
@@ -88,6 +116,17 @@ impl<'a, T: Clone, R: Runner> LayerCall<'a, T, R> {
     /// A call with a memory or a cache is refused.
     pub fn padded_lengths(mut self, lengths: impl IntoIterator<Item = usize>) -> Self {
         self.0.operands.batch.lengths = Lengths::padded(lengths);
+        self
+    }
+
+    /// Says that the input holds sequences end to end, as [`Lengths::sequences`] does. Each is rotated
+    /// from position 0. `key_starts` are the memory's, or else the same again. A cache is refused.
+    pub fn sequences(
+        mut self,
+        query_starts: impl IntoIterator<Item = usize>,
+        key_starts: impl IntoIterator<Item = usize>,
+    ) -> Self {
+        self.0.operands.batch.lengths = Lengths::sequences(query_starts, key_starts);
         self
     }
 

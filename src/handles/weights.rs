@@ -98,6 +98,12 @@ impl<R: Runner> LayerWeights<R> {
         Self { projections: vec![query, key, value, output], norms: None }
     }
 
+    /// For a layer whose projections are the caller's own, in [`LayerCall::projected`](super::LayerCall::projected).
+    /// It may still have [norms](Self::with_norms).
+    pub fn without_projections() -> Self {
+        Self { projections: Vec::new(), norms: None }
+    }
+
     /// Adds Longformer's global projections.
     #[must_use]
     pub fn with_global(

@@ -2,28 +2,57 @@
 
 use super::call::Operands;
 use super::projections::Projections;
-use super::{CacheUse, GlobalForm, Layer};
+use super::{CacheUse, GlobalForm, Layer, Projection};
 use crate::error::{Error, Result};
-use crate::ops::{KvCache, Pool};
+use crate::ops::{Angles, KvCache, Pool};
 use crate::runtime::View;
-use crate::spec::{Input, PADDED_LENGTHS};
-use crate::tensor::{Extent, Layout, check_floats, check_shape};
+use crate::spec::{GLOBAL_MASK, Input, KEY_STARTS, PADDED_LENGTHS, QUERY_STARTS};
+use crate::tensor::{Extent, Layout, check_floats, check_shape, with_columns};
 
-pub(super) fn check_positions(
+/// Checks which parts a call has, against a layer that has projections or none.
+pub(super) fn check_parts(
     layer: &Layer,
+    has_projections: bool,
     operands: &Operands<View>,
     cache: &CacheUse<'_>,
 ) -> Result<()> {
-    if operands.positions.is_some()
-        && !(matches!(cache, CacheUse::Paged(..)) && layer.rotary.is_some())
-    {
+    let is_cross = operands.memory.is_some() || matches!(cache, CacheUse::Read(..));
+    if has_projections == operands.projected.is_some() {
+        let [expected, found] = ["LayerWeights::without_projections", "weights with projections"];
+        return Err(match has_projections {
+            true => Error::presence("LayerCall::projected", expected, found),
+            false => {
+                Error::presence("the call", "LayerCall::projected, for these weights", "another")
+            }
+        });
+    }
+    if operands.projected.is_some() && is_cross {
         return Err(Error::presence(
+            "keys",
+            "none beside a memory or a cache that is read",
+            "some",
+        ));
+    }
+    if operands.batch.filled().key_starts().is_some() && !matches!(cache, CacheUse::None) {
+        return Err(Error::presence(KEY_STARTS, "none beside a cache", "some"));
+    }
+    let Some(positions) = &operands.positions else { return Ok(()) };
+    match &layer.rotary {
+        Some(_) if operands.has_drafts && matches!(cache, CacheUse::Paged(..)) => Ok(()),
+        _ if operands.has_drafts => Err(Error::presence(
             "positions",
             "a paged cache and a rotation to use them (no position scheme can serve a tree of drafts)",
             "none",
-        ));
+        )),
+        None => Err(Error::presence("positions", "a rotation to use them", "none")),
+        Some(_) if operands.memory.is_some() => {
+            Err(Error::presence("positions", "none beside a memory", "some"))
+        }
+        Some(rotary) => [&operands.input, operands.source().1].into_iter().try_for_each(|tokens| {
+            let [_, items, rows, _] = tokens.layout().dims();
+            Angles::check(positions, [rotary.axis_count(), items, rows])
+        }),
     }
-    Ok(())
 }
 
 pub(super) fn check_shapes(
@@ -32,7 +61,15 @@ pub(super) fn check_shapes(
     cache: Option<&KvCache>,
 ) -> Result<()> {
     check_queries(layer, operands, cache)?;
-    let (name, source) = operands.source();
+    let ((name, source), [_, batch, rows, _]) = (operands.source(), operands.input.layout().dims());
+    check_sequences(operands)?;
+    if let Some([keys, values]) = &operands.projected {
+        // A cache takes one key for each query.
+        let length = if cache.is_some() { rows } else { keys.layout().dims()[2] };
+        let shape = |projection| [batch, length, layer.weight_shape(projection)[0]];
+        check_floats("keys", keys.layout(), &shape(Projection::Key))?;
+        return check_floats("values", values.layout(), &shape(Projection::Value));
+    }
     if operands.memory.is_none() && layer.memory_width != layer.width {
         return Err(Error::presence(
             "memory",
@@ -40,7 +77,31 @@ pub(super) fn check_shapes(
             "none",
         ));
     }
-    check_tokens(name, source.layout(), operands.input.layout().dims()[1], layer.memory_width)
+    check_tokens(name, source.layout(), batch, layer.memory_width)
+}
+
+/// The rows' positions are found from the starts, before attention checks its own call.
+fn check_sequences(operands: &Operands<View>) -> Result<()> {
+    let (batch, [_, items, rows, _]) = (&operands.batch, operands.input.layout().dims());
+    let keys = operands.source().1.layout().dims()[2];
+    if batch.lengths.packed_items(rows, keys)?.is_none() {
+        return Ok(());
+    }
+    if items != 1 {
+        return Err(Error::shape(
+            "input",
+            "a batch axis of 1, with the sequences end to end",
+            items,
+        ));
+    }
+    let is_self = operands.memory.is_none() && operands.projected.is_none();
+    if is_self && batch.lengths.query_starts.as_deref() != batch.filled().key_starts() {
+        let expected = format!("the same as {QUERY_STARTS}, in self-attention");
+        return Err(Error::value(KEY_STARTS, expected, "others"));
+    }
+    let mask = batch.global_mask.iter();
+    mask.map(|mask| mask.shape())
+        .try_for_each(|shape| check_shape(GLOBAL_MASK, shape, &[1, keys].map(Extent::Exactly)))
 }
 
 /// Checks all but the source of keys and values.
@@ -51,8 +112,14 @@ pub(super) fn check_queries(
 ) -> Result<()> {
     let input = operands.input.layout();
     let batch = input.dims()[1];
-    check_tokens("input", input, batch, layer.width)?;
-    check_floats("output", operands.output.layout(), input.shape())?;
+    if operands.projected.is_some() {
+        check_tokens("queries", input, batch, layer.weight_shape(Projection::Query)[0])?;
+        let attended = with_columns(input, layer.weight_shape(Projection::Output)[1]);
+        check_floats("output", operands.output.layout(), &attended)?;
+    } else {
+        check_tokens("input", input, batch, layer.width)?;
+        check_floats("output", operands.output.layout(), input.shape())?;
+    }
     use Input::{K, KGlobal, Q, QGlobal, V, VGlobal};
     let mut roles = operands.extras.iter().map(|&(input, _)| input);
     let is_own = |input: &Input| {
@@ -66,6 +133,19 @@ pub(super) fn check_queries(
         return Err(Error::presence(PADDED_LENGTHS, "self-attention with no cache", found));
     }
     cache.map_or(Ok(()), |cache| check_cache(layer, cache, batch))
+}
+
+/// For a call whose items each name the one of the cache that they read.
+pub(super) fn check_reading_items(
+    layer: &Layer,
+    operands: &Operands<View>,
+    cache: &KvCache,
+) -> Result<()> {
+    check_queries(layer, operands, None)?;
+    if operands.batch.filled().is_padded() {
+        return Err(Error::presence(PADDED_LENGTHS, "self-attention with no cache", "a cache"));
+    }
+    check_cache(layer, cache, cache.shape().batch)
 }
 
 /// In self-attention, each token's query must stand where its key is appended.

@@ -1,13 +1,9 @@
 //! The description of an attention layer, apart from its weights.
 
-use std::ops::Range;
-
 use crate::error::{Error, Result};
 use crate::spec::{
-    Attention, Batch, CacheShape, Custom, MAX_HEAD_SIZE, MAX_LENGTH, Pattern, Position, Rotary,
-    check_size,
+    Attention, CacheShape, Custom, MAX_HEAD_SIZE, MAX_LENGTH, Pattern, Position, Rotary, check_size,
 };
-use crate::tensor::{Layout, Window};
 
 /// Attention between projections: the sizes, and what is computed. It is plain data.
 ///
@@ -277,43 +273,5 @@ impl Layer {
             Projection::Output => [self.width, heads * size],
             _ => [heads * size, self.memory_width],
         }
-    }
-
-    /// The parts of `tokens` that are global, where each item's rows start at one of `firsts`, or all at
-    /// one. Neighbouring items with the same ones share a part.
-    pub(super) fn global_windows(
-        &self,
-        batch: &Batch,
-        tokens: &Layout,
-        firsts: &[i64],
-    ) -> Vec<Window> {
-        let [_, items, rows, _] = tokens.dims();
-        let ranges_of = |item| self.global_rows(batch, item, firsts[item % firsts.len()], rows);
-        let ranges: Vec<_> = (0..items).map(ranges_of).collect();
-        let (mut windows, mut first_item) = (Vec::new(), 0);
-        for alike in ranges.chunk_by(Vec::eq) {
-            let items = first_item..first_item + alike.len();
-            first_item = items.end;
-            for range in &alike[0] {
-                windows.push([None, Some(items.clone()), Some(range.clone()), None]);
-            }
-        }
-        windows
-    }
-
-    /// The ranges of global tokens among a batch item's `rows` rows, which start at `position`.
-    fn global_rows(
-        &self,
-        batch: &Batch,
-        item: usize,
-        position: i64,
-        rows: usize,
-    ) -> Vec<Range<usize>> {
-        let row = |token| (token as i128 - i128::from(position)).clamp(0, rows as i128) as usize;
-        let tokens = self.attention.pattern.global_tokens(batch.global_flags(item)).into_iter();
-        tokens
-            .map(|range| row(range.start)..row(range.end))
-            .filter(|rows| !rows.is_empty())
-            .collect()
     }
 }

@@ -1,9 +1,7 @@
 //! The gradient that goes into a layer's backward pass, and those that come out of it.
 
-use std::collections::BTreeMap;
-
 use super::Projection;
-use crate::spec::Input;
+use crate::spec::{Input, WantedGradients};
 
 /// A tensor of a layer or of its call, whose gradient can be asked for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -19,6 +17,12 @@ pub enum GradientOf {
     Bias(Projection),
     /// What the call adds to attention's inputs: a position table, a bias of the scores, or sinks.
     Extra(Input),
+    /// The caller's own queries, keys or values, in a call that starts from those.
+    Projected(Projection),
+    /// The weight of the queries' norm.
+    QueryNorm,
+    /// The weight of the keys' norm.
+    KeyNorm,
 }
 
 impl GradientOf {
@@ -39,15 +43,21 @@ impl GradientOf {
             Self::Weight(projection) => OF_PROJECTIONS[projection as usize][0],
             Self::Bias(projection) => OF_PROJECTIONS[projection as usize][1],
             Self::Extra(input) => input.gradient_name(),
+            Self::Projected(Projection::Query) => "grad_queries",
+            Self::Projected(Projection::Key) => "grad_keys",
+            Self::Projected(_) => "grad_values",
+            Self::QueryNorm => "grad_query_norm",
+            Self::KeyNorm => "grad_key_norm",
         }
+    }
+
+    /// That of the norm of a projection's heads, if a layer can have one.
+    pub(super) fn norm_of(projection: Projection) -> Option<Self> {
+        [Self::QueryNorm, Self::KeyNorm].get(projection.role() as usize).copied()
     }
 }
 
-/// The gradient of a layer's output, and where a backward pass writes the gradients that are wanted.
-/// `T` is `Tensor`, or `Layout` for planning.
-///
-/// Each gradient has the shape of its own tensor, and any float type and strides. The pass computes
-/// only those that are named here.
+/// The gradients of a layer, from that of its output. See [`WantedGradients`].
 ///
 /// ```
 /// use wgpu_attention::{Element, GradientOf, LayerGradients, Layout, Projection};
@@ -57,41 +67,4 @@ impl GradientOf {
 ///     .with(GradientOf::Input, &tokens)
 ///     .adding_to(GradientOf::Weight(Projection::Query), &weight);
 /// ```
-#[derive(Clone, Debug)]
-#[must_use]
-pub struct LayerGradients<T> {
-    pub(super) output: T,
-    /// With whether the pass adds to what the tensor holds.
-    pub(super) wanted: BTreeMap<GradientOf, (T, bool)>,
-}
-
-impl<T: Clone> LayerGradients<T> {
-    /// From the gradient of the loss with respect to the output, `[B, L, width]`. The input's
-    /// gradient may be the same view.
-    pub fn new(grad_output: &T) -> Self {
-        Self { output: grad_output.clone(), wanted: BTreeMap::new() }
-    }
-
-    /// Asks for a gradient, which replaces what `tensor` holds.
-    pub fn with(mut self, of: GradientOf, tensor: &T) -> Self {
-        self.wanted.insert(of, (tensor.clone(), false));
-        self
-    }
-
-    /// Asks for a gradient, which is added to what `tensor` holds.
-    pub fn adding_to(mut self, of: GradientOf, tensor: &T) -> Self {
-        self.wanted.insert(of, (tensor.clone(), true));
-        self
-    }
-}
-
-impl<T> LayerGradients<T> {
-    pub(super) fn wants(&self, of: GradientOf) -> bool {
-        self.wanted.contains_key(&of)
-    }
-
-    pub(crate) fn map<U>(&self, convert: impl Fn(&T) -> U) -> LayerGradients<U> {
-        let wanted = self.wanted.iter().map(|(&of, (tensor, adds))| (of, (convert(tensor), *adds)));
-        LayerGradients { output: convert(&self.output), wanted: wanted.collect() }
-    }
-}
+pub type LayerGradients<T> = WantedGradients<GradientOf, T>;

@@ -3,11 +3,12 @@
 
 use super::Projection::{Key, Output, Query, QueryGlobal, Value};
 use super::projections::{Projections, scratch};
+use super::rows::Rows;
 use super::{GlobalForm, Projection};
 use crate::error::Result;
-use crate::ops::{Append, Context, Destination, JointLinear, Mark, Placement, Pool, Store};
+use crate::ops::{Context, Destination, JointLinear, Pool, Store};
 use crate::runtime::{Commands, Scratch, View};
-use crate::spec::{Batch, Input};
+use crate::spec::Input;
 use crate::tensor::Layout;
 
 /// Projections that read the same tokens: one by itself, or the three that fill a cache together.
@@ -20,41 +21,6 @@ pub(super) struct Group {
     joint: Option<JointLinear>,
     /// Absent where the heads stay in scratch memory and have no norm.
     store: Option<Store>,
-}
-
-/// Where a group's rows stand.
-#[derive(Clone, Copy)]
-pub(super) struct Rows<'a> {
-    /// The position of each item's first, or of all items'.
-    pub(super) firsts: &'a [i64],
-    /// It says which of them are global.
-    pub(super) batch: &'a Batch,
-    /// The pool that takes their keys, with the new tokens.
-    pub(super) cache: Option<(&'a Pool, &'a Append)>,
-    /// What each is rotated to, if not to its place.
-    pub(super) angles: Option<&'a [i64]>,
-}
-
-impl<'a> Rows<'a> {
-    pub(super) fn new(firsts: &'a [i64], batch: &'a Batch) -> Self {
-        Self { firsts, batch, cache: None, angles: None }
-    }
-
-    fn place(&self, item: usize, row: usize) -> Placement {
-        let placement = match self.cache {
-            Some((_, append)) => append.place(item, row),
-            None => {
-                let position = self.firsts[item % self.firsts.len()].wrapping_add(row as i64);
-                Placement { position, slot: None, follows: Mark::EMPTY }
-            }
-        };
-        self.angles.map_or(placement, |angles| Placement { position: angles[row], ..placement })
-    }
-
-    fn is_decoding(&self) -> bool {
-        self.cache
-            .is_some_and(|(_, append)| append.after.batch.most_rows().unwrap_or(append.rows) <= 1)
-    }
 }
 
 impl Group {
@@ -80,12 +46,15 @@ impl Group {
         sequences: usize,
     ) -> Result<Self> {
         let projections = [Query, Key, Value];
-        let weights = projections.map(|projection| &all.linears[projection as usize].weights);
-        let starts = JointLinear::starts(weights);
+        let starts = JointLinear::starts(projections.map(|own| all.layer.weight_shape(own)[0]));
+        let joint = all.linears.first_chunk().map(|linears: &[_; 3]| {
+            let weights = linears.each_ref().map(|linear| &linear.weights);
+            JointLinear::new(context, weights, tokens.layout(), all.element, sequences)
+        });
         let group = Self {
             members: projections.into_iter().zip(starts).collect(),
             columns: starts[3],
-            joint: JointLinear::new(context, weights, tokens.layout(), all.element, sequences)?,
+            joint: joint.transpose()?.flatten(),
             store: None,
         };
         Ok(Self { store: Some(group.compile_store(context, all, tokens, Some(pool))?), ..group })
@@ -97,32 +66,36 @@ impl Group {
     }
 
     /// The linear maps, and what then makes heads of their results.
-    pub(super) fn commands(
-        &self,
-        all: &Projections,
-        tokens: &View,
-        rows: Rows<'_>,
-    ) -> Result<[Commands; 2]> {
-        let (first, projected) = (self.members[0].0, self.projected(all, tokens)?);
+    pub(super) fn commands(&self, all: &Projections, rows: &Rows<'_>) -> Result<[Commands; 2]> {
+        let first = self.members[0].0;
+        let tokens = rows.operands.tokens_of(first);
+        let projected = self.projected(all, tokens)?;
         let mut commands = Commands::new(&all.runtime);
         let heads = all.heads(first, tokens)?;
         if let Some(store) = &self.store {
             let destinations = self.destinations(all, &heads, rows.cache.map(|(pool, _)| pool));
             let pool = rows.cache.map(|(pool, append)| (pool, append.after.write));
             let (input, place) = (projected.swapped(0, 1), |item, row| rows.place(item, row));
-            commands.append(store.commands(("input", &input), &destinations, pool, place)?);
+            commands.append(store.commands(
+                ("input", &input),
+                &destinations,
+                pool,
+                rows.positions.as_deref(),
+                place,
+            )?);
         } else if let Some(rotation) = all.rotation_of(first) {
             let unturned = projected.with_layout(*heads.layout());
-            commands.append(rotation.commands(&unturned, &heads, rows.firsts)?);
+            commands.append(rotation.commands(&unturned, &heads, rows.angles())?);
         }
         Ok([self.project(all, tokens, &projected, rows)?, commands])
     }
 
     /// What its maps write. That is the heads themselves where nothing is done to them.
-    fn projected(&self, all: &Projections, tokens: &View) -> Result<View> {
+    pub(super) fn projected(&self, all: &Projections, tokens: &View) -> Result<View> {
         let ([_, batch, rows, _], first) = (tokens.layout().dims(), self.members[0].0);
         let memory = match self.members[..] {
             [_] if self.store.is_none() && all.rotation_of(first).is_none() => scratch(first),
+            [_] if self.store.is_some() && all.keeps_unnormed => unnormed(first),
             // The attended values have no use for their memory yet.
             [_] => scratch(Output),
             _ => Scratch("projected"),
@@ -137,7 +110,7 @@ impl Group {
         all: &Projections,
         tokens: &View,
         projected: &View,
-        rows: Rows<'_>,
+        rows: &Rows<'_>,
     ) -> Result<Commands> {
         // For many rows each map has a kernel of its own, which need not choose among weights.
         let joint = self.joint.as_ref().filter(|_| rows.is_decoding());
@@ -145,8 +118,7 @@ impl Group {
         let is_projected = joint.is_some();
         let mut commands = joint.unwrap_or_else(|| Commands::new(&all.runtime));
         for &(projection, start) in &self.members {
-            let linear = &all.linears[projection as usize];
-            let columns = start..start + linear.weights.shape()[0];
+            let columns = start..start + all.layer.weight_shape(projection)[0];
             let own = projected.window([None, None, None, Some(columns)]);
             let on_global_rows = match (all.layer.global_form, projection) {
                 (GlobalForm::Replacing, _) => projection.global(),
@@ -155,10 +127,10 @@ impl Group {
                 _ => None,
             };
             if !is_projected && projection != QueryGlobal {
-                commands.append(linear.commands(tokens, &own)?);
+                commands.append(all.map(projection, rows.operands.tokens_of(projection), &own)?);
             }
             let Some(global) = on_global_rows else { continue };
-            for window in all.layer.global_windows(rows.batch, tokens.layout(), rows.firsts) {
+            for window in rows.global_windows(&all.layer, tokens.layout()) {
                 let [read, written] = [tokens, &own].map(|tensor| tensor.window(window.clone()));
                 commands.append(all.linears[global as usize].commands(&read, &written)?);
             }
@@ -195,4 +167,14 @@ impl Group {
         };
         places.zip(&self.members).map(of_member).collect()
     }
+}
+
+/// Where a projection's heads stay as they were before their norm.
+fn unnormed(projection: Projection) -> Scratch {
+    Scratch(match projection {
+        Query => "unnormed queries",
+        Key => "unnormed keys",
+        QueryGlobal => "unnormed global queries",
+        _ => "unnormed global keys",
+    })
 }

@@ -11,6 +11,7 @@ mod names;
 mod paged;
 mod plan;
 mod projections;
+mod rows;
 mod saved;
 #[cfg(test)]
 mod tests;

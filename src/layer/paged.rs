@@ -22,25 +22,26 @@ impl LayerPlan {
         };
         cache.record(index, Some(self.provenance), |_, share| {
             let (append, tokens) = (share.append, input.layout().dims()[2]);
-            let positions = operands.positions.as_ref().map(|own| ("positions", own.len()));
-            for (name, count) in [("input", tokens)].into_iter().chain(positions) {
+            let positions = operands.positions.as_ref().map(|own| ("positions", own.dim().2));
+            let keys = ("keys", operands.source().1.layout().dims()[2]);
+            for (name, count) in [("input", tokens), keys].into_iter().chain(positions) {
                 if count != append.rows {
                     let expected = format!("the {} tokens of the cache's batch", append.rows);
                     return Err(Error::shape(name, expected, count));
                 }
             }
             self.check_buffers(operands, Some(share.pool))?;
-            if let Some(positions) = &operands.positions {
+            if let Some(positions) = operands.positions.as_ref().filter(|_| operands.has_drafts) {
                 let cached = share.inputs(&projections.heads(Query, input)?);
                 let (inputs, _) = projections.attention_operands(operands, Some(cached))?;
                 drafts::check(
                     &projections.layer.attention,
                     &inputs,
                     &append.placements,
-                    positions,
+                    &Vec::from_iter(positions.iter().copied()),
                 )?;
             }
-            self.step(group, operands, &[], share)
+            self.step(group, operands, Vec::new(), share)
         })
     }
 }

@@ -5,17 +5,19 @@ use std::sync::Arc;
 use super::Projection::Query;
 use super::call::Operands;
 use super::check::{
-    check_cache, check_positions, check_queries, check_query_offset, check_shapes, check_tokens,
+    check_cache, check_parts, check_queries, check_query_offset, check_reading_items, check_shapes,
+    check_tokens,
 };
-use super::group::{Group, Rows};
+use super::group::Group;
 use super::projections::Projections;
+use super::rows::Rows;
 use super::weights::NORMS;
 use super::{CacheUse, GlobalForm, Layer, LayerCall, LayerWeights, paged};
 use crate::error::{Error, Result};
 use crate::kernels::LaterRows;
 use crate::ops::{Context, KvCache, LayerShare, Plan, Pool, Provenance};
 use crate::runtime::{Commands, Scratch, View, check_buffers, check_in_place};
-use crate::spec::{Batch, GLOBAL_MASK, Inputs};
+use crate::spec::{GLOBAL_MASK, Inputs};
 use crate::tensor::Layout;
 
 #[derive(Debug)]
@@ -39,16 +41,22 @@ impl LayerPlan {
         // Planning looks only at layouts, so these need no memory.
         let unbound = |layout: Layout| View::scratch(Scratch::UNBOUND, layout);
         let mut operands = call.operands.map(|tensor| unbound(*tensor.as_ref()));
-        if let (CacheUse::Read(cache), None) = (&call.cache, &operands.memory) {
-            let input = operands.input.layout();
-            let shape = [input.dims()[1], cache.shape().capacity, layer.memory_width];
-            operands.memory = Some(unbound(Layout::new(input.element(), shape)));
+        let has_projections = !weights.projections.is_empty();
+        check_parts(layer, has_projections, &operands, &call.cache)?;
+        if let (CacheUse::Read(cache, _), None) = (&call.cache, &operands.memory) {
+            let shape = [cache.shape().batch, cache.shape().capacity, layer.memory_width];
+            operands.memory = Some(unbound(Layout::new(operands.input.layout().element(), shape)));
         }
-        check_positions(layer, &operands, &call.cache)?;
         let cache = match &call.cache {
             CacheUse::Paged(cache, index) => {
                 paged::check_call(layer, &operands, cache, *index)?;
                 Some((cache.shape(), cache.pool(*index)?))
+            }
+            CacheUse::Read(cache, Some(_)) => {
+                check_reading_items(layer, &operands, cache)?;
+                let (name, memory) = operands.source();
+                check_tokens(name, memory.layout(), cache.shape().batch, layer.memory_width)?;
+                Some((cache.shape(), cache.pool()))
             }
             other => {
                 check_shapes(layer, &operands, other.flat())?;
@@ -56,13 +64,15 @@ impl LayerPlan {
             }
         };
         // A layer with a cache serves prompts and single tokens, whichever it was planned for.
-        let later =
-            cache.map(|(shape, _)| LaterRows { items: shape.batch, length: shape.capacity });
+        let items = operands.input.layout().dims()[1];
+        let later = cache
+            .map(|(shape, _)| LaterRows { items: shape.batch.max(items), length: shape.capacity });
         let projections =
             Projections::compile(context, layer, weights, &operands, later.unwrap_or_default())?;
         let q = projections.heads(Query, &operands.input)?;
         let cached = match &call.cache {
             CacheUse::Paged(cache, index) => Some(cache.planned_inputs(*index, &q)?),
+            CacheUse::Read(cache, Some(items)) => Some(cache.inputs_for(&q, items)?),
             other => other.flat().map(|cache| cache.planned_inputs(&q)),
         };
         let (inputs, outputs) = projections.attention_operands(&operands, cached)?;
@@ -76,6 +86,8 @@ impl LayerPlan {
 
     pub(crate) fn append(&self, memory: &View, cache: &mut KvCache) -> Result<Commands> {
         let (layer, items) = (&self.projections.layer, cache.shape().batch);
+        let operands = LayerCall::new(memory.clone(), memory.clone()).operands;
+        check_parts(layer, self.has_projections(), &operands, &CacheUse::None)?;
         check_tokens("memory", memory.layout(), items, layer.memory_width)?;
         check_cache(layer, cache, items)?;
         if layer.global_form == GlobalForm::Replacing && layer.attention.pattern.takes_global_mask()
@@ -83,7 +95,11 @@ impl LayerPlan {
             let expected = "a call that brings one, and appends its memory";
             return Err(Error::presence(GLOBAL_MASK, expected, "LayerPlan::append"));
         }
-        self.projections.append(memory, &Batch::default(), cache, &[memory.layout().dims()[2]])
+        self.projections.append(&operands, cache, &[memory.layout().dims()[2]])
+    }
+
+    fn has_projections(&self) -> bool {
+        !self.projections.linears.is_empty()
     }
 
     /// A call on the application's tensors, whose output may be what another call saved.
@@ -98,15 +114,25 @@ impl LayerPlan {
         LayerCall { operands, cache }: LayerCall<'_, View>,
     ) -> Result<Commands> {
         let (projections, operands) = (&self.projections, &operands);
-        let (layer, (_, source)) = (&projections.layer, operands.source());
-        check_positions(layer, operands, &cache)?;
+        let layer = &projections.layer;
+        check_parts(layer, self.has_projections(), operands, &cache)?;
         match cache {
             CacheUse::Paged(cache, index) => self.append_paged(operands, cache, index),
             CacheUse::Append(cache, counts) => self.append_flat(operands, cache, counts),
-            CacheUse::Read(_) if operands.memory.is_some() => {
+            CacheUse::Read(..) if operands.memory.is_some() => {
                 Err(Error::presence("memory", "none, in a call that only reads a cache", "one"))
             }
-            CacheUse::Read(cache) => {
+            CacheUse::Read(cache, Some(items)) => {
+                check_reading_items(layer, operands, cache)?;
+                self.check_buffers(operands, Some(cache.pool()))?;
+                let inputs =
+                    cache.inputs_for(&projections.heads(Query, &operands.input)?, items)?;
+                let lengths = cache.lengths();
+                let lengths = Vec::from_iter(items.iter().map(|&item| lengths[item]));
+                let queries = projections.queries(operands, Some(&lengths))?;
+                Ok(queries.then(self.attend(operands, Some(inputs))?))
+            }
+            CacheUse::Read(cache, None) => {
                 check_queries(layer, operands, Some(cache))?;
                 self.check_buffers(operands, Some(cache.pool()))?;
                 self.query(operands, Some(cache))
@@ -114,8 +140,7 @@ impl LayerPlan {
             CacheUse::None => {
                 check_shapes(layer, operands, None)?;
                 self.check_buffers(operands, None)?;
-                let keys = projections.keys_and_values(source, Rows::new(&[0], &operands.batch))?;
-                Ok(keys.then(self.query(operands, None)?))
+                Ok(projections.keys_and_values(operands)?.then(self.query(operands, None)?))
             }
         }
     }
@@ -138,10 +163,10 @@ impl LayerPlan {
         match self.cached.as_ref().filter(|group| is_self && group.fits(projections, source)) {
             Some(group) => cache.record(rows, counts, |cache, share| {
                 let firsts = Projections::last_positions(&cache.lengths(), rows as u64);
-                self.step(group, operands, &firsts, share)
+                self.step(group, operands, firsts, share)
             }),
             None => {
-                let keys = projections.append(source, &operands.batch, cache, counts)?;
+                let keys = projections.append(operands, cache, counts)?;
                 Ok(keys.then(self.query(operands, Some(cache))?))
             }
         }
@@ -152,27 +177,21 @@ impl LayerPlan {
         &self,
         group: &Group,
         operands: &Operands<View>,
-        firsts: &[i64],
+        firsts: Vec<i64>,
         share: LayerShare<'_>,
     ) -> Result<Commands> {
-        let (projections, input, angles) =
-            (&self.projections, &operands.input, operands.positions.as_deref());
-        let rows = Rows {
-            cache: Some((share.pool, share.append)),
-            angles,
-            ..Rows::new(firsts, &operands.batch)
-        };
-        let [maps, store] = group.commands(projections, input, rows)?;
+        let (projections, input, mut rows) =
+            (&self.projections, &operands.input, Rows::at(operands, firsts));
+        rows.cache = Some((share.pool, share.append));
+        let [maps, store] = group.commands(projections, &rows)?;
         let rest = self.attend(operands, Some(share.inputs(&projections.heads(Query, input)?)))?;
         Ok(maps.then(share.copies).then(store).then(rest))
     }
 
     /// The rest of the layer, once its keys and values are there.
     fn query(&self, operands: &Operands<View>, cache: Option<&KvCache>) -> Result<Commands> {
-        let (projections, input) = (&self.projections, &operands.input);
-        let (firsts, q) =
-            (projections.query_positions(operands, cache), projections.heads(Query, input)?);
-        let queries = projections.queries(input, Rows::new(&firsts, &operands.batch))?;
+        let q = self.projections.heads(Query, &operands.input)?;
+        let queries = self.projections.queries(operands, cache.map(KvCache::lengths).as_deref())?;
         Ok(queries.then(self.attend(operands, cache.map(|cache| cache.inputs(&q)))?))
     }
 

@@ -2,13 +2,14 @@
 
 use super::Projection::{Key, KeyGlobal, Output, Query, QueryGlobal, Value, ValueGlobal};
 use super::call::Operands;
-use super::group::{Group, Rows};
+use super::group::Group;
+use super::rows::Rows;
 use super::{GlobalForm, Layer, LayerWeights, Projection};
 use crate::error::Result;
 use crate::kernels::{LaterRows, Tiling};
-use crate::ops::{Context, KvCache, Linear, Rotation};
+use crate::ops::{Cast, Context, KvCache, Linear, Rotation};
 use crate::runtime::{Commands, Runtime, Scratch, View};
-use crate::spec::{Batch, Input, Inputs, Outputs};
+use crate::spec::{Input, Inputs, Outputs};
 use crate::tensor::{Element, Layout};
 
 #[derive(Debug)]
@@ -17,11 +18,14 @@ pub(crate) struct Projections {
     pub(super) layer: Layer,
     /// That of the heads.
     pub(super) element: Element,
-    /// In the order of [`Projection`].
+    /// In the order of [`Projection`]. Where those are the caller's own, copies take their place.
     pub(crate) linears: Vec<Linear>,
+    copies: Vec<Cast>,
     pub(crate) rotation: Option<Rotation>,
     /// Of the queries and of the keys.
     pub(super) norms: Option<[View; 2]>,
+    /// Whether heads also stay as they were before their norm, for a backward pass.
+    pub(super) keeps_unnormed: bool,
     /// For each projection that has heads of its own.
     singles: Vec<(Projection, Group)>,
 }
@@ -39,33 +43,45 @@ impl Projections {
         let is_half =
             context.tiling == Tiling::Matrix && operands.input.layout().element() == Element::F16;
         let element = if is_half { Element::F16 } else { Element::F32 };
-        let ((linears, rotation, singles), norms) = (Default::default(), weights.norms.clone());
-        let mut all = Self { runtime, layer, element, linears, rotation, norms, singles };
-        let (input, (_, source)) = (&operands.input, operands.source());
+        let ((linears, copies, rotation, singles), norms) =
+            (Default::default(), weights.norms.clone());
+        let keeps_unnormed = false;
+        let mut all = Self {
+            runtime,
+            layer,
+            element,
+            linears,
+            copies,
+            rotation,
+            norms,
+            keeps_unnormed,
+            singles,
+        };
+        let input = &operands.input;
         if let Some(rotary) = &all.layer.rotary {
             let queries = *all.heads(Query, input)?.layout();
             all.rotation = Some(Rotation::new(context, rotary, &queries, &queries)?);
         }
-        for (projection, weights) in Projection::ALL.into_iter().zip(&weights.projections) {
-            let (read, written) = match projection.role() {
-                Output => (&all.joined(Output, input)?, &operands.output),
-                Query => (input, &all.joined(projection, input)?),
-                _ => (source, &all.joined(projection, source)?),
+        for &projection in all.layer.projections() {
+            let tokens = operands.tokens_of(projection);
+            let joined = *all.joined(projection, tokens)?.layout();
+            let (read, written) = match projection {
+                Output => (&joined, operands.output.layout()),
+                _ => (tokens.layout(), &joined),
             };
-            all.linears.push(Linear::new(
-                context,
-                weights,
-                read.layout(),
-                written.layout(),
-                later,
-            )?);
+            match weights.get(projection) {
+                Some(weights) => {
+                    all.linears.push(Linear::new(context, weights, read, written, later)?)
+                }
+                None => all.copies.push(Cast::new(context, read, written)?),
+            }
         }
         let has_heads = |own: &&Projection| match all.layer.global_form {
             GlobalForm::Separate => **own != Output,
             _ => **own < Output,
         };
         for projection in Vec::from_iter(Projection::ALL.iter().filter(has_heads).copied()) {
-            let tokens = if projection.role() == Query { input } else { source };
+            let tokens = operands.tokens_of(projection);
             all.singles.push((projection, Group::single(context, &all, projection, tokens)?));
         }
         Ok(all)
@@ -99,46 +115,70 @@ impl Projections {
         Ok((inputs, Outputs { weights, ..Outputs::new(self.heads(Output, input)?) }))
     }
 
-    /// Where the first query of each item stands, or that of all items.
-    pub(super) fn query_positions(
+    /// The queries of a call whose items have these `lengths` in a cache, or that has none.
+    pub(super) fn queries(
         &self,
         operands: &Operands<View>,
-        cache: Option<&KvCache>,
-    ) -> Vec<i64> {
-        let [uncached, queries] =
-            [operands.source().1, &operands.input].map(|tokens| tokens.layout().dims()[2] as u64);
-        match (self.layer.attention.query_offset, cache) {
-            (Some(offset), _) => vec![offset],
-            (None, Some(cache)) => Self::last_positions(&cache.lengths(), queries),
-            (None, None) => Self::last_positions(&[uncached], queries),
-        }
+        lengths: Option<&[u64]>,
+    ) -> Result<Commands> {
+        let rows = match (lengths, self.layer.attention.query_offset) {
+            (Some(lengths), None) => {
+                let queries = operands.input.layout().dims()[2] as u64;
+                Rows::at(operands, Self::last_positions(lengths, queries))
+            }
+            _ => Rows::of(&self.layer, operands, Query),
+        };
+        self.project_each(&[Query], &rows)
     }
 
-    pub(super) fn queries(&self, input: &View, rows: Rows<'_>) -> Result<Commands> {
-        self.project_each(&[Query], input, rows)
-    }
-
-    pub(super) fn keys_and_values(&self, source: &View, rows: Rows<'_>) -> Result<Commands> {
-        self.project_each(&[Key, Value], source, rows)
+    pub(super) fn keys_and_values(&self, operands: &Operands<View>) -> Result<Commands> {
+        self.project_each(&[Key, Value], &Rows::of(&self.layer, operands, Key))
     }
 
     /// By way of heads in scratch memory.
     pub(super) fn append(
         &self,
-        source: &View,
-        batch: &Batch,
+        operands: &Operands<View>,
         cache: &mut KvCache,
         counts: &[usize],
     ) -> Result<Commands> {
+        let (_, source) = operands.source();
         let rows = source.layout().dims()[2];
         let firsts = Self::last_positions(&cache.lengths_after(rows, counts)?, rows as u64);
-        let projected = self.keys_and_values(source, Rows::new(&firsts, batch))?;
+        let projected = self.project_each(&[Key, Value], &Rows::at(operands, firsts))?;
         let (k, v) = (self.heads(Key, source)?, self.heads(Value, source)?);
         Ok(projected.then(cache.append_last(&k, &v, counts)?))
     }
 
+    /// A projection's linear map, or the copy of what the caller has projected.
+    pub(super) fn map(
+        &self,
+        projection: Projection,
+        read: &View,
+        written: &View,
+    ) -> Result<Commands> {
+        match self.linears.get(projection as usize) {
+            Some(linear) => linear.commands(read, written),
+            None => {
+                let name = ["queries", "keys", "values", "output"][projection as usize];
+                self.copies[projection as usize].commands((name, read), (name, written))
+            }
+        }
+    }
+
     pub(super) fn project_out(&self, input: &View, output: &View) -> Result<Commands> {
-        self.linears[Output as usize].commands(&self.joined(Output, input)?, output)
+        self.map(Output, &self.joined(Output, input)?, output)
+    }
+
+    /// `[B, heads, L, size]`: a projection's heads before their norm, if the layer keeps those.
+    pub(super) fn unnormed(&self, projection: Projection, tokens: &View) -> Result<Option<View>> {
+        let own = self.singles.iter().find(|(own, _)| *own == projection);
+        let Some((_, group)) = own.filter(|_| self.norm(projection).is_some()) else {
+            return Ok(None);
+        };
+        Ok(Some(
+            group.projected(self, tokens)?.with_layout(*self.heads(projection, tokens)?.layout()),
+        ))
     }
 
     /// Where `rows` rows start if they are the last of sequences of these lengths.
@@ -146,15 +186,10 @@ impl Projections {
         lengths.iter().map(|&length| length.wrapping_sub(rows) as i64).collect()
     }
 
-    fn project_each(
-        &self,
-        roles: &[Projection],
-        tokens: &View,
-        rows: Rows<'_>,
-    ) -> Result<Commands> {
+    fn project_each(&self, roles: &[Projection], rows: &Rows<'_>) -> Result<Commands> {
         let mut groups = self.singles.iter().filter(|(own, _)| roles.contains(&own.role()));
         groups.try_fold(Commands::new(&self.runtime), |all, (_, group)| {
-            Ok(group.commands(self, tokens, rows)?.into_iter().fold(all, Commands::then))
+            Ok(group.commands(self, rows)?.into_iter().fold(all, Commands::then))
         })
     }
 

@@ -12,6 +12,7 @@ use crate::runtime::{Commands, Intact, View};
 pub(crate) struct SavedLayer {
     layer: Layer,
     weights: Vec<LinearWeights>,
+    norms: Option<[View; 2]>,
     operands: Operands<View>,
     intact: Arc<Intact>,
 }
@@ -19,7 +20,7 @@ pub(crate) struct SavedLayer {
 impl LayerPlan {
     pub(crate) fn saving(&self, call: LayerCall<'_, View>) -> Result<(Commands, SavedLayer)> {
         let (all, operands) = (&self.projections, call.operands.clone());
-        backward::check::call(&all.layer, &operands, &call.cache)?;
+        backward::check::call(&all.layer, !all.linears.is_empty(), &operands, &call.cache)?;
         for (name, tokens) in operands.read() {
             if operands.output.may_overlap(tokens) {
                 let expected =
@@ -35,7 +36,16 @@ impl LayerPlan {
         let written = operands.written().map(|(_, view)| view.clone()).collect();
         let commands = all.runtime.noting_writes(commands, written, Some(intact.clone()));
         let weights = all.linears.iter().map(|linear| linear.weights.clone()).collect();
-        Ok((commands, SavedLayer { layer: all.layer.clone(), weights, operands, intact }))
+        Ok((
+            commands,
+            SavedLayer {
+                layer: all.layer.clone(),
+                weights,
+                norms: all.norms.clone(),
+                operands,
+                intact,
+            },
+        ))
     }
 }
 
@@ -48,7 +58,9 @@ impl LayerBackwardPlan {
         let own = self.projections.linears.iter().flat_map(|linear| linear.weights.named());
         let found = if saved.layer != self.projections.layer {
             "one of another Layer"
-        } else if !own.eq(saved.weights.iter().flat_map(LinearWeights::named)) {
+        } else if saved.norms != self.projections.norms
+            || !own.eq(saved.weights.iter().flat_map(LinearWeights::named))
+        {
             "one with other weights"
         } else {
             return Ok(self.commands(&saved.operands, gradients)?.in_turn(saved.intact.clone()));

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::names::Packing;
-use super::{Biases, Layer, Projection, WeightNames};
+use super::{Biases, GlobalForm, Layer, Projection, WeightNames};
 use crate::error::{Error, Result};
 use crate::ops::{Context, LinearWeights, Provenance, parameter};
 use crate::runtime::{Usage, View};
@@ -92,7 +92,11 @@ impl LayerWeights {
 
     /// The weights of each of the layer's projections, and of no other.
     pub(super) fn checked(&self, layer: &Layer) -> Result<&[LinearWeights]> {
-        for projection in Projection::ALL {
+        if self.projections.is_empty() && layer.global_form != GlobalForm::Shared {
+            let expected = "GlobalForm::Shared, where the projections are the caller's own";
+            return Err(Error::value("global_form", expected, format!("{:?}", layer.global_form)));
+        }
+        for projection in Projection::ALL.into_iter().filter(|_| !self.projections.is_empty()) {
             let shape = layer.weight_shape(projection);
             match (layer.projections().contains(&projection), self.get(projection)) {
                 (true, Some(weights)) => weights.check(&format!("{projection}'s "), shape)?,

@@ -80,8 +80,14 @@ impl Coverage {
 
     /// The share of all pairs that is left out, from 0 to 1.
     pub fn sparsity(&self) -> f64 {
-        let rows: f64 = self.visibility.shape.lse().map(|length| length as f64).iter().product();
-        let all = rows * self.visibility.key_map.end as f64;
+        let Visibility { shape, key_map, .. } = &self.visibility;
+        let all = if key_map.has_sequences() {
+            let pairs =
+                |item| self.visibility.rows(item).len() as f64 * key_map.held(item).end as f64;
+            shape.heads as f64 * (0..shape.batch).map(pairs).sum::<f64>()
+        } else {
+            shape.lse().map(|length| length as f64).iter().product::<f64>() * key_map.end as f64
+        };
         if all == 0.0 { 0.0 } else { 1.0 - self.pairs() as f64 / all }
     }
 

@@ -20,8 +20,8 @@ pub(crate) struct JointLinear {
 
 impl JointLinear {
     /// The column at which each map's outputs start, and then the number of columns.
-    pub(crate) fn starts(weights: [&LinearWeights; 3]) -> [usize; 4] {
-        let [a, b, c] = weights.map(|own| own.shape()[0].next_multiple_of(ALIGNED_COLUMNS));
+    pub(crate) fn starts(outputs: [usize; 3]) -> [usize; 4] {
+        let [a, b, c] = outputs.map(|own| own.next_multiple_of(ALIGNED_COLUMNS));
         [0, a, a + b, a + b + c]
     }
 
@@ -34,7 +34,8 @@ impl JointLinear {
         rows: usize,
     ) -> Result<Option<Self>> {
         let runtime = context.runtime.clone();
-        let (inner, columns) = (input.dims()[3], Self::starts(weights)[3]);
+        let (inner, columns) =
+            (input.dims()[3], Self::starts(weights.map(|own| own.shape()[0]))[3]);
         let mut tensors = weights.iter().flat_map(|own| own.named());
         if inner > MOST_INNER || !tensors.all(|(_, tensor)| fits(&runtime, tensor)) {
             return Ok(None);
@@ -70,8 +71,9 @@ impl JointLinear {
         let params = Params::default()
             .with("shape", shape)
             .with("rows", rows)
+            .with("scale", 1_f32)
             .with("inner", inner)
-            .with("starts", Self::starts(self.weights.each_ref()))
+            .with("starts", Self::starts([a, b, c]))
             .with("sizes", [a, b, c, 0]);
         let (pipeline, grid) = self.kernels.for_block(rows, shape[3], inner);
         let mut commands = Commands::new(&self.runtime);

@@ -1,12 +1,12 @@
-//! The linear map `output = input · weightᵀ + bias`.
+//! The linear map `output = scale · input · weightᵀ + bias`.
 
-use super::relay::Relay;
+use super::relay::{Relay, Writing};
 use super::{Context, LinearWeights};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::kernels::{LaterRows, LinearKernels, MOST_INNER};
 use crate::runtime::{
-    Block, Commands, Mapping, Params, ROW_AXES, Resource, Runtime, Shader, Storage, View,
-    check_buffers, fitting_lengths, pieces,
+    Block, Commands, Mapping, ROW_AXES, Resource, Runtime, Shader, Storage, View, check_buffers,
+    fitting_lengths, pieces,
 };
 use crate::tensor::{Element, Layout, check_floats, with_columns};
 
@@ -20,6 +20,9 @@ const BIAS: Mapping = [None, None, None, Some(3)];
 pub(crate) struct Linear {
     runtime: Runtime,
     pub(crate) weights: LinearWeights,
+    pub(super) scale: f32,
+    /// Whether the kernels can add to their output.
+    may_add: bool,
     /// The columns and the inner length of the part of the weight that one dispatch takes.
     piece: [usize; 2],
     kernels: LinearKernels,
@@ -27,12 +30,40 @@ pub(crate) struct Linear {
 }
 
 impl Linear {
+    /// For a caller that may add to the output.
+    pub(crate) fn by_itself(
+        context: &Context,
+        weights: &LinearWeights,
+        input: &Layout,
+        output: &Layout,
+    ) -> Result<Self> {
+        Self::compile(context, weights, [input, output], LaterRows::default(), true)
+    }
+
+    /// For a caller that replaces the output. Adding to it would take a further dispatch.
     pub(crate) fn new(
         context: &Context,
         weights: &LinearWeights,
         input: &Layout,
         output: &Layout,
         later: LaterRows,
+    ) -> Result<Self> {
+        Self::compile(context, weights, [input, output], later, false)
+    }
+
+    pub(crate) fn scaled(self, scale: f32) -> Result<Self> {
+        if !scale.is_finite() {
+            return Err(Error::value("scale", "a finite number", scale));
+        }
+        Ok(Self { scale, ..self })
+    }
+
+    fn compile(
+        context: &Context,
+        weights: &LinearWeights,
+        [input, output]: [&Layout; 2],
+        later: LaterRows,
+        may_add: bool,
     ) -> Result<Self> {
         let [columns, inner] = weights.shape();
         weights.check("", [columns, inner])?;
@@ -62,10 +93,11 @@ impl Linear {
         };
         // Sums that several dispatches add up stay in f32 until the last.
         let accumulates = piece_inner < inner;
+        let may_add = may_add || accumulates;
         let written = if accumulates { Storage::scalars(Element::F32) } else { by_column(output) };
         let kernels = LinearKernels::compile(&hardware, input, later, columns, |template| {
             Shader::new(template)
-                .define("accumulates", accumulates)
+                .define("may_add", may_add)
                 .reads("input", Storage::quads(input))
                 .reads("weight", Storage::quads(weights.weight.layout()))
                 .reads("bias", weights.bias.as_ref().map(|bias| by_column(bias.layout())))
@@ -73,17 +105,27 @@ impl Linear {
         })?;
         let relay = Relay::new(&hardware, written, by_column(output))?;
         let (weights, piece) = (weights.clone(), [piece_columns, piece_inner]);
-        Ok(Self { runtime: hardware.runtime, weights, piece, kernels, relay })
+        Ok(Self { runtime: hardware.runtime, weights, scale: 1.0, may_add, piece, kernels, relay })
     }
 
     pub(crate) fn commands(&self, input: &View, output: &View) -> Result<Commands> {
+        self.writing(input, output, Writing::Replacing)
+    }
+
+    pub(crate) fn writing(
+        &self,
+        input: &View,
+        output: &View,
+        writing: Writing,
+    ) -> Result<Commands> {
         check_shapes(&self.weights, input.layout(), output.layout())?;
         let inputs: Vec<_> = self.weights.named().chain([("input", input)]).collect();
         check_buffers(&inputs, &[("output", output)])?;
         let ([columns, inner], [outer, batch, rows, _]) =
             (self.weights.shape(), output.layout().dims());
-        let is_direct =
-            self.piece[1] == inner && !inputs.iter().any(|(_, read)| read.shares_buffer(output));
+        let is_direct = self.piece[1] == inner
+            && (self.may_add || writing == Writing::Replacing)
+            && !inputs.iter().any(|(_, read)| read.shares_buffer(output));
 
         // The shaders were compiled for the pieces of the weight, so only rows are cut here.
         let first =
@@ -98,9 +140,13 @@ impl Linear {
             Block::all([outer, batch, rows, columns, inner], [a, b, c, self.piece[0], inner])
         {
             let part = output.part(&block, OUTPUT);
-            self.relay.write(&mut commands, ("output", &part), is_direct, |commands, part| {
-                self.sum(commands, input, part, block)
-            })?;
+            self.relay.write(
+                &mut commands,
+                ("output", &part),
+                is_direct,
+                writing,
+                |commands, part, writing| self.sum(commands, input, part, block, writing),
+            )?;
         }
         Ok(commands)
     }
@@ -112,12 +158,15 @@ impl Linear {
         input: &View,
         part: &View,
         mut block: Block<5>,
+        writing: Writing,
     ) -> Result<()> {
         let LinearWeights { weight, bias, .. } = &self.weights;
         let [outer, batch, length, columns, all_inner] = block.lengths();
         let rows = outer * batch * length;
         for inner in pieces(0..all_inner, self.piece[1]) {
-            let params = Params::default()
+            let params = if inner.start > 0 { Writing::Adding } else { writing }
+                .params()
+                .with("scale", self.scale)
                 .with("shape", [outer, batch, length, columns])
                 .with("rows", rows)
                 .with("inner", inner.len())

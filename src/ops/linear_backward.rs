@@ -24,7 +24,7 @@ pub(crate) struct LinearBackward {
 }
 
 impl LinearBackward {
-    /// For weights and an input, `[B, L, inputs]`, that have been checked.
+    /// For weights and an input that have been checked.
     pub(crate) fn new<T>(
         context: &Context,
         weights: &LinearWeights,
@@ -32,8 +32,8 @@ impl LinearBackward {
         wanted: &LinearGradients<T>,
     ) -> Result<Self> {
         let (hardware, [outputs, inputs]) = (context.hardware()?, weights.shape());
-        let [_, batch, length, _] = input.dims();
-        let lengths = [batch.saturating_mul(length), outputs, inputs];
+        let rows = input.dims()[..3].iter().copied().fold(1, usize::saturating_mul);
+        let lengths = [rows, outputs, inputs];
         let product = |wanted: &Option<T>, factors: &Layout| {
             wanted.as_ref().map(|_| gradient_product(&hardware, factors.element(), lengths))
         };
@@ -57,6 +57,9 @@ impl LinearBackward {
         sums: &LinearGradients<Named<'_>>,
     ) -> Result<()> {
         let given = given.window(rows.clone());
+        if given.layout().is_empty() {
+            return Ok(());
+        }
         if let Some((pipeline, (name, sums))) = self.of_input.as_ref().zip(sums.input) {
             let [given, sums] = as_one_item([given.clone(), sums.window(rows.clone())]);
             let factors = self.weight.swapped(2, 3);
@@ -82,10 +85,10 @@ impl LinearBackward {
 fn as_one_item(tensors: [View; 2]) -> [View; 2] {
     let joined = |tokens: &View| {
         let layout = tokens.layout();
-        let ([_, batch, rows, columns], [_, item_stride, row_stride, stride]) =
+        let ([outer, batch, rows, columns], [_, item_stride, row_stride, stride]) =
             (layout.dims(), layout.broadcast_strides());
         let row_stride = if rows == 1 { item_stride } else { row_stride };
-        (rows.checked_mul(row_stride) == Some(item_stride)).then(|| {
+        (outer == 1 && rows.checked_mul(row_stride) == Some(item_stride)).then(|| {
             let all =
                 Layout::strided(layout.element(), [batch * rows, columns], [row_stride, stride]);
             tokens.with_layout(all.with_offset(layout.offset()))

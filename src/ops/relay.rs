@@ -7,6 +7,20 @@ use crate::runtime::{
 };
 use crate::tensor::{Element, Layout};
 
+/// What becomes of what an output holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Writing {
+    Replacing,
+    Adding,
+}
+
+impl Writing {
+    /// What `ops/adding.wgsl` reads.
+    pub(super) fn params(self) -> Params {
+        Params::default().with("adds", self == Self::Adding)
+    }
+}
+
 #[derive(Clone, Debug)]
 pub(super) struct Relay {
     copy: Pipeline,
@@ -26,22 +40,24 @@ impl Relay {
     }
 
     /// Has `write` fill a part of the output, which fits one binding: directly, or else a stand-in.
+    /// It is told whether to add to what is there.
     pub(super) fn write(
         &self,
         commands: &mut Commands,
         (name, part): Named<'_>,
         is_direct: bool,
-        write: impl FnOnce(&mut Commands, &View) -> Result<()>,
+        writing: Writing,
+        write: impl FnOnce(&mut Commands, &View, Writing) -> Result<()>,
     ) -> Result<()> {
         if is_direct {
-            return write(commands, part);
+            return write(commands, part, writing);
         }
         let stand_in = View::scratch(Scratch::WORK, self.stand_in(part.layout()));
-        write(commands, &stand_in)?;
+        write(commands, &stand_in, Writing::Replacing)?;
         let dims = part.layout().dims();
         commands.dispatch(
             &self.copy,
-            &Params::default().with("shape", dims),
+            &writing.params().with("shape", dims).with("scale", 1_f32),
             LaunchGrid::of_quads(dims),
             |binding| {
                 Resource::tensor(

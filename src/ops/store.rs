@@ -3,8 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use ndarray::Array3;
+
 use super::cache::{Mark, NOTES, Pool};
-use super::rotation::Turns;
+use super::rotation::{Angles, Turns};
 use crate::error::Result;
 use crate::kernels::Hardware;
 use crate::runtime::{
@@ -54,7 +56,7 @@ struct Portion<'a> {
     block: &'a Block<3>,
     /// Entries, the same heads, and slots.
     pooled: Block<3>,
-    /// Two quads for each row.
+    /// For each row, a quad and one more for each axis.
     rows: Vec<[u32; 4]>,
 }
 
@@ -96,6 +98,7 @@ impl Store {
             .define("roles", Vec::from_iter(destinations.iter().map(|own| own.role.name())))
             .define("scaled", Vec::from_iter(scaled.map(|own| own.role.name())))
             .define("thread_quads", if is_wide { SCALED_COLUMNS / 4 } else { 1 })
+            .define("axes", rotary.map_or(1, Rotary::axis_count))
             .define("rotates", rotary.is_some())
             .define("is_interleaved", rotary.is_some_and(|rotary| rotary.is_interleaved))
             .buffer("table", false)
@@ -114,12 +117,13 @@ impl Store {
     }
 
     /// For tensors that have been checked. Keys and values need their pool, with the number of the
-    /// write. `place` gets an item and a row.
+    /// write. `place` gets an item and a row, and any `angles` replace its positions.
     pub(crate) fn commands(
         &self,
         input: Named<'_>,
         destinations: &[Destination<'_>],
         pool: Option<(&Pool, u64)>,
+        angles: Option<&Array3<i64>>,
         place: impl Fn(usize, usize) -> Placement,
     ) -> Result<Commands> {
         let [items, _, rows, _] = input.1.layout().dims();
@@ -144,10 +148,14 @@ impl Store {
                     None => continue,
                 };
                 let [followed_entry, followed_write] = follows.words();
-                tables.entry(home).or_default().extend([
-                    [item, row, entry, slot].map(|index| index as u32),
-                    [position as u32, (position >> 32) as u32, followed_entry, followed_write],
-                ]);
+                let on_axis = |axis| {
+                    let at = [axis, items.start + item, rows.start + row];
+                    let position = angles.map_or(position, |angles| Angles::of(angles, at));
+                    [position as u32, (position >> 32) as u32, followed_entry, followed_write]
+                };
+                let table = tables.entry(home).or_default();
+                table.push([item, row, entry, slot].map(|index| index as u32));
+                table.extend((0..self.row_quads() - 1).map(on_axis));
             }
             for ([entry, slot], rows) in tables {
                 let entries = entry * entries..all_entries.min((entry + 1) * entries);
@@ -175,7 +183,10 @@ impl Store {
         let [entries, heads, slots, _] = pooled.first().map_or([1; 4], |(layout, _)| layout.dims());
         let [entries, heads, slots] = fitting_lengths([entries, heads, slots], &pooled, bytes);
 
-        let table = Layout::new(Element::U32, [items, 1, rows, 4 * (2 + self.turns().len())]);
+        let table = Layout::new(
+            Element::U32,
+            [items, 1, rows, 4 * (self.row_quads() + self.turns().len())],
+        );
         let mut by_row = vec![(*input.layout(), ROW_AXES), (table, ROW_AXES)];
         by_row.extend(queries.iter().map(|own| (*own.output.layout(), ALL_HEADS)));
         ([entries, slots], fitting_lengths([items, heads, rows], &by_row, bytes))
@@ -222,12 +233,13 @@ impl Store {
             .and(&pool.map(|(pool, write)| pool.ledger.params(write)).unwrap_or_default())
             .with("first_entry", pooled.0[0].start)
             .with("scale_steps", scale_strides)
-            .with("rows", rows.len() / 2)
+            .with("rows", rows.len() / self.row_quads())
             .with("row_threads", row_threads)
             .with("first_row", self.turns().len())
             .with("epsilon", self.epsilon);
         let table: Arc<[u8]> = bytemuck::cast_slice(&[self.turns(), rows].concat()).into();
-        let grid = LaunchGrid::plain(rows.len() / 2 * row_threads, 3 * thread_columns);
+        let grid =
+            LaunchGrid::plain(rows.len() / self.row_quads() * row_threads, 3 * thread_columns);
         commands.dispatch(&self.pipeline, &params, grid, |binding| {
             match (views.iter().find(|(known, ..)| *known == binding), pool) {
                 (Some((_, name, view)), _) => Resource::tensor(name, view.clone()),
@@ -235,6 +247,10 @@ impl Store {
                 (None, _) => Resource::Inline(&table),
             }
         })
+    }
+
+    fn row_quads(&self) -> usize {
+        1 + self.turns.as_ref().map_or(1, |turns| turns.axes)
     }
 
     fn turns(&self) -> &[[u32; 4]] {

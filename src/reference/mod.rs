@@ -105,9 +105,10 @@ pub fn gradients(
         array.values().iter().all(|&value| value.is_finite() || (may_hide && value < 0.0))
     });
     for row in 0..shape.queries {
-        for item in 0..shape.batch {
-            let grad_output = given.output().slice(s![item, .., row, ..]);
-            let grad_lse = given.lse().map(|all| all.slice(s![0, item, .., row]));
+        for item in (0..shape.batch).filter(|&item| stream.rows(item).contains(&row)) {
+            let row_item = if shape.is_packed { 0 } else { item };
+            let grad_output = given.output().slice(s![row_item, .., row, ..]);
+            let grad_lse = given.lse().map(|all| all.slice(s![0, row_item, .., row]));
             if is_sound
                 && grad_output.iter().chain(grad_lse.iter().flatten()).all(|&value| value == 0.0)
             {

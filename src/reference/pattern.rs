@@ -31,7 +31,7 @@ impl<'a> Query<'a> {
         let position = stream.position(item, row);
         let mut parts = attention.pattern.parts.iter();
         let is_global = parts.any(|part| is_global(part, stream.batch, item, position));
-        let drawn = Drawn::new(attention, position, stream.extent);
+        let drawn = Drawn::new(attention, position, stream.extent(item));
         let query = Self { attention, stream, item, row, position, is_global, drawn };
         if let Some(key) = stream.freed(item).find(|&key| query.copies(0, key) > 0) {
             return Err(Error::value(
@@ -61,7 +61,10 @@ impl<'a> Query<'a> {
     pub(super) fn stored_keys(&self) -> impl Iterator<Item = Key> {
         let range = self.stream.batch.key_range.as_ref().map(|range| &range.keys);
         let is_attended = move |&key: &i64| range.is_none_or(|keys| keys.contains(&(key as usize)));
-        self.stream.stored(self.item).filter(is_attended).map(|position| self.stream.key(position))
+        self.stream
+            .stored(self.item)
+            .filter(is_attended)
+            .map(|position| self.stream.key(self.item, position))
     }
 
     /// How many times `pattern` and `causal` let a key count: only block masks give more than 1.
@@ -76,8 +79,9 @@ impl<'a> Query<'a> {
     pub(super) fn shares_segment(&self, key: Key) -> bool {
         self.stream.batch.segment_ids.as_ref().is_none_or(|ids| {
             let [item] = broadcast(ids.shape(), [self.item]);
-            let own = usize::try_from(self.position).ok().and_then(|i| ids.get([item, i]));
-            own == Some(&ids[[item, key.slot]])
+            let is_token = (0..self.stream.extent(self.item)).contains(&self.position);
+            let own = || self.stream.key(self.item, self.position).slot;
+            is_token && ids[[item, own()]] == ids[[item, key.slot]]
         })
     }
 
@@ -94,7 +98,7 @@ impl<'a> Query<'a> {
                 let block = |position: i64| position.div_euclid(signed(size));
                 (block(j) - block(i)).abs() <= signed(each_side)
             }
-            Part::Grid(part) => grid::names(part, self.stream.extent, i, j),
+            Part::Grid(part) => grid::names(part, self.stream.extent(item), i, j),
             Part::Keys(keys) => (signed(keys.start)..signed(keys.end)).contains(&j),
             Part::Global(_) | Part::LeadingGlobal(_) | Part::GlobalMask => {
                 self.is_global || is_global(part, self.stream.batch, item, j)
@@ -140,8 +144,9 @@ pub(super) fn is_global(part: &Part, batch: &Batch, item: usize, position: i64) 
         Part::Global(tokens) => tokens.contains(&token),
         Part::LeadingGlobal(count) => token < *count,
         Part::GlobalMask => batch.global_mask.iter().any(|mask| {
+            let mut slots = batch.filled().own_slots(item).unwrap_or(0..mask.ncols());
             let [item] = broadcast(mask.shape(), [item]);
-            mask.get([item, token]) == Some(&true)
+            slots.nth(token).is_some_and(|slot| mask[[item, slot]])
         }),
         _ => false,
     })

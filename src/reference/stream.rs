@@ -13,8 +13,7 @@ pub(super) struct Stream<'a> {
     query_offset: Option<i64>,
     queries: usize,
     capacity: i64,
-    /// Random keys are drawn from `0..extent`.
-    pub(super) extent: i64,
+    extent: i64,
 }
 
 #[derive(Clone, Copy)]
@@ -32,7 +31,7 @@ impl<'a> Stream<'a> {
         let filled = batch.filled();
         let extent = match filled {
             Filled::Ring(lengths) => lengths.iter().fold(capacity, |most, &n| most.max(n as i64)),
-            Filled::All | Filled::Prefix(_) | Filled::Padded(_) => capacity,
+            _ => capacity,
         };
         if extent > capacity {
             check_wrapped(attention, batch, extent)?;
@@ -73,13 +72,21 @@ impl<'a> Stream<'a> {
             Filled::All => self.capacity,
             Filled::Prefix(lengths) | Filled::Padded(lengths) => lengths[item] as i64,
             Filled::Ring(lengths) => lengths[item] as i64,
+            Filled::Sequences(starts) => (starts[item + 1] - starts[item]) as i64,
         };
         (length - self.capacity).max(0)..length
     }
 
-    pub(super) fn key(&self, position: i64) -> Key {
+    /// One past the last position that an item's call has room for. Random keys are drawn below it.
+    pub(super) fn extent(&self, item: usize) -> i64 {
+        self.batch.filled().own_slots(item).map_or(self.extent, |slots| slots.len() as i64)
+    }
+
+    pub(super) fn key(&self, item: usize, position: i64) -> Key {
+        let first = self.batch.filled().own_slots(item).map_or(0, |slots| slots.start);
         let slot = if position < self.capacity { position } else { position % self.capacity };
-        Key { position, slot: slot as usize, row: slot as usize - self.first_stored }
+        let slot = first + slot as usize;
+        Key { position, slot, row: slot.wrapping_sub(self.first_stored) }
     }
 }
 

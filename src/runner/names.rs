@@ -45,6 +45,12 @@ pub type LinearWeights = handles::LinearWeights<Wgpu>;
 pub type Linear = handles::Linear<Wgpu>;
 /// Rotary embeddings, by themselves. See [`handles::Rotation`].
 pub type Rotation = handles::Rotation<Wgpu>;
+/// The RMS norm of each row. See [`handles::RmsNorm`].
+pub type RmsNorm = handles::RmsNorm<Wgpu>;
+/// A copy to another float type or other strides. See [`handles::Cast`].
+pub type Cast = handles::Cast<Wgpu>;
+/// The backward pass of a linear map or a norm. See [`handles::OperationBackward`].
+pub type OperationBackward = handles::OperationBackward<Wgpu>;
 /// Merges the results on two ranges of keys. See [`handles::Merge`].
 pub type Merge = handles::Merge<Wgpu>;
 /// What one call of a layer reads and writes. See [`handles::LayerCall`].

@@ -6,7 +6,9 @@ use super::entries::Entries;
 use super::keys::{RowKeys, covers};
 use super::problem::SOFTMAX_BYTES;
 use super::words::Entry;
-use super::{Needs, Problem, Region, RowReader, TaskList, TileShape, Wave, Words, merge_rounds};
+use super::{
+    Needs, Problem, Region, RowReader, TaskList, TileShape, Visibility, Wave, Words, merge_rounds,
+};
 use crate::error::Result;
 
 /// Either the global rows of a region or its other rows, with their schedule.
@@ -136,8 +138,8 @@ pub(super) struct Roster<'a> {
     /// The item and the row whose keys the reader holds, if those are the same for all heads.
     held_row: Option<(usize, usize)>,
     distances: Option<(i64, i64)>,
-    /// Likewise of the keys.
-    positions: Option<(i64, i64)>,
+    /// Likewise of the slots, as if no ring had wrapped.
+    slots: Option<(i64, i64)>,
 }
 
 impl<'a> Roster<'a> {
@@ -196,7 +198,7 @@ impl<'a> Roster<'a> {
             reader,
             held_row: None,
             distances: None,
-            positions: None,
+            slots: None,
         }
     }
 
@@ -208,6 +210,11 @@ impl<'a> Roster<'a> {
     pub(super) fn place(&self, entry: usize) -> (usize, usize) {
         let Entry { item, row, .. } = self.entries.get(entry);
         (item as usize, self.problem.first_row + row as usize)
+    }
+
+    /// What knows the keys of an entry's item.
+    pub(super) fn visibility(&self, entry: usize) -> &'a Visibility {
+        self.problem.visibility.of(self.place(entry).0)
     }
 
     pub(super) fn position(&self, entry: usize) -> i64 {
@@ -226,7 +233,8 @@ impl<'a> Roster<'a> {
         let keys = self.reader.visible(item, self.entries.get(entry).head as usize, row)?;
         if let Some((first, last)) = keys.bounds() {
             self.distances = widened(self.distances, first - position, last - position);
-            self.positions = widened(self.positions, first, last);
+            let origin = self.problem.visibility.of(item).key_map.first_slot() as i64;
+            self.slots = widened(self.slots, origin + first, origin + last);
         }
         Ok(keys)
     }
@@ -248,10 +256,11 @@ impl<'a> Roster<'a> {
             self.problem.forms[form].product_rows.map_or_else(Vec::new, |rows| self.strips(rows));
         let items = self.region.items.clone().take(self.region.items.len() / self.repeats.0);
         let Problem { visibility, first_row, .. } = self.problem;
-        let key_maps =
-            items.map(|item| visibility.key_map.words(item, visibility.position(item, *first_row)));
+        let key_maps = items.map(|item| {
+            visibility.of(item).key_map.words(item, visibility.position(item, *first_row))
+        });
         let key_maps: Vec<_> = key_maps.collect();
-        let slots = match self.positions {
+        let slots = match self.slots {
             // The staged kernel scores hidden pairs too.
             _ if visibility.key_map.has_wrapped() || matches!(walk, Walk::Staged(_)) => {
                 visibility.key_map.attended_slots()

@@ -53,7 +53,7 @@ impl Visibility {
         for (row, item) in places.filter(|(row, item)| self.rows(*item).contains(row)) {
             let drawn = draws.iter().map(|&(count, size)| {
                 let positions = self.position(item, row).div_euclid(size);
-                Candidates::new(self, size, positions, &mut excluded).len().min(count)
+                Candidates::new(self.of(item), size, positions, &mut excluded).len().min(count)
             });
             let drawn = drawn.fold(0, u64::saturating_add);
             total = total.saturating_add(drawn.saturating_mul(heads as u64));

@@ -12,6 +12,8 @@ pub(crate) struct KeyMap {
     /// The slots of each batch item. Key `j` is in slot `j % capacity`.
     capacity: i64,
     pub(super) batch: Batch,
+    /// For one packed sequence: the slot of its first key, and the slots of all sequences.
+    sequence: Option<(usize, usize)>,
     /// One past the last position of any item's slots.
     pub(crate) end: i64,
 }
@@ -29,7 +31,21 @@ impl KeyMap {
             Filled::Ring(lengths) => lengths.iter().max().map_or(0, |&length| length as i64),
             _ => 0,
         };
-        Self { capacity: capacity as i64, batch: batch.clone(), end: longest.max(capacity as i64) }
+        let capacity = capacity as i64;
+        Self { capacity, batch: batch.clone(), sequence: None, end: longest.max(capacity) }
+    }
+
+    /// For a packed sequence that starts at one of `all` slots.
+    pub(super) fn starting_at(self, first_slot: usize, all: usize) -> Self {
+        Self { sequence: Some((first_slot, all)), ..self }
+    }
+
+    pub(crate) fn has_sequences(&self) -> bool {
+        self.batch.filled().key_starts().is_some()
+    }
+
+    pub(super) fn first_slot(&self) -> usize {
+        self.sequence.map_or(0, |(first, _)| first)
     }
 
     /// Whether some key's slot differs from its position.
@@ -43,6 +59,7 @@ impl KeyMap {
             Filled::All => self.capacity,
             Filled::Prefix(lengths) | Filled::Padded(lengths) => lengths[item] as i64,
             Filled::Ring(lengths) => lengths[item] as i64,
+            Filled::Sequences(starts) => (starts[item + 1] - starts[item]) as i64,
         };
         (length - self.capacity).max(0)..length
     }
@@ -53,7 +70,7 @@ impl KeyMap {
     }
 
     pub(super) fn attended_slots(&self) -> Range<usize> {
-        self.batch.attended_slots(self.capacity as usize)
+        self.batch.attended_slots(self.sequence.map_or(self.capacity as usize, |(_, all)| all))
     }
 
     /// Where an item's rows end, unless the call has a query offset.
@@ -74,7 +91,7 @@ impl KeyMap {
     }
 
     pub(super) fn slot(&self, position: i64) -> usize {
-        (position % self.capacity) as usize
+        self.first_slot() + (position % self.capacity) as usize
     }
 
     pub(super) fn place(&self, position: i64, chunk_length: usize) -> Place {
@@ -110,7 +127,13 @@ impl KeyMap {
     pub(super) fn words(&self, item: usize, first_position: i64) -> [u32; 4] {
         let held = self.held(item);
         let oldest_slot = held.start.checked_rem(self.capacity).unwrap_or(0);
-        [held.start - oldest_slot, oldest_slot, held.end - held.start, first_position]
-            .map(|number| number as u32)
+        let first = self.first_slot() as i64;
+        [
+            held.start - oldest_slot - first,
+            oldest_slot,
+            first + held.end - held.start,
+            first_position,
+        ]
+        .map(|number| number as u32)
     }
 }

@@ -117,7 +117,20 @@ impl Problem {
             (0..).zip(&mut own).for_each(|(form, region)| region.form = Some(form));
             own
         };
-        regions.iter().flat_map(by_form).collect()
+        regions.iter().flat_map(by_form).filter_map(|region| self.narrowed(region)).collect()
+    }
+
+    /// A region of a packed batch with only the items that have some of its rows, and only their rows.
+    fn narrowed(&self, region: Region) -> Option<Region> {
+        if region.form.is_none() {
+            return Some(region);
+        }
+        let mut items =
+            region.items.clone().filter(|&item| !self.rows_of(&region, item).is_empty());
+        let first = items.next()?;
+        let last = items.next_back().unwrap_or(first);
+        let rows = self.rows_of(&region, first).start..self.rows_of(&region, last).end;
+        Some(region.with(first..last + 1, rows))
     }
 
     /// The rows of an item that a region takes.
@@ -166,6 +179,12 @@ impl Problem {
         let binding = self.limits.binding_bytes;
         let Needs { state, tables, scores, prepared, schedule, .. } = needs;
         let largest = state.max(tables).max(scores).max(prepared).max(schedule);
+        // Tables by key have a line for each item and slot, though a packed item sees only its own.
+        let has_sequences = self.visibility.key_map.has_sequences();
+        let narrowed = |all: Vec<_>| all.into_iter().filter_map(|own| self.narrowed(own)).collect();
+        if has_sequences && needs.key_tables > 0 && region.items.len() > 1 {
+            return Ok(region.cut(Axis::Item, 1, f64::INFINITY).map(narrowed));
+        }
         let shares = budgets.iter().copied().chain([(largest, binding)]);
         let excess = shares.map(|(need, budget)| need as f64 / budget as f64).fold(0.0, f64::max);
         if excess <= 1.0 {
@@ -178,7 +197,7 @@ impl Problem {
                 let expected = format!("at most one binding, {binding} bytes");
                 Err(Error::limit("the scratch memory of one row", expected, largest))
             }
-            smaller => Ok(smaller),
+            smaller => Ok(smaller.map(narrowed)),
         }
     }
 }

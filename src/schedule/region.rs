@@ -73,15 +73,23 @@ impl Region {
             .collect()
     }
 
+    pub(super) fn with(self, items: Range<usize>, rows: Range<usize>) -> Self {
+        Self { items, rows, ..self }
+    }
+
     pub(crate) fn heads(&self) -> Range<usize> {
         let first = self.key_heads.start * self.group + self.members.start;
         first..first + self.key_heads.len() * self.members.len()
     }
 
+    /// The batch axis of its tensors that go by row.
+    pub(crate) fn row_items(&self) -> usize {
+        if self.form.is_some() { 1 } else { self.items.len() }
+    }
+
     /// The (item, head, row) triples in the region.
     pub(super) fn records(&self) -> u64 {
-        let items = if self.form.is_some() { 1 } else { self.items.len() };
-        let lengths = [items, self.heads().len(), self.rows.len()];
+        let lengths = [self.row_items(), self.heads().len(), self.rows.len()];
         lengths.into_iter().fold(1, |product: u64, length| product.saturating_mul(length as u64))
     }
 

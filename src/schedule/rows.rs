@@ -13,6 +13,8 @@ type BlockSpans = ((usize, i64), Vec<Span>);
 
 /// Answers for one row at a time. Neighbouring rows reuse the work on their block.
 pub(crate) struct RowReader<'a> {
+    whole: &'a Visibility,
+    /// What knows the latest row's item.
     visibility: &'a Visibility,
     keys: RowKeys,
     /// The last answer of each part that goes by blocks.
@@ -27,11 +29,20 @@ impl<'a> RowReader<'a> {
     pub(crate) fn new(visibility: &'a Visibility) -> Self {
         let blocks = vec![None; visibility.parts().len()];
         let (keys, excluded, lines) = Default::default();
-        Self { visibility, keys, blocks, excluded, lines }
+        Self { whole: visibility, visibility, keys, blocks, excluded, lines }
+    }
+
+    fn turn_to(&mut self, item: usize) {
+        let own = self.whole.of(item);
+        if !std::ptr::eq(own, self.visibility) {
+            self.visibility = own;
+            self.blocks.fill(None);
+        }
     }
 
     /// The keys that no host value hides.
     pub(crate) fn visible(&mut self, item: usize, head: usize, row: usize) -> Result<&RowKeys> {
+        self.turn_to(item);
         let position = self.visibility.position(item, row);
         if self.visibility.key_map.is_padding(item, position) {
             self.keys.clear();
@@ -56,6 +67,7 @@ impl<'a> RowReader<'a> {
 
     /// The keys that the pattern and `causal` allow.
     pub(crate) fn named(&mut self, item: usize, head: usize, row: usize) -> &RowKeys {
+        self.turn_to(item);
         let visibility = self.visibility;
         let position = visibility.position(item, row);
         let end = visibility.allowed_end(position);

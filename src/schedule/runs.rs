@@ -25,7 +25,7 @@ struct Stretch {
 
 pub(super) struct Sweeper<'a> {
     tile: TileShape,
-    key_map: &'a KeyMap,
+    pub(super) key_map: &'a KeyMap,
     chunk_length: usize,
     /// The word of each mask so far, by the rows that see each key of a step.
     masks: HashMap<Vec<u64>, u32>,

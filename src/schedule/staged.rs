@@ -1,8 +1,8 @@
 //! Schedules a band for the staged kernel, which takes the pattern as a number for each pair.
 
+use super::Words;
 use super::band::Roster;
 use super::keys::RowKeys;
-use super::{Visibility, Words};
 use crate::error::Result;
 
 /// The number of a pair that the pattern leaves out. Any other has the log of its count.
@@ -10,11 +10,12 @@ const LEFT_OUT: f32 = -2e38;
 
 /// Returns the word at which each entry has the quad of its numbers, one for each slot.
 pub(super) fn schedule(roster: &mut Roster<'_>, words: &mut Words) -> Result<u32> {
-    let Visibility { shape, key_map, .. } = &roster.problem.visibility;
+    let shape = &roster.problem.visibility.shape;
     let mut quads = Vec::with_capacity(roster.entries.len());
     let mut log_counts = vec![LEFT_OUT; shape.keys];
     let mut previous: Option<(RowKeys, u32)> = None;
     for entry in 0..roster.entries.len() {
+        let key_map = &roster.visibility(entry).key_map;
         let lowest = key_map.held(roster.place(entry).0).start - roster.position(entry);
         // Inspection shows the position scores of hidden pairs too.
         roster.include_distances(lowest, lowest + shape.keys as i64);

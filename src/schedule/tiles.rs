@@ -29,6 +29,7 @@ pub(super) fn sweep(
         Sweeper::new(tile, &roster.problem.visibility.key_map, roster.region.chunk_length);
     let (mut tiles, mut lists) = (Vec::new(), KeyLists::default());
     for plane in roster.planes.clone().into_iter().filter(|plane| !plane.is_empty()) {
+        sweeper.key_map = &roster.visibility(plane.start).key_map;
         if roster.problem.visibility.is_striped(roster.place(plane.start).0) {
             for entries in cut_into_tiles(roster, plane, tile.rows) {
                 tiles.push(sweep_striped(roster, entries, &mut sweeper, words)?);
@@ -113,9 +114,8 @@ fn group_in_boxes(
     stride: i64,
     tile: TileShape,
 ) -> Option<Vec<Vec<usize>>> {
-    let (visibility, first, last) =
-        (&roster.problem.visibility, *entries.first()?, *entries.last()?);
-    let (item, row) = roster.place(first);
+    let (first, last) = (*entries.first()?, *entries.last()?);
+    let (visibility, (item, row)) = (roster.visibility(first), roster.place(first));
     if entries.len() <= tile.rows || visibility.is_global(item, row) {
         return None;
     }
@@ -136,7 +136,7 @@ fn group_in_boxes(
 
 /// Cuts a plane's entries into tiles that line up with blocks of rows and with long documents.
 fn cut_into_tiles(roster: &Roster<'_>, plane: Range<usize>, tile_rows: usize) -> Vec<Range<usize>> {
-    let visibility = &roster.problem.visibility;
+    let visibility = roster.visibility(plane.start);
     let members = roster.entries.alike;
     let block_of = |entry: usize| {
         let ((item, row), position) = (roster.place(entry), roster.position(entry));

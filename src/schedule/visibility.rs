@@ -30,10 +30,33 @@ pub(crate) struct Visibility {
     globals: Vec<Vec<Span>>,
     /// The keys of each segment id, for each batch item or for all at once.
     documents: Vec<HashMap<i64, Vec<Span>>>,
+    /// Where the keys are packed, each item is a call of its own, and these answer for it.
+    sequences: Vec<Self>,
 }
 
 impl Visibility {
     pub(crate) fn new(attention: &Attention, shape: Shape, batch: &Batch) -> Result<Self> {
+        let Some(starts) = batch.filled().key_starts() else {
+            return Self::of_one_call(attention, shape, batch);
+        };
+        let of_sequence = |&[start, end]: &[usize; 2]| {
+            let (own, batch) =
+                (Shape { keys: end - start, ..shape }, batch.of_sequence(start..end));
+            let own = Self::of_one_call(attention, own, &batch)?;
+            Ok(Self { key_map: own.key_map.starting_at(start, shape.keys), ..own })
+        };
+        let sequences = starts.array_windows().map(of_sequence).collect::<Result<_>>()?;
+        // Its own masks and grids are never asked.
+        let lengths = Batch { lengths: batch.lengths.clone(), ..Batch::default() };
+        Ok(Self { sequences, ..Self::of_one_call(attention, shape, &lengths)? })
+    }
+
+    /// What knows an item's keys.
+    pub(crate) fn of(&self, item: usize) -> &Self {
+        self.sequences.get(item).unwrap_or(self)
+    }
+
+    fn of_one_call(attention: &Attention, shape: Shape, batch: &Batch) -> Result<Self> {
         let mut windows = BTreeMap::new();
         let mut has_masks_by_item = false;
         for part in &attention.pattern.parts {
@@ -73,6 +96,7 @@ impl Visibility {
             tokens: tokens_of(None),
             globals: (0..global_items).map(|item| tokens_of(batch.global_flags(item))).collect(),
             documents,
+            sequences: Vec::new(),
         };
         visibility.check_ring()?;
         Ok(visibility)
@@ -100,7 +124,7 @@ impl Visibility {
     /// Whether the rows of an item that see any key make a [`Stripe`](super::stripe::Stripe).
     pub(super) fn is_striped(&self, item: usize) -> bool {
         let slides = |part: &Part| matches!(part, Part::Full | Part::Window { dilation: 1, .. });
-        let batch = &self.key_map.batch;
+        let batch = &self.of(item).key_map.batch;
         // Any row might see a freed key, which must be refused.
         self.parts().iter().all(slides)
             && batch.segment_ids.is_none()
@@ -156,7 +180,8 @@ impl Visibility {
     }
 
     pub(super) fn globals(&self, item: usize) -> &[Span] {
-        &self.globals[item % self.globals.len()]
+        let globals = &self.of(item).globals;
+        &globals[item % globals.len()]
     }
 
     pub(crate) fn is_global(&self, item: usize, row: usize) -> bool {

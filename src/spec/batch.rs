@@ -3,9 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use ndarray::{Array2, ArrayView1};
+use ndarray::{Array2, ArrayView1, s};
 
-use super::{Filled, KEY_LENGTHS, Lengths, PageTable, Shape};
+use super::{Filled, KEY_LENGTHS, KEY_STARTS, Lengths, PageTable, Shape};
 use crate::error::{Error, Result};
 use crate::tensor::Extent::{Exactly, OrOne};
 use crate::tensor::check_shape;
@@ -79,13 +79,35 @@ impl Batch {
 
     pub(crate) fn global_flags(&self, item: usize) -> Option<ArrayView1<'_, bool>> {
         let mask = self.global_mask.as_ref()?;
-        Some(mask.row(item.checked_rem(mask.nrows())?))
+        let flags = mask.row(item.checked_rem(mask.nrows())?);
+        Some(self.filled().own_slots(item).map_or(flags, |slots| flags.slice_move(s![slots])))
+    }
+
+    /// The batch of one packed sequence, whose rows stay where they are among the others'.
+    pub(crate) fn of_sequence(&self, slots: Range<usize>) -> Self {
+        fn own<T: Clone>(
+            all: &Option<Arc<Array2<T>>>,
+            slots: &Range<usize>,
+        ) -> Option<Arc<Array2<T>>> {
+            all.as_ref().map(|all| all.slice(s![.., slots.clone()]).to_owned().into())
+        }
+        Self {
+            lengths: Lengths {
+                filled: Filled::All,
+                query_starts: self.lengths.query_starts.clone(),
+            },
+            segment_ids: own(&self.segment_ids, &slots),
+            global_mask: own(&self.global_mask, &slots),
+            ..Self::default()
+        }
     }
 
     /// `pool` is the number of pages in `k`, if it has pages.
     pub(crate) fn check(&self, shape: &Shape, pool: usize) -> Result<()> {
         self.filled().check(shape)?;
-        let by_key = [OrOne(shape.batch), Exactly(shape.keys)];
+        let has_sequences = self.filled().key_starts().is_some();
+        let items = if has_sequences { Exactly(1) } else { OrOne(shape.batch) };
+        let by_key = [items, Exactly(shape.keys)];
         self.segment_ids
             .iter()
             .try_for_each(|ids| check_shape(SEGMENT_IDS, ids.shape(), &by_key))?;
@@ -94,6 +116,13 @@ impl Batch {
             .try_for_each(|own| check_shape(GLOBAL_MASK, own.shape(), &by_key))?;
         if self.key_range.is_some() && matches!(self.filled(), Filled::Ring(_)) {
             return Err(Error::presence(KEY_RANGE, "none in a ring", "one"));
+        }
+        if has_sequences && (self.key_range.is_some() || shape.page_size.is_some()) {
+            return Err(Error::presence(
+                KEY_STARTS,
+                "none beside pages or a range of keys",
+                "some",
+            ));
         }
         let Some(page_size) = shape.page_size else { return Ok(()) };
         let Filled::Prefix(lengths) = self.filled() else {

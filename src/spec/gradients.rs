@@ -135,7 +135,7 @@ impl<T> Inputs<T> {
     }
 
     pub(crate) fn check_backward(&self) -> Result<()> {
-        let expected = "none in a backward pass, which takes plain keys and rows";
+        let expected = "none in a backward pass, which takes plain keys and rows, or key_starts";
         self.serving_input().map_or(Ok(()), |name| Err(Error::presence(name, expected, "one")))
     }
 

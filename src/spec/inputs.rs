@@ -148,6 +148,7 @@ impl<T> Inputs<T> {
         let stored = Input::STORAGE.into_iter().find(|&input| self.has(input));
         let stored = stored.or(self.batch.page_table.as_ref().map(|_| Input::PageTable));
         let packed = self.batch.lengths.query_starts.as_ref().map(|_| QUERY_STARTS);
+        let packed = packed.filter(|_| self.batch.filled().key_starts().is_none());
         stored.map(Input::name).or(packed).or(self.lease.as_ref().map(|_| "the cache"))
     }
 

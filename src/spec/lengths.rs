@@ -1,5 +1,7 @@
 //! How many keys and queries each batch item has.
 
+use std::collections::BTreeSet;
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::Shape;
@@ -12,6 +14,7 @@ pub(crate) const MAX_STREAM: u64 = 1 << 60;
 pub(crate) const KEY_LENGTHS: &str = "key_lengths";
 pub(crate) const PADDED_LENGTHS: &str = "padded_lengths";
 pub(crate) const QUERY_STARTS: &str = "query_starts";
+pub(crate) const KEY_STARTS: &str = "key_starts";
 
 /// The lengths of a batch's items, which are all of one kind. By default every item fills its tensors.
 ///
@@ -21,8 +24,9 @@ pub(crate) const QUERY_STARTS: &str = "query_starts";
 /// | [`cached`](Self::cached) | Keys that fill the start of their tensor | At each item's last keys |
 /// | [`ring`](Self::ring) | The last keys of streams | At each item's last keys |
 /// | [`packed`](Self::packed) | Prompts and single tokens in one call | At each item's last keys |
+/// | [`sequences`](Self::sequences) | Training on sequences end to end | At each item's last keys |
 ///
-/// A [query offset](crate::Attention::query_offset) puts the queries of the last three elsewhere.
+/// A [query offset](crate::Attention::query_offset) puts the queries of the last four elsewhere.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[must_use]
 pub struct Lengths {
@@ -42,6 +46,8 @@ pub(crate) enum Filled {
     Ring(Vec<u64>),
     /// The first so many, for each batch item, which has only that many queries too.
     Padded(Vec<usize>),
+    /// All of them, with the items end to end. These are where each starts, and where the last ends.
+    Sequences(Arc<[usize]>),
 }
 
 impl Lengths {
@@ -78,20 +84,47 @@ impl Lengths {
         Self { query_starts: Some(query_starts.into_iter().collect()), ..Self::cached(keys) }
     }
 
-    /// The number of items, if the rows are packed and `q` has so many.
-    pub(crate) fn packed_items(&self, rows: usize) -> Result<Option<usize>> {
-        let Some(starts) = &self.query_starts else { return Ok(None) };
-        let found = match (starts.first(), starts.array_windows().find(|[start, end]| start > end))
-        {
-            (None, _) => "none".into(),
-            (Some(first @ 1..), _) => format!("{first} first"),
-            (_, Some([start, end])) => format!("{end} after {start}"),
-            _ if starts.last() != Some(&rows) => format!("{} last", starts[starts.len() - 1]),
-            _ => return Ok(Some(starts.len() - 1)),
-        };
-        let expected = format!("starts that ascend from 0 to the {rows} rows of q");
-        Err(Error::value(QUERY_STARTS, expected, found))
+    /// Queries, keys and values hold all items end to end, with a batch axis of 1, as in
+    /// FlashAttention's `varlen` calls. Item `b` has the rows `query_starts[b]..query_starts[b + 1]` and
+    /// the keys `key_starts[b]..key_starts[b + 1]`, perhaps none. For self-attention, give both the same.
+    ///
+    /// Each item is a call of its own, whose positions count from its first key. `key_mask`,
+    /// `segment_ids` and `global_mask` are packed like the keys. Inputs that go by row are refused, as
+    /// for [`packed`](Self::packed).
+    pub fn sequences(
+        query_starts: impl IntoIterator<Item = usize>,
+        key_starts: impl IntoIterator<Item = usize>,
+    ) -> Self {
+        Self {
+            filled: Filled::Sequences(key_starts.into_iter().collect()),
+            query_starts: Some(query_starts.into_iter().collect()),
+        }
     }
+
+    /// The number of items, if the rows are packed, `q` has so many, and `k` so many keys.
+    pub(crate) fn packed_items(&self, rows: usize, keys: usize) -> Result<Option<usize>> {
+        let Some(starts) = &self.query_starts else { return Ok(None) };
+        check_starts(QUERY_STARTS, starts, rows, "rows of q")?;
+        if let Filled::Sequences(key_starts) = &self.filled {
+            if key_starts.len() != starts.len() {
+                let expected = format!("as many as {QUERY_STARTS}, {}", starts.len());
+                return Err(Error::shape(KEY_STARTS, expected, key_starts.len()));
+            }
+            check_starts(KEY_STARTS, key_starts, keys, "keys of k")?;
+        }
+        Ok(Some(starts.len() - 1))
+    }
+}
+
+fn check_starts(name: &str, starts: &[usize], total: usize, counted: &str) -> Result<()> {
+    let found = match (starts.first(), starts.array_windows().find(|[start, end]| start > end)) {
+        (None, _) => "none".into(),
+        (Some(first @ 1..), _) => format!("{first} first"),
+        (_, Some([start, end])) => format!("{end} after {start}"),
+        _ if starts.last() != Some(&total) => format!("{} last", starts[starts.len() - 1]),
+        _ => return Ok(()),
+    };
+    Err(Error::value(name, format!("starts that ascend from 0 to the {total} {counted}"), found))
 }
 
 impl Filled {
@@ -103,9 +136,24 @@ impl Filled {
         matches!(self, Self::Padded(_))
     }
 
+    pub(crate) fn key_starts(&self) -> Option<&[usize]> {
+        if let Self::Sequences(starts) = self { Some(starts) } else { None }
+    }
+
+    /// An item's slots, if the keys are packed.
+    pub(crate) fn own_slots(&self, item: usize) -> Option<Range<usize>> {
+        self.key_starts().map(|starts| starts[item]..starts[item + 1])
+    }
+
+    /// How many keys each call of its own has: the one call's `keys`, or each sequence's that has any.
+    pub(crate) fn key_counts(&self, keys: usize) -> BTreeSet<usize> {
+        let Some(starts) = self.key_starts() else { return [keys].into() };
+        starts.array_windows().map(|[start, end]| end - start).filter(|&own| own > 0).collect()
+    }
+
     pub(super) fn check(&self, shape: &Shape) -> Result<()> {
         let (items, longest, most) = match self {
-            Self::All => return Ok(()),
+            Self::All | Self::Sequences(_) => return Ok(()),
             Self::Prefix(lengths) | Self::Padded(lengths) => {
                 (lengths.len(), lengths.iter().max().map(|&n| n as u64), shape.keys as u64)
             }

@@ -18,6 +18,7 @@ pub mod position;
 mod rotary;
 mod rotary_scaling;
 mod shape;
+mod wanted;
 
 pub use attention::Attention;
 #[cfg(feature = "case")]
@@ -33,7 +34,9 @@ pub(crate) use input::SCALED_COLUMNS;
 pub use inputs::{Arrays, Inputs, Layouts};
 pub use inspection::Inspection;
 pub use lengths::Lengths;
-pub(crate) use lengths::{Filled, KEY_LENGTHS, MAX_STREAM, PADDED_LENGTHS, QUERY_STARTS};
+pub(crate) use lengths::{
+    Filled, KEY_LENGTHS, KEY_STARTS, MAX_STREAM, PADDED_LENGTHS, QUERY_STARTS,
+};
 pub use outputs::{Attended, Outputs};
 pub(crate) use page_table::{Capacity, PageList, PageTable};
 pub use paging::Paging;
@@ -41,6 +44,8 @@ pub use pattern::Pattern;
 pub(crate) use pattern::{GridPart, GridRule, MOST_AXES, Part, draw_ranks};
 pub use position::Position;
 pub(crate) use position::Scheme;
+pub(crate) use rotary::MOST_ROTARY_AXES;
 pub use rotary::Rotary;
 pub(crate) use shape::check_size;
 pub use shape::{MAX_HEAD_SIZE, MAX_LENGTH, Shape};
+pub use wanted::{OperationGradients, OperationTensor, WantedGradients};

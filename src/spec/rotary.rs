@@ -6,6 +6,9 @@ use std::sync::Arc;
 use super::rotary_scaling::Scaling;
 use crate::error::{Error, Result};
 
+/// The most positions of one token.
+pub(crate) const MOST_ROTARY_AXES: usize = 8;
+
 /// Rotary embeddings (Su et al.): pair `n` of a head at position `p` turns by `p * frequency[n]`.
 ///
 /// By default the whole head turns, and `frequency[n] = 10000^(-2n / size)`.
@@ -24,6 +27,7 @@ pub struct Rotary {
     frequencies: Frequencies,
     scaling: Option<Scaling>,
     attention_factor: Option<f64>,
+    axis_of_pair: Option<Arc<[usize]>>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -41,6 +45,7 @@ impl Rotary {
             frequencies: Frequencies::Base(10_000.0),
             scaling: None,
             attention_factor: None,
+            axis_of_pair: None,
         }
     }
 
@@ -91,6 +96,35 @@ impl Rotary {
         Self { attention_factor: Some(factor), ..self }
     }
 
+    /// Gives each token a position on several axes, as Qwen2-VL and vision models do. Pair `n` turns by
+    /// the position on axis `axis_of_pair[n]`, which is below 8. A call with one position for each
+    /// token has it on every axis.
+    pub fn axes(self, axis_of_pair: impl IntoIterator<Item = usize>) -> Self {
+        Self { axis_of_pair: Some(axis_of_pair.into_iter().collect()), ..self }
+    }
+
+    pub(crate) fn axis_count(&self) -> usize {
+        let highest = self.axis_of_pair.iter().flat_map(|axes| axes.iter()).max();
+        highest.map_or(1, |axis| axis.saturating_add(1))
+    }
+
+    /// The axis of each of so many columns that turn.
+    pub(crate) fn column_axes(&self, columns: usize) -> Vec<u32> {
+        let axis = |column| {
+            self.axis_of_pair.as_ref().map_or(0, |axes| axes[self.pair_of(column, columns).0])
+        };
+        (0..columns).map(|column| axis(column) as u32).collect()
+    }
+
+    /// The pair of one of so many columns, and whether it is the first there.
+    fn pair_of(&self, column: usize, columns: usize) -> (usize, bool) {
+        if self.is_interleaved {
+            (column / 2, column.is_multiple_of(2))
+        } else {
+            (column % (columns / 2), column < columns / 2)
+        }
+    }
+
     /// What the columns that turn are multiplied by.
     pub(crate) fn gain(&self) -> Result<f32> {
         let gain =
@@ -107,11 +141,7 @@ impl Rotary {
         let frequencies = self.checked_frequencies(head_size)?;
         let pairs = frequencies.len();
         let turns = |column: usize| {
-            let (pair, is_first) = if self.is_interleaved {
-                (column / 2, column.is_multiple_of(2))
-            } else {
-                (column % pairs, column < pairs)
-            };
+            let (pair, is_first) = self.pair_of(column, 2 * pairs);
             let fixed = ((frequencies[pair] / TAU).fract() * 2_f64.powi(64)).round() as i128 as u64;
             if is_first { fixed.wrapping_neg() } else { fixed }
         };
@@ -122,7 +152,9 @@ impl Rotary {
     pub(crate) fn words(&self, head_size: usize) -> Result<Vec<u32>> {
         let frequencies = self.checked_frequencies(head_size)?.into_iter();
         let numbers = [self.gain()?].into_iter().chain(frequencies.map(|number| number as f32));
-        Ok([self.is_interleaved.into()].into_iter().chain(numbers.map(f32::to_bits)).collect())
+        let axes = self.axis_of_pair.iter().flat_map(|axes| axes.iter().map(|&axis| axis as u32));
+        let words = [self.is_interleaved.into()].into_iter().chain(numbers.map(f32::to_bits));
+        Ok(words.chain(axes).collect())
     }
 
     fn checked_frequencies(&self, head_size: usize) -> Result<Vec<f64>> {
@@ -146,6 +178,20 @@ impl Rotary {
         if frequencies.len() != size / 2 {
             let expected = format!("{}, one for each pair", size / 2);
             return Err(Error::shape("rotary frequencies", expected, frequencies.len()));
+        }
+        if let Some(axes) = self.axis_of_pair.as_ref().filter(|axes| axes.len() != size / 2) {
+            return Err(Error::shape(
+                "rotary axes",
+                format!("{}, one for each pair", size / 2),
+                axes.len(),
+            ));
+        }
+        if self.axis_count() > MOST_ROTARY_AXES {
+            return Err(Error::limit(
+                "rotary axes",
+                format!("at most {MOST_ROTARY_AXES}"),
+                self.axis_count(),
+            ));
         }
         if let Some(scaling) = self.scaling {
             let base = match self.frequencies {

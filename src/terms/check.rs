@@ -5,8 +5,8 @@ use crate::call::{Access, KeyStorage, Operand};
 use crate::error::{Error, Result};
 use crate::schedule::Axis;
 use crate::spec::{
-    Attention, Batch, Capacity, Float, GLOBAL_MASK, Input, Inputs, Layouts, MAX_HEAD_SIZE,
-    MAX_LENGTH, PADDED_LENGTHS, Part, Shape,
+    Attention, Batch, Capacity, Float, GLOBAL_MASK, Input, Inputs, KEY_STARTS, Layouts,
+    MAX_HEAD_SIZE, MAX_LENGTH, PADDED_LENGTHS, Part, QUERY_STARTS, Shape,
 };
 use crate::tensor::Extent::{Exactly, OrOne};
 use crate::tensor::{Element, Layout};
@@ -76,7 +76,7 @@ impl Attention {
             (false, Some(_)) => {
                 Err(Error::presence(GLOBAL_MASK, "the part Pattern::global_mask to use it", "none"))
             }
-            _ => self.pattern.check(shape),
+            _ => self.pattern.check(shape, batch.filled()),
         }
     }
 
@@ -182,7 +182,12 @@ fn check_projections(layouts: &Layouts, shape: &Shape) -> Result<()> {
     let [pages, _, stored, _] = layouts.required(Input::K).dims();
     let (entries, slots) = match shape.page_size {
         Some(page_size) => (Exactly(pages), page_size),
+        None if layouts.batch.filled().key_starts().is_some() => (Exactly(1), stored),
         // Otherwise keys that were packed like the rows would be taken for those of every item.
+        None if shape.is_packed && pages == 1 && batch > 1 => {
+            let expected = format!("these beside {QUERY_STARTS}, for k with a batch axis of 1");
+            return Err(Error::presence(KEY_STARTS, expected, "none"));
+        }
         None if shape.is_packed => (Exactly(batch), stored),
         None => (OrOne(batch), stored),
     };
@@ -213,7 +218,7 @@ fn read_shape(layouts: &Layouts) -> Result<Shape> {
             _ => return Err(Error::limit(input, expected(), size)),
         }
     }
-    let packed_items = layouts.batch.lengths.packed_items(queries)?;
+    let packed_items = layouts.batch.lengths.packed_items(queries, slots)?;
     let on_device = layouts.get(Input::PageTable).map(|table| Capacity::Pages(table.dims()[3]));
     let paged = layouts.batch.page_table.as_ref().map(|table| table.capacity).or(on_device);
     let stored = paged.map_or(slots, |capacity| capacity.keys(slots));

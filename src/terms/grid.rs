@@ -6,7 +6,7 @@ use crate::call::{Binder, Call, Job, Recorder};
 use crate::error::{Error, Result};
 use crate::runtime::Shader;
 use crate::schedule::{Axis, Band, Words};
-use crate::spec::{Batch, Filled, Input, Layouts, MOST_AXES, Scheme, Shape};
+use crate::spec::{Batch, Filled, Input, Layouts, MAX_LENGTH, MOST_AXES, Scheme, Shape};
 use crate::tensor::{Element, Layout};
 
 const PAIRS: Pairs = Pairs("grid_gradients");
@@ -46,10 +46,11 @@ impl GridTable {
     }
 
     fn check_rows(&self, batch: &Batch, shape: &Shape) -> Result<()> {
-        let keys = shape.keys;
+        let keys: usize = self.shape.iter().product();
         let length_of = |item: usize| match batch.filled() {
             Filled::All | Filled::Padded(_) => Some(keys as i64),
             Filled::Prefix(lengths) => lengths.get(item).map(|&length| length as i64),
+            Filled::Sequences(_) => batch.filled().own_slots(item).map(|own| own.len() as i64),
             Filled::Ring(lengths) => lengths.get(item).map(|&length| length as i64),
         };
         let is_varied = shape.is_packed || batch.filled().is_cache();
@@ -81,11 +82,12 @@ impl Term for GridTable {
 
     fn check(&self, layouts: &Layouts, shape: &Shape) -> Result<()> {
         let tokens = self.shape.iter().copied().fold(1, usize::saturating_mul);
-        if !(1..=MOST_AXES).contains(&self.shape.len()) || tokens != shape.keys {
-            let expected = format!(
-                "1 to {MOST_AXES} axes whose product is the number of keys, {}",
-                shape.keys
-            );
+        let other =
+            layouts.batch.filled().key_counts(shape.keys).into_iter().find(|&n| n != tokens);
+        if !(1..=MOST_AXES).contains(&self.shape.len()) || other.is_some() || tokens > MAX_LENGTH {
+            let keys = other.unwrap_or(shape.keys);
+            let expected =
+                format!("1 to {MOST_AXES} axes whose product is the number of keys, {keys}");
             return Err(Error::shape("the grid's shape", expected, format!("{:?}", self.shape)));
         }
         let (leading, sides) = self.table.split_at(self.head_axis() + 1);

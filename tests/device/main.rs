@@ -27,6 +27,7 @@ mod long;
 #[cfg(feature = "case")]
 mod matrix;
 mod not_finite;
+mod packed;
 mod patterns;
 mod pipeline_cache;
 mod placed;

@@ -163,17 +163,25 @@ fn gradients_of_pairs_need_not_fit_f16() {
 
 #[test]
 #[ignore = "needs cooperative matrices"]
-fn slow_gradients_at_head_size_128_are_the_same_twice() {
+fn gradients_are_the_same_twice() {
     let arrays =
-        Arrays::new(halves(&[4, 70, 128], 1), halves(&[2, 90, 128], 2), halves(&[2, 90, 128], 3));
+        Arrays::new(halves(&[4, 70, 16], 1), halves(&[2, 90, 16], 2), halves(&[2, 90, 16], 3));
     let (causal, given) =
-        (Attention::new().causal(true), OutputGradients::new(halves(&[4, 70, 128], 4)));
-    assert_gradients("noise", &causal, &arrays, &given, 1.0);
+        (Attention::new().causal(true), OutputGradients::new(halves(&[4, 70, 16], 4)));
     let engine = AUTO.with_tiling(Tiling::Matrix);
     let [first, second] = [(); 2].map(|()| {
         engine.gradients_blocking(&causal, &arrays, &given, &arrays.differentiable()).unwrap()
     });
     assert!(first.iter().eq(second.iter()));
+}
+
+#[test]
+#[ignore = "needs cooperative matrices"]
+fn slow_gradients_at_head_size_128() {
+    let arrays =
+        Arrays::new(halves(&[4, 70, 128], 1), halves(&[2, 90, 128], 2), halves(&[2, 90, 128], 3));
+    let given = OutputGradients::new(halves(&[4, 70, 128], 4));
+    assert_gradients("noise", &Attention::new().causal(true), &arrays, &given, 1.0);
 }
 
 #[test]
@@ -287,8 +295,17 @@ fn matrices_of_side_16() {
     assert_right(&engine, "output", &sparse, &arrays);
     assert!(engine.shaders().iter().any(|(_, source)| source.contains("coop_mat16x16")));
     assert_eq!(engine.configurations("matrix", 32).unwrap()[0], "side 16, 32 keys");
+}
 
-    let given = OutputGradients::new(halves(&[4, 70, 32], 4));
+#[test]
+#[ignore = "needs cooperative matrices"]
+fn slow_gradients_on_matrices_of_side_16() {
+    let profile = AUTO.profile().with("matrix", 1024, "side 16, 32 keys");
+    let engine = AUTO.with_profile(&profile).unwrap().with_tiling(Tiling::Matrix);
+    let arrays =
+        Arrays::new(halves(&[4, 70, 16], 1), halves(&[2, 131, 16], 2), halves(&[2, 131, 16], 3));
+    let sparse = Attention::new().pattern(Pattern::window(20, 9) | Pattern::global([3, 77, 100]));
+    let given = OutputGradients::new(halves(&[4, 70, 16], 4));
     let wanted = arrays.differentiable();
     let found = engine.gradients_blocking(&sparse, &arrays, &given, &wanted).unwrap();
     for (input, expected) in reference::gradients(&sparse, &arrays, &given, &wanted).unwrap().iter()

@@ -1,5 +1,5 @@
-//! Every vector in `models/`, `edges/`, `faults/`, `schemes/`, `serving/`, `custom/` and `gradients/`, on
-//! every kernel.
+//! Every vector in `models/`, `edges/`, `faults/`, `schemes/`, `serving/`, `custom/`, `gradients/`
+//! and `packed/`, on every kernel.
 //!
 //! `WGPU_ATTENTION_CASES=t5,half` keeps the files whose names start with one of those prefixes.
 
@@ -11,10 +11,10 @@ use wgpu_attention::{Engine, Gradients, Kernel, Result, Tiling, reference};
 use crate::files;
 use crate::support::{full_engine, portable_engine};
 
-const FORWARD: &[&str] = &["models", "edges", "faults", "schemes", "serving"];
+const FORWARD: &[&str] = &["models", "edges", "faults", "schemes", "serving", "packed"];
 /// The reference cannot run their WGSL.
 const CUSTOM: &[&str] = &["custom"];
-const BACKWARD: &[&str] = &["gradients"];
+const BACKWARD: &[&str] = &["gradients", "packed"];
 
 fn chosen_cases(folders: &[&str]) -> Vec<(String, Case)> {
     let mut paths: Vec<_> = [FORWARD, CUSTOM, BACKWARD]
@@ -25,6 +25,7 @@ fn chosen_cases(folders: &[&str]) -> Vec<(String, Case)> {
         .map(|path| (path.file_stem().unwrap().to_str().unwrap().to_owned(), path))
         .collect();
     paths.sort();
+    paths.dedup();
     let prefixes = std::env::var("WGPU_ATTENTION_CASES").unwrap_or_default();
     let prefixes: Vec<_> = prefixes.split(',').map(str::trim).collect();
     for prefix in &prefixes {

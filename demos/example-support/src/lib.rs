@@ -2,6 +2,7 @@
 //! are neither attention nor a linear map, and reporting to the user.
 
 mod files;
+pub mod llama;
 mod report;
 mod residual;
 mod shader;

@@ -8,7 +8,8 @@ use crate::{Operation, Shader};
 
 /// The hidden state, with each sublayer's input and output. All are f32 `[rows, width]`.
 pub struct Residual {
-    pub(crate) hidden: Tensor,
+    /// What each sublayer adds to.
+    pub hidden: Tensor,
     /// What a sublayer reads.
     pub normed: Tensor,
     /// What a sublayer writes. The next norm adds it to the hidden state, which saves a dispatch.

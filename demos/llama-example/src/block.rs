@@ -1,14 +1,13 @@
 //! One of the model's blocks: attention and a gated feed-forward network, each after a norm.
 
 use anyhow::Result;
+use example_support::llama::Config;
 use example_support::{Operation, Residual, Shader, first_rows};
 use wgpu_attention::wgpu::include_wgsl;
 use wgpu_attention::{
     Checkpoint, Element, Engine, LayerCall, LayerPlan, LayerWeights, Layout, Linear, LinearWeights,
     PagedCache, Recording, Tensor,
 };
-
-use crate::config::Config;
 
 /// The activations, which all blocks share. A step uses their first rows.
 pub(crate) struct State {

@@ -1,13 +1,13 @@
 //! From the last block's output to each sequence's next token.
 
 use anyhow::Result;
+use example_support::llama::Config;
 use example_support::{Operation, Residual, Shader, argmax, first_rows};
 use wgpu_attention::wgpu::include_wgsl;
 use wgpu_attention::{
     Checkpoint, Element, Engine, Layout, Linear, LinearWeights, Recording, Tensor,
 };
 
-use crate::config::Config;
 use crate::ids::Ids;
 
 pub(crate) struct Head {

@@ -4,14 +4,11 @@
 mod batch;
 mod block;
 mod chat;
-mod config;
 mod head;
 mod ids;
 mod model;
 mod output;
 mod request;
-mod rope;
-mod shards;
 mod speed;
 mod template;
 
@@ -20,12 +17,12 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::{Parser, ValueEnum};
+use example_support::llama::{Config, read_shards};
 use example_support::{Files, Repository, exit_code, note};
 use wgpu_attention::{Checkpoint, Element, Engine};
 
 use crate::batch::Batch;
 use crate::chat::Chat;
-use crate::config::Config;
 use crate::model::Model;
 use crate::output::Stream;
 use crate::request::Request;
@@ -99,7 +96,7 @@ fn run(arguments: &Arguments) -> Result<()> {
     let mut batch = Batch::new(requests);
     let engine = Engine::open_blocking()?;
     let mut model = {
-        let shards = shards::read(&files)?;
+        let shards = read_shards(&files)?;
         let checkpoint = Checkpoint::from_shards(&shards)?;
         Model::load(&engine, &config, &checkpoint, batch.room(), arguments.cache.into())?
     };

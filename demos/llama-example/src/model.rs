@@ -1,11 +1,11 @@
 //! The whole forward pass, as one recording. Only token ids go to and from the device.
 
 use anyhow::{Context, Result};
+use example_support::llama::Config;
 use example_support::{Embedding, first_rows};
 use wgpu_attention::{Checkpoint, Element, Engine, PagedCache, Paging, Sequence};
 
 use crate::block::{Block, BlockWeights, State};
-use crate::config::Config;
 use crate::head::Head;
 use crate::ids::Ids;
 

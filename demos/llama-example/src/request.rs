@@ -2,8 +2,7 @@
 
 use anyhow::{Result, ensure};
 use example_support::check_ids;
-
-use crate::config::Config;
+use example_support::llama::Config;
 
 pub(crate) struct Request<'a> {
     config: &'a Config,

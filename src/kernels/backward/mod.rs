@@ -13,7 +13,7 @@ use crate::call::{Binder, Call, OUTPUT, PREPARED, STATISTICS};
 use crate::error::Result;
 use crate::runtime::{Shader, Storage, Summation};
 use crate::schedule::{Backward, Geometry, Order, Side};
-use crate::spec::{Attention, GRAD_LSE, GRAD_OUTPUT, Input};
+use crate::spec::{Attention, GRAD_LSE, GRAD_OUTPUT, Input, Shape};
 use crate::tensor::Element;
 use crate::terms::{Hook, Terms};
 
@@ -91,11 +91,12 @@ impl Form {
         is_half: bool,
     ) -> Result<Self> {
         Summation::of_floats(&hardware.runtime)?;
-        let choose = |sums| choose_backward(hardware, &call.shape, terms, is_half, sums);
+        let shape = &Shape { batch: call.shape.row_items(), ..call.shape };
+        let choose = |sums| choose_backward(hardware, shape, terms, is_half, sums);
         let all_sums =
             [false, true].into_iter().filter_map(|by_keys| Sums::of(call, terms, by_keys));
         let ways: Vec<_> = all_sums.map(|sums| Ok((sums, choose(sums)?))).collect::<Result<_>>()?;
-        let product = Product::new(hardware, is_small(hardware, &call.shape));
+        let product = Product::new(hardware, is_small(hardware, shape));
         let is_on_matrices = ways.iter().any(|(_, (family, _))| *family == matrix::FAMILY.name);
         let preparation = Preparation::new(hardware, call, terms, is_on_matrices);
         let (pipelines, product_rows) = compile_all(hardware, product, call, |binder| {

@@ -3,8 +3,9 @@
 use super::LayerBackwardPlan;
 use crate::error::{Error, Result};
 use crate::layer::call::Operands;
-use crate::layer::check::{check_positions, check_shapes};
-use crate::layer::{CacheUse, GradientOf, Layer, LayerGradients, Projection};
+use crate::layer::check::{check_parts, check_shapes};
+use crate::layer::weights::NORMS;
+use crate::layer::{CacheUse, GradientOf, Layer, LayerGradients, LayerWeights, Projection};
 use crate::ops::{Accumulator, LinearWeights};
 use crate::runtime::{Runtime, View, check_buffers, check_in_place};
 use crate::spec::GRAD_OUTPUT;
@@ -12,6 +13,7 @@ use crate::tensor::check_floats;
 
 pub(in crate::layer) fn call(
     layer: &Layer,
+    has_projections: bool,
     operands: &Operands<View>,
     cache: &CacheUse<'_>,
 ) -> Result<()> {
@@ -19,21 +21,18 @@ pub(in crate::layer) fn call(
         let expected = "none in a backward pass, which cannot reach the tokens that filled it";
         return Err(Error::presence("the cache", expected, "one"));
     }
-    if layer.norm_epsilon.is_some() {
-        return Err(Error::presence("query_key_norm", "none in a backward pass", "one"));
-    }
-    check_positions(layer, operands, cache)?;
+    check_parts(layer, has_projections, operands, cache)?;
     check_shapes(layer, operands, None)
 }
 
 /// Each gradient must be that of a tensor that is there, in its shape.
 pub(super) fn gradients(
     runtime: &Runtime,
-    weights: &[&LinearWeights],
+    weights: &LayerWeights,
     operands: &Operands<View>,
     gradients: &LayerGradients<View>,
 ) -> Result<()> {
-    check_floats(GRAD_OUTPUT, gradients.output.layout(), operands.input.layout().shape())?;
+    check_floats(GRAD_OUTPUT, gradients.output.layout(), operands.output.layout().shape())?;
     for (&of, (gradient, _)) in &gradients.wanted {
         let own = tensor(of, weights, operands)?;
         check_floats(of.name(), gradient.layout(), own.layout().shape())?;
@@ -45,15 +44,27 @@ pub(super) fn gradients(
 
 fn tensor<'a>(
     of: GradientOf,
-    weights: &[&'a LinearWeights],
+    weights: &'a LayerWeights,
     operands: &'a Operands<View>,
 ) -> Result<&'a View> {
     let absent = |expected: String| Error::presence(of.name(), expected, "none");
     let weights_of = |projection: Projection| {
-        let own = weights.get(projection as usize).copied();
-        own.ok_or_else(|| absent(format!("{projection} in the layer")))
+        weights.get(projection).ok_or_else(|| absent(format!("{projection} in the layer")))
     };
     match of {
+        GradientOf::Input if operands.projected.is_some() => {
+            Err(absent("an input in the call, and not its projections".into()))
+        }
+        GradientOf::Projected(projection) => {
+            let is_given = operands.projected.is_some() && projection < Projection::Output;
+            let absent = || absent(format!("what {projection} gives, from LayerCall::projected"));
+            is_given.then(|| operands.tokens_of(projection)).ok_or_else(absent)
+        }
+        GradientOf::QueryNorm | GradientOf::KeyNorm => {
+            let norms =
+                weights.norms.as_ref().ok_or_else(|| absent("a norm in the layer".into()))?;
+            Ok(&norms[usize::from(of == GradientOf::KeyNorm)])
+        }
         GradientOf::Input => Ok(&operands.input),
         GradientOf::Memory => {
             operands.memory.as_ref().ok_or_else(|| absent("a memory in the call".into()))
@@ -80,23 +91,22 @@ pub(super) fn as_planned(
     operands: &Operands<View>,
     gradients: &LayerGradients<View>,
 ) -> Result<()> {
-    let all = plan.wanted.iter().chain(gradients.wanted.keys());
-    let presences = all.map(|&of| (of.name(), plan.wanted.contains(&of), gradients.wants(of)));
-    let memory = ("memory", plan.has_memory, operands.memory.is_some());
-    presences.chain([memory]).try_for_each(|presence| match presence {
-        (name, true, false) => Err(Error::presence(name, "this tensor, as planned", "none")),
-        (name, false, true) => Err(Error::presence(name, "no such tensor, as planned", "one")),
+    gradients.check_planned(&plan.wanted, GradientOf::name)?;
+    match (plan.has_memory, operands.memory.is_some()) {
+        (true, false) => Err(Error::presence("memory", "this tensor, as planned", "none")),
+        (false, true) => Err(Error::presence("memory", "no such tensor, as planned", "one")),
         _ => Ok(()),
-    })
+    }
 }
 
 pub(super) fn buffers(
-    weights: &[&LinearWeights],
+    weights: &LayerWeights,
     operands: &Operands<View>,
     gradients: &LayerGradients<View>,
 ) -> Result<()> {
     let mut read = Vec::from_iter(operands.read());
-    read.extend(weights.iter().flat_map(|weights| weights.named()));
+    read.extend(weights.projections.iter().flat_map(LinearWeights::named));
+    read.extend(NORMS.into_iter().zip(weights.norms.iter().flatten()));
     let written = gradients.wanted.iter().map(|(of, (gradient, _))| (of.name(), gradient));
     let written: Vec<_> = written.collect();
     check_buffers(&read, &written)?;

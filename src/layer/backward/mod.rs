@@ -4,18 +4,17 @@
 pub(super) mod check;
 mod pass;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use super::Projection::{Output, Query, Value};
 use super::call::Operands;
-use super::group::Rows;
 use super::projections::Projections;
 use super::{GlobalForm, GradientOf, Layer, LayerCall, LayerGradients, LayerWeights, Projection};
 use crate::error::Result;
 use crate::kernels::Kernel;
 use crate::ops::{
-    Accumulator, BackwardPlan, Context, LinearBackward, LinearGradients, PaddingFilter, Plan,
-    Reuse, Rotation,
+    Accumulator, BackwardPlan, Context, LinearBackward, LinearGradients, NormBackward, NormWeight,
+    PaddingFilter, Plan, Reuse, Rotation, Writing,
 };
 use crate::runtime::{Commands, Factors, Named, Scratch, Summation, View};
 use crate::spec::GRAD_OUTPUT;
@@ -28,16 +27,19 @@ type GradientSums = BTreeMap<GradientOf, View>;
 #[derive(Debug)]
 pub(crate) struct LayerBackwardPlan {
     pub(crate) projections: Projections,
+    weights: LayerWeights,
     attention: Plan,
     /// Absent where only the output projection's gradients are wanted.
     attention_backward: Option<BackwardPlan>,
     inverse_rotation: Option<Rotation>,
+    /// For each projection whose heads are normed and need a gradient.
+    norms: BTreeMap<Projection, NormBackward>,
     filter: PaddingFilter,
     /// In the order of [`Projection`].
     linears: Vec<LinearBackward>,
     /// Attention's backward pass has those of the extra inputs.
     accumulators: BTreeMap<GradientOf, Accumulator>,
-    wanted: BTreeSet<GradientOf>,
+    wanted: Vec<GradientOf>,
     has_memory: bool,
 }
 
@@ -54,11 +56,12 @@ impl LayerBackwardPlan {
         let (all_weights, weights) = (weights, weights.checked(layer)?);
         let unbound = |tensor: &T| View::scratch(Scratch::UNBOUND, *tensor.as_ref());
         let (operands, gradients) = (&call.operands.map(unbound), &gradients.map(unbound));
-        check::call(layer, operands, &call.cache)?;
-        check::gradients(&context.runtime, &Vec::from_iter(weights), operands, gradients)?;
+        check::call(layer, !weights.is_empty(), operands, &call.cache)?;
+        check::gradients(&context.runtime, all_weights, operands, gradients)?;
 
-        let projections =
+        let mut projections =
             Projections::compile(context, layer, all_weights, operands, Default::default())?;
+        projections.keeps_unnormed = true;
         let pass = Pass::new(&projections, operands, gradients)?;
         let attention =
             Plan::new(context, &layer.attention, &pass.inputs, &pass.outputs, Reuse::Never)?;
@@ -68,7 +71,25 @@ impl LayerBackwardPlan {
         let rotates = pass.head_gradients.iter().any(|(projection, _)| projection.role() != Value);
         let queries = *pass.heads(Query, &pass.gradient(Query)?)?.layout();
         let rotary = layer.rotary.as_ref().filter(|_| rotates);
-        let inverse_rotation = rotary.map(|rotary| Rotation::inverse(context, rotary, &queries));
+        let inverse_rotation =
+            rotary.map(|rotary| Rotation::inverse(context, rotary, &queries, &queries));
+        let mut norms = BTreeMap::new();
+        for (projection, gradient) in &pass.head_gradients {
+            let Some((weight, epsilon)) = projections.norm(*projection).zip(layer.norm_epsilon)
+            else {
+                continue;
+            };
+            let given = *pass.heads(*projection, gradient)?.layout();
+            let unnormed = projections.heads(*projection, operands.tokens_of(*projection))?;
+            let parameters = NormWeight { weight: weight.clone(), epsilon };
+            let wants_weight =
+                GradientOf::norm_of(*projection).is_some_and(|of| gradients.wants(of));
+            let read = [&given, unnormed.layout()];
+            norms.insert(
+                *projection,
+                NormBackward::new(context, parameters, read, Some(&given), wants_weight)?,
+            );
+        }
         let linears = Projection::ALL.into_iter().zip(weights).map(|(projection, weights)| {
             let wanted = pass.wanted_of(projection);
             LinearBackward::new(context, weights, pass.read_by(projection)?.layout(), &wanted)
@@ -81,6 +102,8 @@ impl LayerBackwardPlan {
         Ok(Self {
             attention,
             attention_backward,
+            weights: all_weights.clone(),
+            norms,
             inverse_rotation: inverse_rotation.transpose()?,
             filter: PaddingFilter::new(context, &pass.inputs, given, filtered)?,
             linears: linears.collect::<Result<_>>()?,
@@ -97,17 +120,16 @@ impl LayerBackwardPlan {
         operands: &Operands<View>,
         gradients: &LayerGradients<View>,
     ) -> Result<Commands> {
-        let (projections, batch) = (&self.projections, &operands.batch);
-        let weights: Vec<_> = projections.linears.iter().map(|linear| &linear.weights).collect();
+        let (projections, weights) = (&self.projections, &self.weights);
         check::as_planned(self, operands, gradients)?;
-        check::gradients(&projections.runtime, &weights, operands, gradients)?;
-        check::buffers(&weights, operands, gradients)?;
+        check::gradients(&projections.runtime, weights, operands, gradients)?;
+        check::buffers(weights, operands, gradients)?;
 
         let pass = Pass::new(projections, operands, gradients)?;
         // These check the call too, so they are made even if no gradient needs them.
         let recomputing = projections
-            .keys_and_values(operands.source().1, Rows::new(&[0], batch))?
-            .then(projections.queries(&operands.input, Rows::new(&pass.positions(Query), batch))?)
+            .keys_and_values(operands)?
+            .then(projections.queries(operands, None)?)
             .then(self.attention.commands(&pass.inputs, &pass.outputs)?);
         // This comes first, since the input's gradient may overwrite the output's.
         let mut commands =
@@ -120,7 +142,9 @@ impl LayerBackwardPlan {
             let (gradient, adds) = &gradients.wanted[&of];
             sums.insert(of, accumulator.start(&mut commands, (of.name(), gradient), *adds)?);
         }
-        self.through_output(&mut commands, &pass, &sums)?;
+        if operands.projected.is_none() {
+            self.through_output(&mut commands, &pass, &sums)?;
+        }
         if let Some((plan, call)) = self.attention_backward.as_ref().zip(pass.of_attention()) {
             commands.append(plan.commands(&call)?);
         }
@@ -163,18 +187,35 @@ impl LayerBackwardPlan {
         gradient: &View,
         sums: &GradientSums,
     ) -> Result<()> {
-        let (mut gradient, positions) = (gradient.clone(), pass.positions(projection));
+        let (rows, tokens) = (pass.rows(projection), pass.read_by(projection)?);
+        // The attended values' gradient has no more use for its memory.
+        let mut spare = pass.gradient(Output)?.with_layout(*gradient.layout());
+        let mut gradient = gradient.clone();
+        let heads = |joined: &View| pass.heads(projection, joined);
         if let Some(rotation) =
             self.inverse_rotation.as_ref().filter(|_| projection.role() != Value)
         {
-            // The attended values' gradient has no more use for its memory.
-            let unrotated = pass.gradient(Output)?.with_layout(*gradient.layout());
-            let (from, to) =
-                (pass.heads(projection, &gradient)?, pass.heads(projection, &unrotated)?);
-            commands.append(rotation.commands(&from, &to, &positions)?);
-            gradient = unrotated;
+            commands.append(rotation.commands(
+                &heads(&gradient)?,
+                &heads(&spare)?,
+                rows.angles(),
+            )?);
+            std::mem::swap(&mut gradient, &mut spare);
         }
-        let tokens = pass.read_by(projection)?;
+        let unnormed = self.projections.unnormed(projection, &tokens)?;
+        if let Some((norm, unnormed)) = self.norms.get(&projection).zip(unnormed) {
+            let of_weight =
+                GradientOf::norm_of(projection).and_then(|of| Some((of.name(), sums.get(&of)?)));
+            let of_input = Some(((GRAD_OUTPUT, &heads(&spare)?), Writing::Replacing));
+            norm.commands(commands, [&heads(&gradient)?, &unnormed], of_weight, of_input)?;
+            gradient = spare;
+        }
+        if self.linears.is_empty() {
+            let summation = Summation::of_floats(&self.projections.runtime)?;
+            let wanted =
+                sums_of(pass, projection, sums).input.filter(|_| !gradient.layout().is_empty());
+            return wanted.map_or(Ok(()), |sums| summation.add(commands, &gradient, sums));
+        }
         let add = |commands: &mut Commands, projection: Projection, rows| {
             let sums = sums_of(pass, projection, sums);
             self.linears[projection as usize].add(
@@ -185,8 +226,8 @@ impl LayerBackwardPlan {
                 &sums,
             )
         };
-        let (layer, batch) = (&self.projections.layer, &pass.inputs.batch);
-        let global_rows = || layer.global_windows(batch, tokens.layout(), &positions).into_iter();
+        let layer = &self.projections.layer;
+        let global_rows = || rows.global_windows(layer, tokens.layout()).into_iter();
         if projection == Projection::QueryGlobal {
             // No other row's global query is ever read.
             return global_rows().try_for_each(|rows| add(commands, projection, rows));

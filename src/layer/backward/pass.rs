@@ -4,6 +4,7 @@ use crate::error::Result;
 use crate::layer::Projection::{Key, KeyGlobal, Output, Query, QueryGlobal, Value, ValueGlobal};
 use crate::layer::call::Operands;
 use crate::layer::projections::Projections;
+use crate::layer::rows::Rows;
 use crate::layer::{GlobalForm, GradientOf, LayerGradients, Projection};
 use crate::ops::{BackwardCall, LinearGradients};
 use crate::runtime::{Scratch, View};
@@ -49,7 +50,7 @@ impl<'a> Pass<'a> {
         let attended = outputs.output;
         let [batch, heads, rows, _] = attended.layout().dims();
         let statistics = floats("statistics", Layout::new(Element::F32, [batch, heads, rows, 2]))?;
-        let tokens = Layout::new(Element::F32, [batch, rows, projections.layer.width]);
+        let tokens = Layout::new(Element::F32, [batch, rows, operands.output.layout().dims()[3]]);
         let mut pass = Self {
             projections,
             operands,
@@ -61,6 +62,9 @@ impl<'a> Pass<'a> {
             input_gradients: Gradients::new(),
             head_gradients: Vec::new(),
         };
+        if operands.projected.is_some() {
+            pass.given = pass.gradient(Output)?;
+        }
         pass.output_gradients = OutputGradients::new(pass.heads(Output, &pass.gradient(Output)?)?);
         for (projection, input) in HEADS {
             if pass.inputs.has(input) && pass.needs_heads(projection) {
@@ -104,6 +108,7 @@ impl<'a> Pass<'a> {
     pub(super) fn source_of(&self, projection: Projection) -> Option<GradientOf> {
         match projection.role() {
             Output => None,
+            _ if self.operands.projected.is_some() => Some(GradientOf::Projected(projection)),
             Key | Value if self.operands.memory.is_some() => Some(GradientOf::Memory),
             _ => Some(GradientOf::Input),
         }
@@ -112,16 +117,12 @@ impl<'a> Pass<'a> {
     pub(super) fn read_by(&self, projection: Projection) -> Result<View> {
         match projection {
             Output => self.projections.joined(Output, &self.operands.input),
-            _ => Ok(self.tokens_of(projection).clone()),
+            _ => Ok(self.operands.tokens_of(projection).clone()),
         }
     }
 
-    /// The position of the first row of a projection's heads.
-    pub(super) fn positions(&self, projection: Projection) -> Vec<i64> {
-        match projection.role() {
-            Query => self.projections.query_positions(self.operands, None),
-            _ => vec![0],
-        }
+    pub(super) fn rows(&self, projection: Projection) -> Rows<'_> {
+        Rows::of(&self.projections.layer, self.operands, projection)
     }
 
     /// f32 `[B, L, heads × size]`: the gradient of what a projection writes, or of what the
@@ -136,7 +137,7 @@ impl<'a> Pass<'a> {
             "gradient of global keys",
             "gradient of global values",
         ];
-        let joined = self.projections.joined(projection, self.tokens_of(projection))?;
+        let joined = self.projections.joined(projection, self.operands.tokens_of(projection))?;
         let layout = Layout::from_shape(Element::F32, joined.layout().shape())?;
         self.projections.runtime.check_buffer_size(projection, layout.buffer_size())?;
         Ok(View::scratch(Scratch(names[projection as usize]), layout))
@@ -148,21 +149,15 @@ impl<'a> Pass<'a> {
         Ok(gradient.with_layout(gradient.layout().split_heads(heads)?))
     }
 
-    /// The tokens for which a projection has rows.
-    fn tokens_of(&self, projection: Projection) -> &View {
-        match projection.role() {
-            Key | Value => self.operands.source().1,
-            _ => &self.operands.input,
-        }
-    }
-
     fn needs_heads(&self, projection: Projection) -> bool {
         let is_replacing = self.projections.layer.global_form == GlobalForm::Replacing;
         let mut writers =
             projection.global().filter(|_| is_replacing).into_iter().chain([projection]);
-        writers.any(|writer| {
-            let LinearGradients { input, weight, bias } = self.wanted_of(writer);
-            input.or(weight).or(bias).is_some()
-        })
+        let wants_norm = GradientOf::norm_of(projection).is_some_and(|of| self.gradients.wants(of));
+        wants_norm
+            || writers.any(|writer| {
+                let LinearGradients { input, weight, bias } = self.wanted_of(writer);
+                input.or(weight).or(bias).is_some()
+            })
     }
 }

@@ -117,16 +117,21 @@ impl Plan {
             runtime.check_buffer_size(operand.name, operand.layout.buffer_size())?;
         }
         let visibility = visibility_of(attention, call)?;
-        let has_cache = call.batch.filled().is_cache() || call.shape.is_packed;
+        let most_rows = call.batch.most_rows();
+        // The next batch of sequences may have one of any length, and few are short enough to decode.
+        let (shape, has_cache) = match call.batch.filled().key_starts() {
+            Some(_) => (Shape { batch: 1, ..call.shape }, most_rows == Some(1)),
+            None => (
+                Shape { queries: most_rows.unwrap_or(call.rows.len()), ..call.shape },
+                call.batch.filled().is_cache() || call.shape.is_packed,
+            ),
+        };
         let is_half = !is_staged && may_round_to_f16(call, context.tiling);
         let terms = Terms::new(attention, &checked.layouts);
         call.storage().check_on(runtime)?;
         terms.prepare(runtime, call)?;
         let workload = Workload {
-            shape: Shape {
-                queries: call.batch.most_rows().unwrap_or(call.rows.len()),
-                ..call.shape
-            },
+            shape,
             is_staged,
             has_cache,
             expects_prompts: has_cache && reuse == Reuse::OnCaches,

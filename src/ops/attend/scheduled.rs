@@ -9,8 +9,8 @@ use crate::error::Result;
 use crate::kernels::{Form, lay_out_skipping};
 use crate::runtime::{Buffer, Commands, LoopWatch, Params, Resource, Runtime, Usage, View};
 use crate::schedule::{
-    Axis, Backward, Band, Geometry, Needs, Problem, Side, Visibility, Walk, Words, schedule,
-    schedule_with,
+    Axis, Backward, Band, Geometry, Needs, Problem, Region, Side, Visibility, Walk, Words,
+    schedule, schedule_with,
 };
 use crate::spec::{Attention, Input, Layouts};
 use crate::terms::{Tables, Terms};
@@ -125,10 +125,7 @@ impl Scheduled {
             Some(backward) => {
                 let of_keys =
                     [Input::K, Input::V, Input::KGlobal, Input::VGlobal].map(Input::gradient_name);
-                let shares_keys = of_keys
-                    .iter()
-                    .filter_map(|name| call.layout(name))
-                    .any(|sums| sums.dims()[0] == 1);
+                let shares_keys = of_keys.iter().any(|name| is_shared(call, name));
                 let narrowed = |side: Option<Side>, gradients: &[&str]| {
                     let is_reachable = !gradients.iter().any(|name| indirect.contains(name));
                     side.map(|side| Side { is_direct: side.is_direct && is_reachable, ..side })
@@ -203,14 +200,16 @@ impl Scheduled {
     pub(super) fn finished_rows(&self, runtime: &Runtime, input: Input) -> Option<usize> {
         let (call, by_keys) = (&self.call, input != Input::Q);
         let is_touched = self.terms.add_to(input, call) || self.terms.has_watched_loops(runtime);
-        let has_shared_items = call.layout(input.gradient_name())?.dims()[0] < call.shape.batch;
-        if is_touched || has_shared_items || call.has(Input::QGlobal) {
+        if is_touched || is_shared(call, input.gradient_name()) || call.has(Input::QGlobal) {
             return None;
         }
         let rows = self.bands.iter().map(|ScheduledBand { band, .. }| {
             let Walk::Backward(waves) = &band.walk else { return None };
+            let Region { items, rows, .. } = &band.region;
+            let [first, last] =
+                [items.start, items.end - 1].map(|own| call.batch.rows(own, &call.shape));
             let has_keys_to_itself = !band.is_global
-                && band.region.rows.len() == call.rows.len()
+                && *rows == (first.start..last.end)
                 && band.region.members.len() == call.shape.group();
             match Vec::from_iter(waves.iter().filter(|wave| wave.by_keys == by_keys))[..] {
                 [] => Some(0),
@@ -245,4 +244,9 @@ impl Scheduled {
         });
         self.buffers.iter().map(Buffer::size).chain(inline).sum()
     }
+}
+
+/// Whether several items add to the same rows of a gradient.
+fn is_shared(call: &Call, gradient: &str) -> bool {
+    call.layout(gradient).is_some_and(|sums| sums.dims()[0] < call.shape.row_items())
 }

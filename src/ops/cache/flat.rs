@@ -6,8 +6,10 @@ use super::{Append, Cache, Holdings, LayerShare, Mark, Pool, PoolLayouts};
 use crate::error::{Error, Result};
 use crate::ops::{Context, Placement};
 use crate::runtime::{Commands, Runtime, View};
-use crate::spec::{Batch, CacheShape, Inputs, Lengths, MAX_STREAM, RingItem};
-use crate::tensor::each_item;
+use crate::spec::{
+    Batch, CacheShape, Capacity, Inputs, Lengths, MAX_STREAM, PageList, PageTable, RingItem,
+};
+use crate::tensor::{Extent, check_shape, each_item};
 
 #[derive(Debug)]
 pub(crate) struct KvCache(Cache<FlatBook>);
@@ -108,6 +110,26 @@ impl KvCache {
     pub(crate) fn inputs(&self, q: &View) -> Inputs<View> {
         let journal = self.0.journal();
         self.0.inputs(0, q, journal.book.holdings(journal.last_recorded(0)))
+    }
+
+    /// For queries whose item `b` reads the cache's item `items[b]`. Each of those counts as one page.
+    pub(crate) fn inputs_for(&self, q: &View, items: &[usize]) -> Result<Inputs<View>> {
+        let CacheShape { batch, is_ring, .. } = self.0.shape;
+        if is_ring {
+            return Err(Error::presence("items", "a cache that is no ring", "a ring"));
+        }
+        check_shape("items", &[items.len()], &[Extent::Exactly(q.layout().dims()[0])])?;
+        if let Some(item) = items.iter().find(|&&item| item >= batch) {
+            return Err(Error::value("items", format!("indices below the cache's {batch}"), item));
+        }
+        let journal = self.0.journal();
+        let all = journal.book.holdings(journal.last_recorded(0));
+        let lengths = items.iter().map(|&item| journal.book.held[item].length as usize);
+        let lists = items.iter().map(|&item| PageList { pages: vec![item as u32], freed: 0..0 });
+        let page_table = Some(PageTable { capacity: Capacity::Pages(1), lists: lists.collect() });
+        let batch = Batch { lengths: Lengths::cached(lengths), page_table, ..Batch::default() };
+        let marks = items.iter().map(|&item| all.marks[item]).collect();
+        Ok(self.0.inputs(0, q, Holdings { batch, marks, ..all }))
     }
 
     /// Inputs to plan with. What a ring holds now need not suit the planned number of queries.

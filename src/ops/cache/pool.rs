@@ -142,7 +142,7 @@ impl Appender {
             let store = &self.0[side][rows[side].layout().element().float_index()];
             let (input, stored) = ((["k", "v"][side], rows[side]), Self::destinations(pool)[side]);
             let place = |item, row| append.place(item, row);
-            store.commands(input, &[stored], Some((pool, append.after.write)), place)
+            store.commands(input, &[stored], Some((pool, append.after.write)), None, place)
         });
         Ok(keys?.then(values?))
     }

@@ -23,7 +23,8 @@ impl Listed {
         by_keys: bool,
         words: &mut Words,
     ) -> Vec<Tile> {
-        let key_map = &roster.problem.visibility.key_map;
+        let Some(&(first, _)) = self.0.first() else { return Vec::new() };
+        let key_map = &roster.visibility(first as usize).key_map;
         let pairs = self.0.iter().map(|&(entry, key)| {
             let chunk = key_map.place(key, roster.region.chunk_length).chunk;
             if by_keys { (chunk, key, entry) } else { (chunk, entry.into(), key as u32) }

@@ -19,7 +19,7 @@ pub(super) fn tiles(
     mut plane: Range<usize>,
     words: &mut Words,
 ) -> Result<Option<Vec<Tile>>> {
-    let visibility = &roster.problem.visibility;
+    let visibility = roster.visibility(plane.start);
     if !visibility.is_striped(roster.place(plane.start).0) || roster.region.chunks() != 1 {
         return Ok(None);
     }

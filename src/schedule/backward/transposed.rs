@@ -59,7 +59,7 @@ struct Seen<'a> {
 impl<'a> Transposer<'a> {
     pub(super) fn new(roster: &Roster<'a>, side: Side, first_entry: usize) -> Self {
         Self {
-            visibility: &roster.problem.visibility,
+            visibility: roster.visibility(first_entry),
             chunk_length: roster.region.chunk_length,
             tile: side.tile,
             most_keys: side.fitting(side.tile.rows, roster.problem),

@@ -2,17 +2,17 @@
 
 use super::{Part, Pattern};
 use crate::error::{Error, Result};
-use crate::spec::Shape;
+use crate::spec::{Filled, Shape};
 use crate::tensor::{Extent, check_shape};
 
 impl Pattern {
-    pub(crate) fn check(&self, shape: &Shape) -> Result<()> {
-        self.parts.iter().try_for_each(|part| part.check(shape))
+    pub(crate) fn check(&self, shape: &Shape, filled: &Filled) -> Result<()> {
+        self.parts.iter().try_for_each(|part| part.check(shape, filled))
     }
 }
 
 impl Part {
-    fn check(&self, shape: &Shape) -> Result<()> {
+    fn check(&self, shape: &Shape, filled: &Filled) -> Result<()> {
         use Extent::{Exactly, OrOne};
         let &Shape { batch, heads, queries, keys, .. } = shape;
         let check_token = |token: Option<usize>| match token {
@@ -26,7 +26,9 @@ impl Part {
             Self::BlockWindow { size: 0, .. }
             | Self::Blocks { size: 0, .. }
             | Self::Random { block: 0, .. } => Err(Error::value("block size", "at least 1", 0)),
-            Self::Grid(grid) => grid.check(keys),
+            Self::Grid(grid) => {
+                filled.key_counts(keys).into_iter().try_for_each(|keys| grid.check(keys))
+            }
             Self::Keys(range) if range.start > range.end => Err(Error::value(
                 "keys",
                 "a range that does not end before it starts",

@@ -35,6 +35,10 @@ impl Drawn {
             global_mask: None,
         }
         .build();
+        let arrays = match self.starts() {
+            Some([queries, keys]) => arrays.lengths(Lengths::sequences(queries, keys)),
+            None => arrays,
+        };
         (attention, arrays.map(|input, array| self.plant(input.name(), array)))
     }
 }
@@ -60,10 +64,13 @@ impl Builder<'_> {
         if drawn.variant.has_extras {
             let bias_shape = [batch, heads, queries, keys].map(|length| self.or_one(length));
             let hiding = |value| if value < -1.8 { f32::NEG_INFINITY } else { value };
+            let bias = noise(&bias_shape, self.random.u64(..)).mapv(hiding);
+            let query_mask = self.flags(&[batch, queries], 0.9);
+            if drawn.sequences.is_none() {
+                arrays = arrays.with(Input::Bias, bias).with(Input::QueryMask, query_mask);
+            }
             arrays = arrays
-                .with(Input::Bias, noise(&bias_shape, self.random.u64(..)).mapv(hiding))
                 .with(Input::KeyMask, key_mask.clone())
-                .with(Input::QueryMask, self.flags(&[batch, queries], 0.9))
                 .with(Input::Sinks, noise(&[heads], self.random.u64(..)))
                 .dropout_seed(self.random.u64(..));
             attention = attention
@@ -131,7 +138,8 @@ impl Builder<'_> {
         attention: Attention,
         arrays: Arrays<'static>,
     ) -> (Attention, Arrays<'static>) {
-        let gains = noise(&[self.batch, self.heads, 7], self.random.u64(..));
+        let items = self.drawn.sequences.unwrap_or(self.batch);
+        let gains = noise(&[items, self.heads, 7], self.random.u64(..));
         let reaches = Array::from_shape_simple_fn(self.heads, || self.random.u8(..90) as f32);
         let arrays = arrays.with(Input::User0, gains.clone()).with(Input::User5, reaches.clone());
         let gain = move |item: i64, head: i64, j: i64| {

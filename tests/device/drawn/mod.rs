@@ -42,6 +42,8 @@ pub(crate) struct Drawn {
     pub(crate) query_offset: Option<i64>,
     /// Key lengths, a ring, segments, and separate inputs for global rows.
     pub(crate) options: [bool; 4],
+    /// The number of sequences into which its one batch item is cut.
+    pub(crate) sequences: Option<usize>,
     /// NaN or infinity, with the name of the tensor that has it.
     pub(crate) stray: Option<(&'static str, f32)>,
     /// Decides the rest.
@@ -50,6 +52,21 @@ pub(crate) struct Drawn {
 
 pub(crate) fn calls() -> impl Strategy<Value = Drawn> {
     calls_on(&VARIANTS)
+}
+
+/// Calls on sequences end to end, without what is refused beside those or has the shape of one of them.
+pub(crate) fn packed(calls: impl Strategy<Value = Drawn>) -> impl Strategy<Value = Drawn> {
+    (calls, 1..7_usize).prop_map(|(mut drawn, sequences)| {
+        drawn.parts.retain(|part| !matches!(part, Part::Blocks(_) | Part::Mask));
+        for part in &mut drawn.parts {
+            if let Part::Neighbourhood(axes, _) | Part::Chunks(axes) = part {
+                *axes = 1;
+            }
+        }
+        drawn.options[..2].fill(false);
+        (drawn.planes.0, drawn.sequences) = (1, Some(sequences));
+        drawn
+    })
 }
 
 /// Calls with NaN or infinity at one place of one of these tensors.
@@ -106,6 +123,7 @@ fn calls_on(variants: &'static [Variant]) -> impl Strategy<Value = Drawn> {
                 causal,
                 query_offset,
                 options,
+                sequences: None,
                 stray: None,
                 seed,
             }
@@ -166,6 +184,25 @@ impl Drawn {
             _ => {}
         }
         self
+    }
+
+    /// Where its sequences' queries and keys start. Empty ones and single tokens are common.
+    pub(crate) fn starts(&self) -> Option<[Vec<usize>; 2]> {
+        let (count, mut random) = (self.sequences?, Rng::with_seed(self.seed ^ 1));
+        if self.variant.scheme == Scheme::Grid {
+            // Only one sequence has room for the grid.
+            let whole = random.usize(..count);
+            let of = |total| (0..=count).map(|item| if item > whole { total } else { 0 }).collect();
+            return Some([self.lengths.0, self.lengths.1].map(of));
+        }
+        Some([self.lengths.0, self.lengths.1].map(|total| {
+            let mut starts = vec![0];
+            for _ in 1..count {
+                let length = [0, 1, random.usize(..=total / 2), total / 3][random.usize(..4)];
+                starts.push(total.min(starts[starts.len() - 1] + length));
+            }
+            [starts, vec![total]].concat()
+        }))
     }
 
     /// That of its variant. Under another seed, as in `.ci/full`, it is either.

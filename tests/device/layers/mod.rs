@@ -1,7 +1,9 @@
 //! Layers, caches, and the operations around attention.
 
 mod bad_input;
+mod beams;
 mod cache;
+mod cast;
 mod checkpoints;
 mod decoding;
 mod gradients;
@@ -10,6 +12,7 @@ mod host;
 mod linear;
 mod merge;
 mod options;
+mod own_projections;
 mod rotary;
 pub(crate) mod schemes;
 mod serving;

@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 use std::fs;
 
-use ndarray::{Array, Array2, Axis, Dimension, IxDyn};
+use ndarray::{Array, Array2, Array3, Axis, Dimension, IxDyn};
 use safetensors::SafeTensors;
 use serde_json::Value;
 use wgpu_attention::{
     Biases, Checkpoint, Element, Engine, GlobalForm, Kernel, Layer, LayerCall, LayerWeights,
-    Pattern, Rotary, Tiling, WeightNames,
+    Pattern, Projection, Rotary, Tiling, WeightNames,
 };
 
 use super::{download, poisoned, run};
@@ -38,10 +38,17 @@ impl Vector {
         self.array(name, |bytes| bytes[0] != 0)
     }
 
-    fn describe(&self, width: usize) -> (Layer, WeightNames) {
+    pub(super) fn positions(&self) -> Option<Array3<i64>> {
+        self.array("positions", |bytes| i32::from_le_bytes(bytes.try_into().unwrap()).into())
+    }
+
+    pub(super) fn settings(&self) -> Value {
         let (_, header) = SafeTensors::read_metadata(&self.bytes).unwrap();
-        let settings = &header.metadata().as_ref().unwrap()["settings"];
-        let settings: Value = serde_json::from_str(settings).unwrap();
+        serde_json::from_str(&header.metadata().as_ref().unwrap()["settings"]).unwrap()
+    }
+
+    pub(super) fn describe(&self, width: usize) -> (Layer, WeightNames) {
+        let settings = self.settings();
         let number = |value: &Value| value.as_u64().unwrap() as usize;
         let setting = |name: &str| number(&settings[name]);
         let (heads, textbook) = (setting("heads"), WeightNames::new("W_Q", "W_K", "W_V", "W_O"));
@@ -53,12 +60,21 @@ impl Vector {
                 let mask = self.flags("mask").unwrap().insert_axis(Axis(0));
                 (full.pattern(Pattern::mask(mask.insert_axis(Axis(0)))), textbook)
             }
-            "llama" => (
-                full.key_heads(setting("kv_heads"))
+            "llama" | "qwen2_vl" | "qwen3_vl" | "qwen3_lora_packed" => {
+                let rotary = Rotary::split_half().base(setting("base") as f64);
+                let axes = settings["axis_of_pair"].as_array().map(|axes| axes.iter().map(number));
+                let layer = full
+                    .key_heads(setting("kv_heads"))
                     .causal(true)
-                    .rotary(Rotary::split_half().base(setting("base") as f64)),
-                WeightNames::new("q_proj", "k_proj", "v_proj", "o_proj"),
-            ),
+                    .rotary(axes.into_iter().fold(rotary, Rotary::axes));
+                let names = WeightNames::new("q_proj", "k_proj", "v_proj", "o_proj");
+                match settings["norm_epsilon"].as_f64() {
+                    Some(epsilon) => {
+                        (layer.query_key_norm(epsilon as f32), names.norms("q_norm", "k_norm"))
+                    }
+                    None => (layer, names),
+                }
+            }
             "longformer" => {
                 let window = Pattern::window(setting("left"), setting("right"));
                 let pattern = window | Pattern::global_mask();
@@ -84,11 +100,16 @@ impl Vector {
             (self.describe(width), Checkpoint::new(&self.bytes).unwrap());
         // The file also holds a call's inputs and results.
         let of_call = |name: &&str| {
-            ["x", "memory", "mask", "grad_output"].contains(name) || name.starts_with("expected")
+            ["x", "memory", "mask", "positions", "grad_output"].contains(name)
+                || name.starts_with("expected")
         };
         let all = checkpoint.shapes().into_iter().map(|(name, _)| name);
         let names = all.filter(of_call).fold(names, WeightNames::leaving_out);
-        let biases = if self.name == "llama" { Biases::None } else { Biases::All };
+        let biases = match self.name {
+            "llama" | "qwen3_vl" => Biases::None,
+            "qwen2_vl" => Biases::Of(&[Projection::Query, Projection::Key, Projection::Value]),
+            _ => Biases::All,
+        };
         let weights = LayerWeights::load(engine, &layer, &checkpoint, &names, biases).unwrap();
         (layer, weights)
     }

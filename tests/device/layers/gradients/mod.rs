@@ -1,8 +1,11 @@
 //! The backward pass of layers.
 
+mod adapters;
 mod bad_input;
 mod forms;
 mod not_finite;
+mod operations;
+mod packed;
 mod problem;
 mod vectors;
 

@@ -4,10 +4,10 @@ use pollster::block_on;
 use wgpu_attention::case::Case;
 use wgpu_attention::ndarray::{Array1, Array3};
 use wgpu_attention::{
-    Arrays, Attention, CacheShape, Custom, Element, Engine, GradientOf, HostTensor, Input, Kernel,
-    KvCache, Layer, LayerCall, LayerGradients, LayerWeights, Layout, Layouts, Lengths, Linear,
-    LinearWeights, Merge, OutputGradients, Outputs, PagedCache, Paging, Pattern, Position, Result,
-    Rotary, Rotation,
+    Arrays, Attention, CacheShape, Cast, Custom, Element, Engine, GradientOf, HostTensor, Input,
+    Kernel, KvCache, Layer, LayerCall, LayerGradients, LayerWeights, Layout, Layouts, Lengths,
+    Linear, LinearWeights, Merge, OperationGradients, OperationTensor, OutputGradients, Outputs,
+    PagedCache, Paging, Pattern, Position, Result, RmsNorm, Rotary, Rotation,
 };
 
 use crate::catalogue::files;
@@ -120,6 +120,12 @@ pub(crate) fn layer_steps(engine: &Engine) -> Result<()> {
             let heads = Layout::new(element, [1, 2, 20, size]);
             for rotary in [Rotary::split_half(), Rotary::interleaved()] {
                 Rotation::new(engine, &rotary, heads, heads)?;
+                Rotation::new(
+                    engine,
+                    &rotary.axes((0..size / 2).map(|pair| pair % 3)),
+                    heads,
+                    heads,
+                )?;
             }
             let part =
                 Outputs::new(heads).with_statistics(Layout::new(Element::F32, [1, 2, 20, 2]));
@@ -127,6 +133,8 @@ pub(crate) fn layer_steps(engine: &Engine) -> Result<()> {
             engine.plan(&Attention::new(), &Layouts::new(heads, heads, heads), &part)?;
             KvCache::new(engine, CacheShape::new(1, 2, 20, size).element(element))?;
             linear(engine, element, size, size)?;
+            norm(engine, heads)?;
+            Cast::new(engine, heads, Layout::new(Element::F16, [1, 2, 20, size]))?;
         }
     }
     serving(engine, Element::F32, Element::I8)?;
@@ -155,13 +163,23 @@ fn serving(engine: &Engine, element: Element, stored: Element) -> Result<()> {
         LinearWeights::new(engine.allocate(Layout::new(element, [32, 32]))?).with_bias(vector(32)?);
     let weights = LayerWeights::new(weights.clone(), weights.clone(), weights.clone(), weights)
         .with_norms(vector(16)?, vector(16)?);
-    let layer = Layer::full(32, 2).rotary(Rotary::split_half()).query_key_norm(1e-6);
+    let axes = (stored == Element::I8).then_some([0, 0, 1, 1, 1, 2, 2, 2]);
+    let rotary = axes.into_iter().fold(Rotary::split_half(), Rotary::axes);
+    let layer = Layer::full(32, 2).rotary(rotary).query_key_norm(1e-6);
     let shape = layer.cache_shape(20, 64).element(stored);
     let (mut cache, tokens) =
         (PagedCache::new(engine, shape, Paging::new(4, 16))?, Layout::new(element, [20, 32]));
     engine
         .plan_layer(&layer, &weights, &LayerCall::new(&tokens, &tokens).paged(&mut cache, 0))
         .map(drop)
+}
+
+fn norm(engine: &Engine, rows: Layout) -> Result<()> {
+    let weight = engine.allocate(Layout::new(rows.element(), [rows.shape()[3]]))?;
+    let gradients = OperationGradients::new(&rows)
+        .with(OperationTensor::Input, &rows)
+        .with(OperationTensor::Weight, weight.layout());
+    RmsNorm::new(engine, &weight, 1e-6, rows, rows)?.backward(engine, rows, &gradients).map(drop)
 }
 
 fn linear(engine: &Engine, element: Element, inputs: usize, outputs: usize) -> Result<()> {

@@ -3,8 +3,9 @@
 use std::collections::{BTreeSet, HashMap};
 
 use anyhow::Result;
-use example_support::Files;
 use serde::Deserialize;
+
+use crate::Files;
 
 const WHOLE: &str = "model.safetensors";
 const INDEX: &str = "model.safetensors.index.json";
@@ -15,7 +16,8 @@ struct Index {
     weight_map: HashMap<String, String>,
 }
 
-pub(crate) fn read(files: &Files) -> Result<Vec<Vec<u8>>> {
+/// The bytes of each file of weights.
+pub fn read_shards(files: &Files) -> Result<Vec<Vec<u8>>> {
     if files.contains(WHOLE) || !files.contains(INDEX) {
         return Ok(vec![files.safetensors(WHOLE)?]);
     }

@@ -1,30 +1,44 @@
-//! The model's description, and the refusal of what the example cannot run.
+//! The model's description, and the refusal of what the examples cannot run.
 
 use anyhow::{Context, Result, bail, ensure};
-use example_support::Files;
 use serde::Deserialize;
 use serde_json::Value;
 use wgpu_attention::{Biases, Layer, Projection, WeightNames};
 
-use crate::rope::Rope;
+use super::rope::Rope;
+use crate::Files;
 
 /// No real model comes near it, and products of two such sizes cannot overflow.
 const LARGEST_SIZE: usize = 1 << 24;
 
-pub(crate) struct Config {
-    pub(crate) vocabulary: usize,
-    pub(crate) width: usize,
-    pub(crate) feed_forward_width: usize,
-    pub(crate) layers: usize,
-    /// The most tokens of a prompt and its answer together.
-    pub(crate) context: usize,
-    pub(crate) epsilon: f32,
-    pub(crate) ties_embeddings: bool,
-    pub(crate) attention: Layer,
-    pub(crate) attention_names: WeightNames,
-    pub(crate) attention_biases: Biases<'static>,
-    pub(crate) feed_forward_has_biases: bool,
-    pub(crate) end_tokens: Vec<u32>,
+/// What `config.json` and `generation_config.json` say.
+pub struct Config {
+    /// The number of token ids.
+    pub vocabulary: usize,
+    /// Of the hidden state.
+    pub width: usize,
+    /// Inside the feed-forward network.
+    pub feed_forward_width: usize,
+    /// The number of blocks.
+    pub layers: usize,
+    /// The most tokens of one sequence.
+    pub context: usize,
+    /// Of every norm.
+    pub epsilon: f32,
+    /// Whether the embeddings also give the logits.
+    pub ties_embeddings: bool,
+    /// That of each block.
+    pub attention: Layer,
+    /// Within a block's `self_attn`.
+    pub attention_names: WeightNames,
+    /// The projections that have one.
+    pub attention_biases: Biases<'static>,
+    /// The head size, if queries and keys have a norm.
+    pub normed_head_size: Option<usize>,
+    /// For all three of its maps.
+    pub feed_forward_has_biases: bool,
+    /// Each of them ends a text.
+    pub end_tokens: Vec<u32>,
 }
 
 /// The fields of `config.json` that the forward pass needs, under their names there.
@@ -66,7 +80,8 @@ enum EndTokens {
 }
 
 impl Config {
-    pub(crate) fn read(files: &Files) -> Result<Self> {
+    /// Refuses a model that would need more than the examples have.
+    pub fn read(files: &Files) -> Result<Self> {
         // Another kind of model has other fields, so its name is looked at first.
         refuse_unsupported(&files.json("config.json")?)?;
         let mut fields: Fields = files.json("config.json")?;
@@ -112,6 +127,7 @@ impl Config {
                 _ if fields.attention_bias => Biases::All,
                 _ => Biases::None,
             },
+            normed_head_size: is_qwen3.then_some(head_size),
             feed_forward_has_biases: fields.model_type == "llama" && fields.mlp_bias,
             end_tokens: match fields.eos_token_id {
                 Some(EndTokens::One(id)) => vec![id],
@@ -133,7 +149,7 @@ fn refuse_unsupported(config: &Value) -> Result<()> {
         ["llama", "qwen2", "qwen3"].contains(&model_type),
         "the model type {model_type} is not supported, only llama, qwen2 and qwen3"
     );
-    // Each of these may be absent, or have the one value that the example implements.
+    // Each of these may be absent, or have the one value that the examples implement.
     for (name, supported) in [
         ("hidden_act", Value::from("silu")),
         ("use_sliding_window", false.into()),

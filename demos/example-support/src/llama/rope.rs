@@ -6,7 +6,7 @@ use wgpu_attention::Rotary;
 
 /// The fields of `rope_parameters` or `rope_scaling`. Their defaults are those of transformers.
 #[derive(Default, Deserialize)]
-pub(crate) struct Rope {
+pub(super) struct Rope {
     rope_type: Option<String>,
     /// The older name of `rope_type`. Some files have both.
     r#type: Option<String>,
@@ -25,7 +25,7 @@ pub(crate) struct Rope {
 
 impl Rope {
     /// Older files have `theta` beside these fields. `positions` is `max_position_embeddings`.
-    pub(crate) fn rotary(
+    pub(super) fn rotary(
         &self,
         theta: Option<f64>,
         head_size: usize,
@@ -70,7 +70,7 @@ impl Rope {
     }
 
     /// Users add YaRN to a model's file to lengthen its context, and leave `positions` as it was.
-    pub(crate) fn context(&self, positions: usize) -> usize {
+    pub(super) fn context(&self, positions: usize) -> usize {
         match (self.kind(), self.factor) {
             ("yarn", Some(factor)) => {
                 positions.max((self.original(positions) as f64 * factor) as usize)
