@@ -49,11 +49,15 @@ def amd_blocks(listing: str) -> list[Block]:
 
 def braced_blocks(listing: str) -> list[Block]:
     """For NVIDIA's and Apple's chips. A block ends in `} -> SUCCESSORS`."""
-    found = re.findall(r"^block\D*(\d+)[^\n]*\{\n(.*?)^\}([^\n]*)", listing, re.DOTALL | re.MULTILINE)
+    found = re.findall(
+        r"^block\D*(\d+)[^\n]*\{\n(.*?)^\}([^\n]*)", listing, re.DOTALL | re.MULTILINE
+    )
     order = {number: index for index, (number, _, _) in enumerate(found)}
     blocks = []
     for _, body, ending in found:
-        blocks.append(Block(successors=[order[n] for n in re.findall(r"\d+", ending.split("from")[0])]))
+        blocks.append(
+            Block(successors=[order[n] for n in re.findall(r"\d+", ending.split("from")[0])])
+        )
         for line in filter(str.strip, body.splitlines()):
             code = line.split("//")[0].split(" = ")[-1]
             blocks[-1].add(next(word for word in code.split() if not word.startswith("@")))
@@ -94,7 +98,9 @@ def usual_counts(blocks: list[Block], body: set[int], turns: list[int]) -> Count
 
     def entrance(n: int, m: int) -> int:
         """AMD's compiler enters a loop at its test, which comes last."""
-        return min((first for first, loop in bodies.items() if m in loop and n not in loop), default=m)
+        return min(
+            (first for first, loop in bodies.items() if m in loop and n not in loop), default=m
+        )
 
     @cache
     def rest(n: int) -> tuple[int, int, Counter[str]]:

@@ -12,8 +12,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
-from gpu_listings import Block, amd_blocks, apple_blocks, braced_blocks, step_counts, usual_counts
 from safetensors.numpy import save_file
+
+from gpu_listings import Block, amd_blocks, apple_blocks, braced_blocks, step_counts, usual_counts
 
 
 @dataclass(frozen=True)
@@ -145,12 +146,16 @@ def print_kernels() -> None:
                 elif kernel == "matrix":
                     counts = step(call, chip, shaders[0]["code"])
                     useful = counts["matrix"]
-                    share = f"{useful} on matrices, {counts['all'] / useful - 1:.1f} others for each"
+                    share = (
+                        f"{useful} on matrices, {counts['all'] / useful - 1:.1f} others for each"
+                    )
                 registers = max(int(s["registers"]) for s in shaders) * CHIPS[chip][0].register_unit
                 spills, scratch = (
                     sum(int(s[kind]) for s in shaders) for kind in ("spills", "scratch")
                 )
-                print(f"{kernel:18} {size:4}  {chip:8} {registers:9.0f} {spills:7} {scratch:8}  {share}")
+                print(
+                    f"{kernel:18} {size:4}  {chip:8} {registers:9.0f} {spills:7} {scratch:8}  {share}"
+                )
 
 
 def print_positions() -> None:
@@ -173,7 +178,8 @@ def print_positions() -> None:
         kernel, *others = (shader["code"] for shader in call.shaders("navi21"))
         products = [product(code, size) for code in others if "s_barrier" in code]
         totals.append(
-            keys // 64 * step(call, "navi21", kernel)["all"] + blocks * sum(p["all"] for p in products)
+            keys // 64 * step(call, "navi21", kernel)["all"]
+            + blocks * sum(p["all"] for p in products)
         )
         print(f"{name:6} {totals[-1] / totals[0]:.2f}")
 

@@ -62,15 +62,16 @@ fn row_of(entry: u32, repeat: u32) -> Row {
     let first = entry / params.entries_a_row;
     let stored = schedule_quad(first);
     let item = repeat / params.head_repeats;
-    let head = (repeat - item * params.head_repeats) * params.group + entry - first * params.entries_a_row;
+    // It counts from the band's first.
+    let head = stored.y + (repeat - item * params.head_repeats) * params.group + entry - first * params.entries_a_row;
 {% if is_backward %}
     // Records are numbered over the region, so that a table of them is a tensor like `q`.
-    let plane = (stored.x + item - params.first_item) * params.item_planes + stored.y + head - params.first_head;
+    let plane = (stored.x + item - params.first_item) * params.item_planes + head;
     let record = plane * params.rows + stored.z - params.first_row;
 {% else %}
     let record = repeat * params.entries + entry;
 {% endif %}
-    return Row(stored.x + item, stored.y + head, stored.z, stored.w, record);
+    return Row(stored.x + item, params.first_head + head, stored.z, stored.w, record);
 }
 
 fn row_of_record(record: u32) -> Row {

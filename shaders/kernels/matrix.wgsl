@@ -10,7 +10,7 @@
 {% import "kernels/matrix_lines.wgsl" as matrices %}
 {% from "kernels/settle.wgsl" import settle %}
 {% set own, four = range(step_keys // 4 * tile_rows // threads), range(4) %}
-{% set query_parts = ["query", "query_rest"] if query_hooks else ["query"] %}
+{% set held_queries = ["query", "query_rest"] if query_hooks else ["query"] %}
 
 // Weights are multiplied by this, so that faint ones stay above the least f16.
 const GAIN = 128.0;
@@ -63,7 +63,7 @@ fn main(
     var step = next_step(task, &cursor);
     var slots = keys_in(task, step, place.fetched_quad).slots;
 {% call(c, quad) matrices.load("keys", head_quads, "var ") %}key_words(source_at(task, slots[{{ c }}]), {{ quad }}){% endcall %}
-{% for name in query_parts %}
+{% for name in held_queries %}
   {% set part = loop.index0 %}
 {% call(quad) matrices.hold(name, head_quads) %}vec4<f16>(part_of(query_quad(row, {{ quad }}), {{ part }}u)){% endcall %}
 {% endfor %}
@@ -76,7 +76,7 @@ fn main(
 {% call(c, quad) matrices.load("values", value_quads, "var ") %}value_words(source_at(task, slots[{{ c }}]), {{ quad }}){% endcall %}
         workgroupBarrier();
 {{ matrices.zeros("products", step_keys // 4) }}
-{{ matrices.multiply("products", query_parts, head_quads) }}
+{{ matrices.multiply("products", held_queries, head_quads) }}
 {{ matrices.show("products") }}
         workgroupBarrier();
 {% call matrices.contain("values", value_quads) %}

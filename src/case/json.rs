@@ -84,7 +84,7 @@ impl<'a> Json<'a> {
     /// The fields of an object that may have only the `known` ones.
     pub(super) fn fields(&self, known: &[&'static str]) -> Result<Fields<'a>> {
         let mut values = BTreeMap::new();
-        for (name, value) in self.read::<Entries>("an object")?.0 {
+        for (name, value) in self.read::<Members>("an object")?.0 {
             let name = recognise(&name, known, &format!("{} field", self.path))?;
             let path = format!("{}.{name}", self.path);
             if let Some(earlier) = values.insert(name, Self { path, text: value.get() }) {
@@ -106,7 +106,7 @@ impl<'a> Json<'a> {
             let known = chosen.flat_map(|(_, fields)| fields.iter().copied()).chain(["type"]);
             self.fields(&known.collect::<Vec<_>>())
         };
-        let entries = self.read::<Entries>("an object with a \"type\"")?.0;
+        let entries = self.read::<Members>("an object with a \"type\"")?.0;
         let Some((_, value)) = entries.iter().find(|(name, _)| name.eq_ignore_ascii_case("type"))
         else {
             // A misspelt "type" is better named than reported missing.
@@ -155,15 +155,15 @@ impl<'a> Fields<'a> {
 }
 
 /// An object's fields in order, repeats included.
-struct Entries<'a>(Vec<(String, &'a RawValue)>);
+struct Members<'a>(Vec<(String, &'a RawValue)>);
 
-impl<'a> Deserialize<'a> for Entries<'a> {
+impl<'a> Deserialize<'a> for Members<'a> {
     fn deserialize<D: Deserializer<'a>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_map(Self(Vec::new()))
     }
 }
 
-impl<'a> Visitor<'a> for Entries<'a> {
+impl<'a> Visitor<'a> for Members<'a> {
     type Value = Self;
 
     fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -176,8 +176,9 @@ impl<'a> Roster<'a> {
                 (problem.rows_of(region, item), visibility.position(item, problem.first_row));
             let globals = visibility.globals(item);
             let rows = rows.filter(|&row| covers(globals, origin + row as i64) == is_global);
-            let first_head = region.heads().start + key_head * members;
-            for head in (first_head..first_head + members).step_by(alike) {
+            for head in (key_head * members..(key_head + 1) * members).step_by(alike) {
+                // The filter hides the number, which would otherwise spare copies as the list grows.
+                stored.reserve(if is_global { 0 } else { problem.rows_of(region, item).len() });
                 stored.extend(rows.clone().map(|row| Entry {
                     item: item as u32,
                     head: head as u32,
@@ -191,7 +192,7 @@ impl<'a> Roster<'a> {
         Self {
             problem,
             region,
-            entries: Entries { stored, alike },
+            entries: Entries { stored, first_head: region.heads().start, alike },
             planes,
             repeats,
             by_head,

@@ -67,21 +67,24 @@ impl<'a> Sweeper<'a> {
         // Two steps of the middle leave a whole one, wherever steps start.
         let left_out = ((stripe.first.end - stripe.last.start) / step_keys - 2).max(0) * step_keys;
         let form = stripe.shifted(-origin, -origin - left_out);
-        let mut runs = self.stripes.get(&form).cloned().unwrap_or_else(|| {
-            let swept = self.sweep(&mut stripe.shifted(0, -left_out).spans(), form.lines(), words);
-            let from_zero = |run: Run| Run { first: run.first.wrapping_sub(origin as u32), ..run };
-            let runs: Vec<_> = swept.into_iter().map(|placed| from_zero(placed.run)).collect();
-            self.stripes.insert(form, runs.clone());
-            runs
-        });
         let mut missing = left_out as u32;
-        for run in &mut runs {
+        let mut placed = |mut run: Run| {
             run.first = run.first.wrapping_add((origin + left_out) as u32).wrapping_sub(missing);
             if run.mask == Run::WHOLE {
                 run.keys += std::mem::take(&mut missing);
             }
+            PlacedRun { chunk: place.chunk, run }
+        };
+        if let Some(runs) = self.stripes.get(&form) {
+            return runs.iter().copied().map(placed).collect();
         }
-        runs.into_iter().map(|run| PlacedRun { chunk: place.chunk, run }).collect()
+        let swept = self.sweep(&mut stripe.shifted(0, -left_out).spans(), form.lines(), words);
+        let from_zero = |run: Run| Run { first: run.first.wrapping_sub(origin as u32), ..run };
+        let runs = self
+            .stripes
+            .entry(form)
+            .or_insert(swept.iter().map(|own| from_zero(own.run)).collect());
+        runs.iter().map(|&run| placed(run)).collect()
     }
 
     /// Covers stretches whose keys have the lattice and the count of `like`.

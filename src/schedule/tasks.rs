@@ -64,11 +64,11 @@ pub(super) fn assign(
     let mut next_part = vec![0; roster.entries.len()];
     // Each chunk's series, with the number of their tasks.
     let mut by_chunk = BTreeMap::<usize, Vec<(Series, usize)>>::new();
-    let mut written = 0;
+    let (mut written, mut shares) = (0, Vec::new());
     for TileRuns { entries, dilation, runs } in tiles {
-        let alike = runs.chunk_by(|a, b| a.chunk == b.chunk);
-        let mut shares: Vec<_> =
-            alike.flat_map(|runs| divide(runs, tile.step_keys, dilation, most_steps)).collect();
+        for runs in runs.chunk_by(|a, b| a.chunk == b.chunk) {
+            divide(runs, tile.step_keys, dilation, most_steps, &mut shares);
+        }
         // A row's undilated tile takes its list: in each chunk, in one task, which may do nothing else.
         let mut takers = Vec::new();
         for chunk in (0..chunks).filter(|_| tasks_take_lists && dilation == 1) {
@@ -82,7 +82,7 @@ pub(super) fn assign(
         let listed_at = write_entries(roster, tile.rows, &entries, words);
         let first_part = entries.iter().map(|&entry| next_part[entry as usize]).max().unwrap_or(0);
         let mut part = first_part + u32::from(!takers.is_empty());
-        for (index, share) in shares.into_iter().enumerate() {
+        for (index, share) in shares.drain(..).enumerate() {
             let takes_lists = takers.contains(&index);
             let first_part = if takes_lists { first_part } else { part };
             let series = share.series(listed_at, entries.len(), dilation, words);
@@ -187,22 +187,24 @@ pub(super) fn steps_of(runs: &[PlacedRun], step_keys: usize) -> usize {
     runs.iter().map(|placed| placed.run.steps(step_keys)).sum()
 }
 
-/// Divides one chunk's runs evenly into tasks of at most `most_steps` steps. The tasks that lie
-/// wholly within one run make one share, which keeps a schedule's size linear in its rows.
+/// Divides one chunk's runs evenly into tasks of at most `most_steps` steps, after any earlier
+/// `shares`. The tasks that lie wholly within one run make one share,
+/// which keeps a schedule's size linear in its rows.
 pub(super) fn divide(
     runs: &[PlacedRun],
     step_keys: usize,
     dilation: i64,
     most_steps: usize,
-) -> Vec<Share> {
+    shares: &mut Vec<Share>,
+) {
     let total = steps_of(runs, step_keys);
     let task_steps = total.div_ceil(total.div_ceil(most_steps));
-    let mut shares: Vec<Share> = Vec::new();
+    let earlier = shares.len();
     for &PlacedRun { chunk, mut run } in runs {
         while run.keys > 0 {
             let steps = run.steps(step_keys);
             let mut take = |steps: usize| run.take_steps(steps, step_keys, dilation);
-            match shares.last_mut().filter(|share| share.steps < task_steps) {
+            match shares[earlier..].last_mut().filter(|share| share.steps < task_steps) {
                 Some(share) => {
                     let steps = steps.min(task_steps - share.steps);
                     share.runs.push(take(steps));
@@ -210,10 +212,12 @@ pub(super) fn divide(
                 }
                 None => {
                     let (tasks, steps) = ((steps / task_steps).max(1), steps.min(task_steps));
-                    shares.push(Share { chunk, runs: vec![take(tasks * steps)], tasks, steps });
+                    // Room for a stripe's two edges and its middle.
+                    let mut runs = Vec::with_capacity(4);
+                    runs.push(take(tasks * steps));
+                    shares.push(Share { chunk, runs, tasks, steps });
                 }
             }
         }
     }
-    shares
 }

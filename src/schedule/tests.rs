@@ -34,7 +34,7 @@ impl Walker<'_> {
     fn visit(&mut self, entry: usize, position: u32, log_count: f32, slots: &Range<usize>) -> bool {
         let (Entry { item, head, row, .. }, band) =
             (self.read(0, entry / self.band.entries_a_row), self.band);
-        let head = head + (entry % band.entries_a_row) as u32;
+        let head = head + (band.region.heads().start + entry % band.entries_a_row) as u32;
         let [item, head, row] = [item, head, row].map(|index| index as usize);
         let [origin, ..]: [u32; 4] = self.read(4 * band.key_maps, item - band.region.items.start);
         let slot = position.wrapping_sub(origin) as usize % self.visits.dim().3;

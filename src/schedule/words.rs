@@ -6,7 +6,7 @@ use bytemuck::{Pod, Zeroable};
 
 use super::TileShape;
 
-/// One query row of one head. Indices are those of the whole call.
+/// One query row of one head. Indices are those of the whole call, but a stored head counts from its region's first.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
 pub(super) struct Entry {

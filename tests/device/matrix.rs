@@ -115,7 +115,18 @@ fn assert_gradients(
     let upload = |array| engine.upload(array).unwrap();
     let uploaded = OutputGradients::new(upload(given.output()));
     let uploaded = given.lse().map(upload).into_iter().fold(uploaded, OutputGradients::with_lse);
-    let expected = reference::gradients(attention, arrays, given, &wanted).unwrap();
+    let expected = if name.starts_with("custom_") {
+        // The reference cannot run WGSL. The portable kernel is held to this file's own gradients.
+        let found = AUTO
+            .with_tiling(Tiling::Gpu)
+            .gradients_blocking(attention, arrays, given, &wanted)
+            .unwrap();
+        found.iter().fold(Gradients::<ndarray::ArrayD<f64>>::new(), |all, (input, own)| {
+            all.with(input, own.mapv(f64::from))
+        })
+    } else {
+        reference::gradients(attention, arrays, given, &wanted).unwrap()
+    };
     let gradients = expected
         .iter()
         .fold(Gradients::new(), |all, (input, own)| all.with(input, floats(own.shape())));

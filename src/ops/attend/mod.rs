@@ -2,6 +2,7 @@
 
 mod arrays;
 mod backward;
+mod housing;
 mod inspect;
 #[cfg(test)]
 mod large_card_tests;

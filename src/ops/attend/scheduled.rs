@@ -1,13 +1,13 @@
 //! A call's bands, with their schedules on the device.
 
 use std::cell::Cell;
-use std::ops::Range;
 use std::sync::Arc;
 
+use super::housing::{Home, Housing};
 use crate::call::{Access, Call, OUTPUT, Operand, Recorder};
 use crate::error::Result;
 use crate::kernels::{Form, lay_out_skipping};
-use crate::runtime::{Buffer, Commands, LoopWatch, Params, Resource, Runtime, Usage, View};
+use crate::runtime::{Buffer, Commands, LoopWatch, Params, Resource, Runtime, View};
 use crate::schedule::{
     Axis, Backward, Band, Geometry, Needs, Problem, Region, Side, Visibility, Walk, Words,
     schedule, schedule_with,
@@ -15,10 +15,6 @@ use crate::schedule::{
 use crate::spec::{Attention, Input, Layouts};
 use crate::terms::{Tables, Terms};
 
-/// Small bands share buffers of about this size, since there may be thousands of them.
-const BUFFER_BYTES: u64 = 1 << 20;
-/// The most that a step's schedules may add to each pass. Larger ones get buffers.
-const INLINE_BYTES: usize = 1 << 20;
 /// The most that a plan keeps of a visibility pass's answers, which grow with the pairs. The bands
 /// past that find theirs again in each recording.
 const REMEMBERED_BYTES: u64 = 256 << 20;
@@ -40,13 +36,6 @@ struct ScheduledBand {
     tables: Tables,
     params: Params,
     schedule: Home,
-}
-
-#[derive(Debug)]
-enum Home {
-    /// Which of the buffers, and where in it.
-    Buffer(usize, Range<u64>),
-    Inline(Arc<[u8]>),
 }
 
 impl Scheduled {
@@ -78,8 +67,6 @@ impl Scheduled {
             forms: forms.iter().map(geometry).collect(),
             limits,
         };
-        let upload = |bytes: &[u8]| runtime.filled_buffer("schedule", Usage::Storage, bytes);
-        let (mut bands, mut buffers, mut bytes) = (Vec::new(), Vec::new(), Vec::new());
         let spare_quads = Cell::new((REMEMBERED_BYTES.min(limits.binding_bytes) / 16) as usize);
         let lay_out = |band: &Band, words: &mut Words| {
             let mut tables = terms.lay_out(call, band, words)?;
@@ -87,38 +74,19 @@ impl Scheduled {
             Ok((tables.needs(band), tables))
         };
         // A cache's next call has other lengths. But a visibility pass keeps its answers in the schedule.
-        let mut inline_room = if call.batch.filled().is_cache()
-            && !call.is_backward()
-            && terms.visibility().is_none()
-        {
-            INLINE_BYTES
-        } else {
-            0
-        };
-        let mut house = |words: &[u8]| {
-            if let Some(left) = inline_room.checked_sub(words.len()) {
-                inline_room = left;
-                return Ok(Home::Inline(words.into()));
-            }
-            let mut start = (bytes.len() as u64).next_multiple_of(limits.alignment);
-            let most = BUFFER_BYTES.min(limits.buffer_bytes);
-            if start > 0 && start + words.len() as u64 > most {
-                buffers.push(upload(&bytes)?);
-                start = 0;
-            }
-            bytes.resize(start as usize, 0);
-            if words.len() as u64 > most {
-                buffers.push(upload(words)?);
-                return Ok(Home::Buffer(buffers.len() - 1, 0..words.len() as u64));
-            }
-            bytes.extend_from_slice(words);
-            Ok(Home::Buffer(buffers.len(), start..bytes.len() as u64))
-        };
+        let is_fixed = terms.visibility().is_none();
+        let is_step = is_fixed && call.batch.filled().is_cache() && !call.is_backward();
+        let (mut bands, mut housing) = (Vec::new(), Housing::new(runtime, is_step));
         let emit = |band: Band, tables: Tables, words: &[u8]| {
             spare_quads.update(|spare| spare.saturating_sub(tables.remembered.len()));
             let params = forms[band.form].params(attention, call, &band).and(&tables.params);
-            house(words)
-                .map(|schedule| bands.push(ScheduledBand { band, tables, params, schedule }))
+            let has_other_heads = band.region.heads().len() < call.shape.heads;
+            let home = if is_fixed && has_other_heads {
+                housing.share(words)
+            } else {
+                housing.house(words)
+            };
+            home.map(|schedule| bands.push(ScheduledBand { band, tables, params, schedule }))
         };
         match forms.iter().find_map(|form| form.backward) {
             None => schedule(&problem, lay_out, emit)?,
@@ -137,9 +105,7 @@ impl Scheduled {
                 schedule_with(&backward, &problem, lay_out, emit)?;
             }
         }
-        if !bytes.is_empty() {
-            buffers.push(upload(&bytes)?);
-        }
+        let buffers = housing.finish()?;
         Ok(Arc::new(Self { call: call.without_offsets(), indirect, terms, bands, buffers }))
     }
 

@@ -151,7 +151,9 @@ impl Tile {
         let mut add = |share: Share| {
             all.push((share.series(self.members, self.lines, dilation, words), share.tasks));
         };
-        for mut share in divide(runs, side.tile.step_keys, dilation, most_steps) {
+        let mut divided = Vec::new();
+        divide(runs, side.tile.step_keys, dilation, most_steps, &mut divided);
+        for mut share in divided {
             // A share of several tasks has one run.
             while share.tasks > most_tasks {
                 let steps = most_tasks * share.steps;

@@ -91,7 +91,11 @@ fn weights_and_calls_that_do_not_match_are_refused() {
         "a rotation",
     );
     assert_refused(
-        engine.plan_layer(&layer.pattern(Pattern::global([0])).global_form(GlobalForm::Separate), &none, &call()),
+        engine.plan_layer(
+            &layer.pattern(Pattern::global([0])).global_form(GlobalForm::Separate),
+            &none,
+            &call(),
+        ),
         "global_form",
     );
 }

@@ -102,12 +102,14 @@ pub(crate) fn on_matrices(engine: &Engine) -> Result<()> {
         engine.gradients_blocking(case.attention(), &arrays, &given, &arrays.differentiable())?;
     }
     // Each way of summing, at a size that loads ahead and one that does not, and rows of no whole quads.
+    // Random keys have a kernel of their own.
     for (size, wanted) in
         [(128, &[Input::K, Input::V][..]), (6, &[Input::V]), (6, &[Input::Q, Input::K])]
     {
         let x = HostTensor::from(Array3::<f32>::zeros((1, 20, size))).cast(Element::F16);
         let (arrays, given) = (Arrays::new(&x, &x, &x), OutputGradients::new(&x));
-        engine.gradients_blocking(&Attention::new(), &arrays, &given, wanted)?;
+        let attention = Attention::new().pattern(Pattern::bigbird(8, 1, 3, 1));
+        engine.gradients_blocking(&attention, &arrays, &given, wanted)?;
     }
     serving(engine, Element::F16, Element::F16)?;
     linear(engine, Element::F16, 16, 16)
