@@ -13,21 +13,23 @@ pub(super) fn schedule(roster: &mut Roster<'_>, words: &mut Words) -> Result<u32
     let shape = &roster.problem.visibility.shape;
     let mut quads = Vec::with_capacity(roster.entries.len());
     let mut log_counts = vec![LEFT_OUT; shape.keys];
-    let mut previous: Option<(RowKeys, u32)> = None;
+    // Packed sequences have the same keys in other slots.
+    let mut previous: Option<(RowKeys, usize, u32)> = None;
     for entry in 0..roster.entries.len() {
         let key_map = &roster.visibility(entry).key_map;
         let lowest = key_map.held(roster.place(entry).0).start - roster.position(entry);
         // Inspection shows the position scores of hidden pairs too.
         roster.include_distances(lowest, lowest + shape.keys as i64);
         let keys = roster.keys(entry)?;
-        previous.take_if(|(known, _)| known != keys);
-        let (_, quad) = previous.get_or_insert_with(|| {
+        previous
+            .take_if(|(known, first_slot, _)| known != keys || *first_slot != key_map.first_slot());
+        let (.., quad) = previous.get_or_insert_with(|| {
             log_counts.fill(LEFT_OUT);
             for span in keys.spans() {
                 let log_count = f64::from(span.count).ln() as f32;
                 span.keys().for_each(|key| log_counts[key_map.slot(key)] = log_count);
             }
-            (keys.clone(), words.push(&log_counts))
+            (keys.clone(), key_map.first_slot(), words.push(&log_counts))
         });
         quads.push(*quad);
     }

@@ -11,8 +11,8 @@ use wgpu_attention::{
 
 use crate::drawn::{Part, Scheme, calls, packed, with_stray};
 use crate::support::{
-    assert_close, assert_matches, assert_refused, both_tilings, cramped_engine, full_engine, noise,
-    seeded, self_attention, tolerance,
+    assert_close, assert_matches, assert_refused, assert_right, both_tilings, cramped_engine,
+    full_engine, noise, seeded, self_attention, tolerance,
 };
 use crate::{gradients, properties};
 
@@ -164,6 +164,13 @@ fn each_sequence_is_a_grid_of_its_own() {
         .pattern(Pattern::neighbourhood(Some(&[5, 7]), &[3, 3]));
     assert_each_alone(&attention, &arrays, &starts, |own, _| own);
     assert_right_in_both_passes(&attention, &arrays);
+}
+
+#[test]
+fn equal_sequences_each_read_their_own_keys_on_the_staged_kernel() {
+    let arrays = self_attention(&[1, 2, 30, 8])
+        .lengths(Lengths::sequences([0, 10, 20, 30], [0, 10, 20, 30]));
+    assert_right(&full_engine().with_kernel(Kernel::Staged), &Attention::new(), &arrays);
 }
 
 #[test]
