@@ -11,7 +11,7 @@ use wgpu_attention::{
     reference, wgpu,
 };
 
-use crate::drawn::{Drawn, Part, calls, with_stray};
+use crate::drawn::{Drawn, Part, calls, packed, with_stray};
 use crate::gradients::properties as gradients;
 use crate::properties::{STRAYS_IN, check};
 use crate::support::{assert_close, full_engine, noise, seeded, tolerance};
@@ -231,6 +231,14 @@ proptest! {
     #[ignore = "needs cooperative matrices"]
     fn drawn_gradients(drawn in calls_on_matrices()) {
         gradients::check(&AUTO.with_tiling(Tiling::Matrix), &drawn, true);
+    }
+
+    #[test]
+    #[ignore = "needs cooperative matrices"]
+    fn slow_drawn_packed_sequences(drawn in packed(calls_on_matrices())) {
+        let engine = AUTO.with_tiling(Tiling::Matrix);
+        check(&engine, &drawn, false);
+        gradients::check(&engine, &drawn, true);
     }
 
     #[test]
