@@ -110,6 +110,12 @@ pub(super) fn check_queries(
     operands: &Operands<View>,
     cache: Option<&KvCache>,
 ) -> Result<()> {
+    check_own_tensors(layer, operands, cache.is_some())?;
+    cache.map_or(Ok(()), |cache| check_cache(layer, cache, operands.input.layout().dims()[1]))
+}
+
+/// Checks the input, the output, the extra inputs and the kind of lengths.
+fn check_own_tensors(layer: &Layer, operands: &Operands<View>, has_cache: bool) -> Result<()> {
     let input = operands.input.layout();
     let batch = input.dims()[1];
     if operands.projected.is_some() {
@@ -128,11 +134,11 @@ pub(super) fn check_queries(
     if let Some(own) = roles.find(is_own) {
         return Err(Error::presence(own, "none, since the layer projects its own", "one"));
     }
-    if operands.batch.filled().is_padded() && (cache.is_some() || operands.memory.is_some()) {
-        let found = if cache.is_some() { "a cache" } else { "a memory" };
+    if operands.batch.filled().is_padded() && (has_cache || operands.memory.is_some()) {
+        let found = if has_cache { "a cache" } else { "a memory" };
         return Err(Error::presence(PADDED_LENGTHS, "self-attention with no cache", found));
     }
-    cache.map_or(Ok(()), |cache| check_cache(layer, cache, batch))
+    Ok(())
 }
 
 /// For a call whose items each name the one of the cache that they read.
@@ -141,10 +147,7 @@ pub(super) fn check_reading_items(
     operands: &Operands<View>,
     cache: &KvCache,
 ) -> Result<()> {
-    check_queries(layer, operands, None)?;
-    if operands.batch.filled().is_padded() {
-        return Err(Error::presence(PADDED_LENGTHS, "self-attention with no cache", "a cache"));
-    }
+    check_own_tensors(layer, operands, true)?;
     check_cache(layer, cache, cache.shape().batch)
 }
 

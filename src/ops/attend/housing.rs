@@ -50,16 +50,15 @@ impl<'a> Housing<'a> {
         let (limits, length) = (self.runtime.limits(), words.len() as u64);
         let most = BUFFER_BYTES.min(limits.buffer_bytes);
         let is_large = length > most / 4;
-        if is_large
-            || (self.pending.len() as u64).next_multiple_of(limits.alignment) + length > most
-        {
+        let mut start = (self.pending.len() as u64).next_multiple_of(limits.alignment);
+        if is_large || start + length > most {
             self.flush()?;
+            start = 0;
         }
         if is_large {
             self.upload(words)?;
             return Ok(Home::Buffer(self.buffers.len() - 1, 0..length));
         }
-        let start = (self.pending.len() as u64).next_multiple_of(limits.alignment);
         self.pending.resize(start as usize, 0);
         self.pending.extend_from_slice(words);
         Ok(Home::Buffer(self.buffers.len(), start..start + length))
