@@ -23,7 +23,8 @@ except ImportError as error:
 
 DEVICE = os.environ.get("KIT_TORCH_DEVICE", "cuda")
 T5_BUCKETS, T5_MAX_DISTANCE = 32, 128
-BIGBIRD_BLOCK = 64
+# The workloads that name blocks of keys, and the size of those.
+BY_BLOCKS, BLOCK = ["BigBird", "selected"], 64
 # FlexAttention's own size of a mask's blocks, which all its configurations divide.
 FLEX_BLOCK = 128
 # As in the kit's benchmarks.
@@ -33,14 +34,14 @@ HOLDS = [1 << 21, 1 << 23, 1 << 25, 1 << 28]
 # Wide enough for any kernel's rounding. Other inputs or another mask would be far outside it.
 TOLERANCE = 1e-2
 # FlexAttention compiles for each workload, so the time may run out. These kinds matter most.
-FLEX_ORDER = ["T5", "BigBird", "causal", "dense", "decoding"]
+FLEX_ORDER = ["T5", *BY_BLOCKS, "causal", "dense", "decoding"]
 LEGEND = """\
 Times are the fastest call's, by the device's clock and without launching, as this crate's are. A *
 marks one that has the host's time in it. "ours" is PyTorch's time over this crate's: above 1, the
-crate is faster. SDPA gets T5 and BigBird as dense masks, made beforehand, and takes a decoding
-group's heads as rows. With both passes and T5, SDPA gives the gradient of its mask, and
-FlexAttention that of each distance's bias. "Flex, blocks 128" stands in where BigBird's own blocks
-of 64 fail, and visits more pairs."""
+crate is faster. SDPA gets T5, BigBird and selected blocks as dense masks, and FlexAttention gets the
+last two as masks of blocks, all made beforehand. SDPA takes a decoding group's heads as rows. With
+both passes and T5, SDPA gives the gradient of its mask, and FlexAttention that of each distance's
+bias. "Flex, blocks 128" stands in where blocks of 64 fail, and visits more pairs."""
 
 Call = Callable[[], torch.Tensor]
 
@@ -115,9 +116,9 @@ def sdpa(problem: Problem) -> Call:
     if problem.kind == "T5":
         mask = problem.biases().unfold(1, k.shape[2], 1).flip(1)[None].contiguous()
         problem.learn(mask)
-    elif problem.kind == "BigBird":
+    elif problem.kind in BY_BLOCKS:
         scores = torch.where(problem.blocks(), 0.0, -math.inf).to(q.dtype)
-        mask = scores.repeat_interleave(BIGBIRD_BLOCK, 0).repeat_interleave(BIGBIRD_BLOCK, 1)
+        mask = scores.repeat_interleave(BLOCK, 0).repeat_interleave(BLOCK, 1)
     elif problem.kind == "decoding":
         # With enable_gqa, f32 would fall back on PyTorch's slowest kernel.
         q = q.reshape(*k.shape[:2], -1, q.shape[3])
@@ -125,7 +126,7 @@ def sdpa(problem: Problem) -> Call:
     return lambda: attend(q, k, v, mask, is_causal=problem.kind == "causal")
 
 
-def flex(problem: Problem, bigbird_mask_block: int = BIGBIRD_BLOCK) -> Call:
+def flex(problem: Problem, mask_block: int = BLOCK) -> Call:
     from torch.nn.attention.flex_attention import create_block_mask, flex_attention
 
     tokens, mode = problem.k.shape[2], None
@@ -140,12 +141,12 @@ def flex(problem: Problem, bigbird_mask_block: int = BIGBIRD_BLOCK) -> Call:
         options["score_mod"] = lambda score, b, h, i, j: score + biases[h, j - i + (tokens - 1)]
     elif problem.kind == "causal":
         options["block_mask"] = block_mask(lambda b, h, i, j: j <= i, FLEX_BLOCK)
-    elif problem.kind == "BigBird":
-        blocks, size = problem.blocks(), BIGBIRD_BLOCK
+    elif problem.kind in BY_BLOCKS:
+        blocks, size = problem.blocks(), BLOCK
         options["block_mask"] = block_mask(
-            lambda b, h, i, j: blocks[i // size, j // size], bigbird_mask_block
+            lambda b, h, i, j: blocks[i // size, j // size], mask_block
         )
-        if bigbird_mask_block < FLEX_BLOCK:
+        if mask_block < FLEX_BLOCK:
             # A tile must divide the mask's blocks.
             tiles = ["BLOCK_M", "BLOCK_N"]
             if problem.grad_output is not None and problem.q.dtype == torch.float16:
@@ -153,7 +154,7 @@ def flex(problem: Problem, bigbird_mask_block: int = BIGBIRD_BLOCK) -> Call:
                 # it before it reads these options. Autotuning brings in smaller ones.
                 tiles += ["BLOCK_M1", "BLOCK_N1", "BLOCK_M2", "BLOCK_N2"]
                 mode = "max-autotune-no-cudagraphs"
-            options["kernel_options"] = dict.fromkeys(tiles, bigbird_mask_block)
+            options["kernel_options"] = dict.fromkeys(tiles, mask_block)
     # Past its limit on recompiling, PyTorch would quietly run the unfused form.
     torch.compiler.reset()
     attend = torch.compile(flex_attention, dynamic=False, mode=mode)
@@ -235,8 +236,8 @@ def main() -> None:
     for row in rows:
         report(row, "SDPA", sdpa)
     for row in by_interest:
-        if not report(row, "FlexAttention", flex) and row["kind"] == "BigBird":
-            report(row, f"Flex, blocks {FLEX_BLOCK}", partial(flex, bigbird_mask_block=FLEX_BLOCK))
+        if not report(row, "FlexAttention", flex) and row["kind"] in BY_BLOCKS:
+            report(row, f"Flex, blocks {FLEX_BLOCK}", partial(flex, mask_block=FLEX_BLOCK))
 
 
 if __name__ == "__main__":

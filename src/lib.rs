@@ -47,8 +47,9 @@ pub use layer::{Biases, GlobalForm, GradientOf, Layer, LayerGradients, Projectio
 pub use ops::{Coverage, Sequence};
 pub use spec::{
     Arrays, Attended, Attention, CacheShape, Custom, Gradients, Input, Inputs, Inspection, Layouts,
-    Lengths, MAX_HEAD_SIZE, MAX_LENGTH, OperationGradients, OperationTensor, OutputGradients,
-    Outputs, Paging, Pattern, Position, Rotary, Shape, WantedGradients, position,
+    Lengths, MAX_HEAD_SIZE, MAX_LENGTH, MAX_SELECTED, OperationGradients, OperationTensor,
+    OutputGradients, Outputs, Paging, Pattern, Position, Rotary, Scores, Shape, WantedGradients,
+    position,
 };
 pub use survey::{Profile, Verdict};
 pub use tensor::{Checkpoint, Element, HostTensor, Layout, MAX_STORED_PAIRS};

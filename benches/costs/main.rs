@@ -129,6 +129,43 @@ fn main() {
     backward_tables(&bench);
     grid_table(&bench);
     custom_tables(&bench);
+    selected_tables(&bench);
+}
+
+fn selected_tables(bench: &Bench) {
+    let tiles = Workload::dense(4, 4096, 64).selected([64, 64, 8]);
+    let forward = [("as a fixed pattern", tiles.fixed(64)), ("selected", tiles)];
+    let both = forward.clone().map(|(name, own)| (name, own.with_backward()));
+    bench.table(
+        "selected: 8 of 64 blocks of 64 for each tile, at 4 × 4,096 × 64",
+        Ratio::Time,
+        &forward,
+    );
+    bench.table("selected: both passes on those", Ratio::Time, &both);
+
+    let steps = [
+        ("a cache of 2,048 keys", Workload::decoding(2048)),
+        (
+            "2,048 of 32,768 keys, in blocks of 16",
+            Workload::decoding(32_768).selected([1, 16, 128]),
+        ),
+        (
+            "the same in shuffled pages",
+            Workload::decoding(32_768).selected([1, 16, 128]).stored_as(Storage::Pages),
+        ),
+        ("2,048 single keys", Workload::decoding(32_768).selected([1, 1, 2048])),
+    ];
+    bench.table("selected: decoding, 32 heads on 8 key heads of 128", Ratio::Time, &steps);
+
+    let rows = |tokens| {
+        Workload::dense(16, tokens, 64).on_one_key_head().selected([1, 1, 64]).with_backward()
+    };
+    let lengths = [("1,024 tokens", rows(1024)), ("4,096 tokens", rows(4096))];
+    bench.table(
+        "selected: both passes on 64 single keys a row, 16 heads on one of 64",
+        Ratio::Time,
+        &lengths,
+    );
 }
 
 fn grid_table(bench: &Bench) {

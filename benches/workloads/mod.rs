@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use ndarray::{Array2, ArrayD};
+use ndarray::{Array2, Array4, ArrayD};
 use pollster::block_on;
 use wgpu_attention::{
     Arrays, Attention, BackwardPlan, Coverage, Custom, Element, Engine, Gradients, HostTensor,
@@ -29,6 +29,7 @@ pub(crate) struct Workload {
     /// Padding masks, each of which leaves the first eighth.
     masks: Vec<Input>,
     segment_ids: Option<Array2<i64>>,
+    lists: Option<Array4<i32>>,
     /// The number of equal sequences that the tokens are.
     sequences: Option<usize>,
     has_backward: bool,
@@ -57,6 +58,7 @@ impl Workload {
             tables: Vec::new(),
             masks: Vec::new(),
             segment_ids: None,
+            lists: None,
             sequences: None,
             has_backward: false,
             storage: Storage::Flat,
@@ -91,6 +93,29 @@ impl Workload {
         self.with(|attention| attention.pattern(pattern))
     }
 
+    /// A tensor lists so many random blocks for each key head and each so many rows, in no order.
+    pub(crate) fn selected(self, [rows, block, count]: [usize; 3]) -> Self {
+        let (blocks, mut random) = (self.lengths.1.div_ceil(block), fastrand::Rng::with_seed(3));
+        let shape = (1, self.heads.1, self.lengths.0.div_ceil(rows), count.min(blocks));
+        let mut lists = Array4::zeros(shape);
+        for mut list in lists.rows_mut() {
+            let mut chosen = random.choose_multiple(0..blocks as i32, list.len());
+            random.shuffle(&mut chosen);
+            list.assign(&ndarray::aview1(&chosen));
+        }
+        Self { lists: Some(lists), ..self }.pattern(Pattern::selected(rows, block))
+    }
+
+    /// The same square blocks as [`selected`](Self::selected) names, as a pattern that the host knows.
+    pub(crate) fn fixed(&self, block: usize) -> Self {
+        let lists = self.lists.as_ref().unwrap();
+        let mut counts = ndarray::Array3::zeros((lists.dim().1, lists.dim().2, lists.dim().2));
+        for ((_, head, rows, _), &keys) in lists.indexed_iter() {
+            counts[[head, rows, keys as usize]] = 1;
+        }
+        Self { lists: None, ..self.clone() }.pattern(Pattern::blocks(block, counts))
+    }
+
     /// Global tokens, evenly spread.
     pub(crate) fn scattered_tokens(&self, count: usize) -> Pattern {
         let tokens = self.lengths.1;
@@ -100,6 +125,10 @@ impl Workload {
     /// With padding masks that leave the first eighth of the tokens.
     pub(crate) fn padded(self, masks: &[Input]) -> Self {
         Self { masks: masks.to_vec(), ..self }
+    }
+
+    pub(crate) fn on_one_key_head(self) -> Self {
+        Self { heads: (self.heads.0, 1), ..self }
     }
 
     pub(crate) fn causal(self) -> Self {
@@ -210,6 +239,8 @@ impl Workload {
             arrays = arrays.lengths(Lengths::sequences(starts.clone(), starts));
         }
         let arrays = self.segment_ids.iter().cloned().fold(arrays, Arrays::segment_ids);
+        let arrays =
+            self.lists.iter().cloned().fold(arrays, |all, lists| all.with(Input::Selected, lists));
         let inputs = engine.upload_all(&arrays).unwrap();
         let mut outputs =
             Outputs::new(engine.allocate(Layout::new(self.element, queries)).unwrap());
@@ -222,7 +253,7 @@ impl Workload {
             .has_backward
             .then(|| Backward::new(engine, &self.attention, &inputs, &outputs, noise(&queries)));
         let plan = engine.plan(&self.attention, &inputs, &outputs).unwrap();
-        let pairs = Coverage::of(&self.attention, &inputs).unwrap().pairs();
+        let pairs = Coverage::of_arrays(&self.attention, &arrays).unwrap().pairs();
         // As is usual, a backward pass counts as five products.
         let products = if self.has_backward { 7 } else { 2 };
         let flops =

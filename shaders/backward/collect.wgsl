@@ -17,7 +17,7 @@ fn main(@builtin(global_invocation_id) invocation: vec3u) {
     let tiles = lines / params.task_lines;
     let line = lines - tiles * params.task_lines;
     let repeat = tiles / params.tile_count;
-    let tile = schedule_quad(params.tiles + tiles - repeat * params.tile_count);
+    let tile = schedule_quad(sheet_of(repeat) + params.tiles + tiles - repeat * params.tile_count);
     if (line >= tile.y) | (repeat * params.entries >= params.records) {
         return;
     }

@@ -74,6 +74,16 @@ fn row_of(entry: u32, repeat: u32) -> Row {
     return Row(stored.x + item, params.first_head + head, stored.z, stored.w, record);
 }
 
+// Where the device has written a dispatch's tasks, they lie in a sheet for each repeat that has other
+// lists: the quad of the first, those to the next item's and the next key head's, and the sheets of an
+// item. Otherwise all are 0.
+{{ param("sheets: vec4u") }}
+
+fn sheet_of(repeat: u32) -> u32 {
+    let item = repeat / params.head_repeats;
+    return dot(params.sheets.xyz, vec3u(1u, item, repeat - item * params.head_repeats));
+}
+
 fn row_of_record(record: u32) -> Row {
     let repeat = record / params.entries;
     return row_of(record - repeat * params.entries, repeat);

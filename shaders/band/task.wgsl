@@ -70,7 +70,7 @@ fn has_rows(entries: u32, item: u32) -> bool {
 
 fn task_of(index: u32) -> Task {
     let repeat = index / params.tasks;
-    let series = series_of(index - repeat * params.tasks);
+    let series = sheet_of(repeat) + series_of(index - repeat * params.tasks);
     let first = schedule_quad(series);
     let second = schedule_quad(series + 1u);
     let number = index - repeat * params.tasks - first.x;

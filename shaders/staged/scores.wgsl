@@ -8,11 +8,27 @@
 // The word at which each entry has the quad of its pattern: for each slot, the log of the key's
 // count, or a negative number.
 {{ param("patterns: u32") }}
+{% if "selection" in binding %}
+{{ param("block_keys: u32") }}
+{{ param("mark_words: u32") }}
+
+// The number of a pair that only a list can name.
+const OPEN = -1.0;
+
+// As `staged/marks.wgsl` has left it.
+@group(0) @binding({{ binding.selection }}) var<storage, read> selection: array<u32>;
+
+fn is_selected(row: Row, position: u32) -> bool {
+    let block = position / params.block_keys;
+    return ((selection[row.record * params.mark_words + min(block / 32u, params.mark_words - 1u)] >> (block % 32u)) & 1u) != 0u;
+}
+{% endif %}
 
 fn stored_score(row: Row, map: KeyMap, pattern: u32, slot: u32) -> Score {
     let log_count = bitcast<f32>(schedule_word(pattern + slot));
     let pair = pair_of(row, Key(slot, position_of(map, slot), max(log_count, 0.0)));
-    let is_visible = (log_count >= 0.0) & is_present(row.item, slot);
+    let is_named = (log_count >= 0.0){{ " | ((log_count == OPEN) & is_selected(row, pair.key.position))" if "selection" in binding else "" }};
+    let is_visible = is_named & is_present(row.item, slot);
     return hidden_unless(score_of(pair, scores[pair_at(row, slot)]), is_visible);
 }
 

@@ -10,12 +10,12 @@ use std::ops::Range;
 
 pub(crate) use binder::Binder;
 pub(crate) use bindings::Bindings;
-pub(crate) use recorder::{Job, PREPARED, Pipelines, Recorder, TABLES};
+pub(crate) use recorder::{Job, PREPARED, Pipelines, Recorder, SELECTION, TABLES};
 pub(crate) use storage::KeyStorage;
 
 use crate::error::{Error, Result};
-use crate::schedule::{Axes, Axis};
-use crate::spec::{Batch, Input, Shape};
+use crate::schedule::{Axes, Axis, Lists};
+use crate::spec::{Attention, Batch, Input, Shape};
 use crate::tensor::{Element, Extent, Layout, check_shape};
 
 pub(crate) const OUTPUT: &str = "output";
@@ -100,6 +100,12 @@ impl Call {
     /// Whether those of these operands that the call has are f16.
     pub(crate) fn are_f16(&self, names: &[&str]) -> bool {
         names.iter().filter_map(|name| self.layout(name)).all(|own| own.element() == Element::F16)
+    }
+
+    /// Those of the pattern's selected part, if it has one.
+    pub(crate) fn lists(&self, attention: &Attention) -> Option<Lists> {
+        let layout = self.layout(Input::Selected.name())?;
+        Some(Lists::new(attention.pattern.selected_part()?, layout, &self.shape))
     }
 
     pub(crate) fn is_backward(&self) -> bool {

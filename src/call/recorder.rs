@@ -15,6 +15,8 @@ use crate::tensor::{Layout, Window};
 /// The binding that all terms share for their tables and their small inputs.
 pub(crate) const TABLES: &str = "tables";
 pub(crate) const PREPARED: &str = "prepared";
+/// What the device makes of a selected part's lists.
+pub(crate) const SELECTION: &str = "selection";
 pub(super) const TABLES_SCRATCH: Scratch = Scratch(TABLES);
 const SCORES_SCRATCH: Scratch = Scratch("scores");
 const LEAST_STEP_BYTES: u64 = 256 << 10;
@@ -52,6 +54,8 @@ pub(crate) struct Job {
     /// The bindings that do not get the operand of their own name.
     bindings: Vec<(&'static str, Substitute)>,
     writes_output: bool,
+    /// Whether its schedule is the one in the selection, with the tasks that the device has written.
+    is_selected: bool,
 }
 
 #[derive(Clone)]
@@ -62,6 +66,8 @@ enum Substitute {
     View(View),
     /// A tensor with the shape of an operand.
     Twin(&'static str, View),
+    /// The first bytes of a scratch buffer.
+    Scratch(Scratch, u64),
 }
 
 impl Job {
@@ -72,6 +78,7 @@ impl Job {
             slots: None,
             bindings: Vec::new(),
             writes_output: false,
+            is_selected: false,
         }
     }
 
@@ -117,6 +124,17 @@ impl Job {
         self
     }
 
+    /// Gives a binding so many bytes of a scratch buffer.
+    pub(crate) fn on_scratch(
+        mut self,
+        binding: &'static str,
+        scratch: Scratch,
+        bytes: u64,
+    ) -> Self {
+        self.bindings.push((binding, Substitute::Scratch(scratch, bytes)));
+        self
+    }
+
     pub(crate) fn writing_output(self, writes_output: bool) -> Self {
         Self { writes_output, ..self }
     }
@@ -154,11 +172,28 @@ impl<'a> Recorder<'a> {
 
     /// A job for a shader that includes `band/task.wgsl`.
     pub(crate) fn on_tasks(&self, job: Job, list: &TaskList) -> Job {
-        job.on_slots(self.band.region.chunk(list.chunk))
+        let is_selected = list.selected.is_some();
+        Job { is_selected, ..job }
+            .on_slots(self.band.region.chunk(list.chunk))
+            .with("sheets", if is_selected { self.sheets() } else { [0; 4] })
             .with("series", list.series.0)
             .with("series_count", list.series.1)
             .with("tasks", list.tasks)
             .with("bundle", list.bundle)
+    }
+
+    /// The quad of the selection's first sheet, the quads from there to those of the next item and of the
+    /// next key head, and the sheets of each item.
+    pub(crate) fn sheets(&self) -> [usize; 4] {
+        let Some(selection) = &self.band.selection else { return [0; 4] };
+        let ([items, heads], quads) = (selection.sheets, selection.sheet_quads() as usize);
+        let stride = |sheets: usize, quads| if sheets > 1 { quads } else { 0 };
+        [
+            self.band.needs.schedule as usize / 16,
+            stride(items, heads * quads),
+            stride(heads, quads),
+            heads,
+        ]
     }
 
     pub(crate) fn clear_state(&mut self) -> Result<()> {
@@ -223,6 +258,8 @@ impl<'a> Recorder<'a> {
             origin[2] += if holds_keys(axes) { call.storage().first_key() } else { 0 };
             Resource::Tensor { name, view: view.with_layout(layout.window(window)), origin }
         };
+        let selection =
+            || Resource::Scratch(Scratch(SELECTION), self.room(band.needs.whole_selection()));
         let resource = |name| match (name, job.bindings.iter().find(|(known, _)| *known == name)) {
             (_, Some((_, Substitute::Operand(operand, window)))) => tensor(operand, window, None),
             (_, Some((_, Substitute::Twin(operand, view)))) => {
@@ -232,6 +269,11 @@ impl<'a> Recorder<'a> {
                 let origin = [region.items.start, region.heads().start, region.rows.start, 0];
                 Resource::Tensor { name, view: view.clone(), origin }
             }
+            (_, Some(&(_, Substitute::Scratch(scratch, bytes)))) => {
+                Resource::Scratch(scratch, 0..bytes)
+            }
+            (SELECTION, _) => selection(),
+            ("schedule", _) if job.is_selected => selection(),
             ("schedule", _) => self.schedule.clone(),
             (LOOP_WATCH, _) if let Some(watch) = self.loop_watch => watch.resource(),
             ("state", _) => Resource::Scratch(Scratch::WORK, self.room(band.needs.state.max(16))),

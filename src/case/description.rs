@@ -27,7 +27,7 @@ const SCHEMES: [(&str, &[&str]); 7] = [
     ("deberta", &["max_distance"]),
 ];
 
-const PARTS: [(&str, &[&str]); 8] = [
+const PARTS: [(&str, &[&str]); 9] = [
     ("window", &["left", "right", "dilation"]),
     ("neighbourhood", &["shape", "size", "dilation"]),
     ("chunks", &["shape", "size", "shift", "before", "after"]),
@@ -36,6 +36,7 @@ const PARTS: [(&str, &[&str]); 8] = [
     ("random", &["count", "seed", "block"]),
     ("blocks", &["size"]),
     ("mask", &[]),
+    ("selected", &["rows", "block"]),
 ];
 
 /// The tensors that belong to the description or the batch, and never go to the device as they are.
@@ -189,6 +190,7 @@ fn part(json: &Json, tables: &HostTables) -> Result<Pattern> {
             let seed = fields.required("seed", Json::seed)?;
             Pattern::random_blocks(size("count")?, size_or_one("block")?, seed)
         }
+        "selected" => Pattern::selected(size_or_one("rows")?, size_or_one("block")?),
         "blocks" => {
             let counts = tables.block_mask.clone().ok_or_else(|| missing("block_mask"))?;
             Pattern { parts: vec![Part::Blocks { size: size("size")?, counts }] }

@@ -196,7 +196,11 @@ fn read_arrays(container: &Container) -> Result<Arrays<'static>> {
     let mut arrays = Arrays::new(required(Input::Q)?, required(Input::K)?, required(Input::V)?);
     for input in Input::ALL {
         if let Some(tensor) = container.tensor(input.name()).filter(|_| !arrays.has(input)) {
-            let values = if input.is_mask() { tensor.flags()?.into() } else { tensor.numbers()? };
+            let values = match input {
+                Input::Selected => tensor.indices()?.into(),
+                _ if input.is_mask() => tensor.flags()?.into(),
+                _ => tensor.numbers()?,
+            };
             arrays = arrays.with(input, values);
         }
     }

@@ -133,10 +133,16 @@ impl<'a> StoredTensor<'a> {
         with_axes(self.name, self.integers("starts that ascend from 0", |n| n.try_into().ok())?)
     }
 
-    /// Entries past a length may hold anything, so one that no pool has only stays one.
     pub(super) fn pages(&self) -> Result<Array2<i32>> {
-        let nearest = |page: i128| Some(page.clamp(i32::MIN.into(), i32::MAX.into()) as i32);
-        with_axes(self.name, self.integers("page numbers", nearest)?)
+        with_axes(self.name, self.indices()?)
+    }
+
+    /// Of pages or keys. An entry may be unused and hold anything, so one that is far out only stays so.
+    pub(super) fn indices(&self) -> Result<ArrayD<i32>> {
+        if self.view.dtype() == Dtype::BOOL {
+            return Err(self.wrong_type("an integer type"));
+        }
+        self.integers("indices", |index| Some(index.clamp(i32::MIN.into(), i32::MAX.into()) as i32))
     }
 
     fn has_floats(&self) -> bool {

@@ -15,6 +15,7 @@ mod operations;
 mod paged;
 mod plan;
 mod recording;
+mod select;
 mod survey;
 mod tensor;
 mod weights;

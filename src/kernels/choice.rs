@@ -2,12 +2,13 @@
 
 use super::form::{Algorithm, Method};
 use super::{
-    FEW_ROWS, Family, Hardware, Request, Sums, TiledKernel, decoding, matrix, portable, software,
+    FEW_ROWS, Family, Hardware, MOST_LINES, Request, Sums, TiledKernel, decoding, matrix, portable,
+    software,
 };
 use crate::error::{Error, Result};
 use crate::runtime::Shader;
+use crate::schedule::{Lists, TileShape};
 use crate::spec::{MAX_HEAD_SIZE, Shape, check_size};
-use crate::terms::Terms;
 
 /// The first that serves a request gets it.
 const FAMILIES: [Family; 4] =
@@ -23,6 +24,9 @@ pub(crate) struct Workload {
     /// Whether later calls may bring a prompt, however few queries this one has.
     pub(crate) expects_prompts: bool,
     pub(crate) has_global_rows: bool,
+    pub(crate) lists: Option<Lists>,
+    /// Whether those are all of the pattern.
+    pub(crate) is_only_selected: bool,
     pub(crate) is_half: bool,
     pub(crate) has_hooks: bool,
     pub(crate) has_watched_loops: bool,
@@ -75,6 +79,7 @@ impl Family {
                 head_size,
                 value_size: head_size,
                 few_rows,
+                most_lines: MOST_LINES,
                 is_half: true,
                 has_hooks: false,
                 has_watched_loops: false,
@@ -131,42 +136,84 @@ pub(crate) fn choose(hardware: &Hardware, workload: &Workload) -> Result<Vec<Met
             head_size,
             value_size,
             few_rows,
+            most_lines: MOST_LINES,
             is_half,
             has_hooks,
             has_watched_loops,
             sums: None,
         };
-        let (family, tile) = first_tile(hardware, &request)?;
+        let selected = workload.lists.map(|lists| {
+            let rows =
+                lists.cohort_entries(most_queries, group).min(few_rows.unwrap_or(MOST_LINES));
+            Request { few_rows: (rows <= FEW_ROWS).then_some(rows), most_lines: rows, ..request }
+        });
+        let kernels = Kernels::choose(hardware, &request, selected, workload.is_only_selected)?;
         Ok(Method {
-            algorithm: Algorithm::Fused(family, tile.into()),
+            algorithm: Algorithm::Fused(kernels.into()),
             has_few_rows: few_rows.is_some() || most_queries <= FEW_ROWS,
         })
     };
     wanted.map(method).collect()
 }
 
-/// The backward kernel that sums these gradients, with its family's name.
+/// The backward kernels that sum these gradients.
 pub(super) fn choose_backward(
     hardware: &Hardware,
-    shape: &Shape,
-    terms: &Terms,
-    is_half: bool,
+    workload: &Workload,
     sums: Sums,
-) -> Result<(&'static str, TiledKernel)> {
-    let (Shape { head_size, value_size, .. }, few_rows) =
-        (*shape, is_small(hardware, shape).then_some(1));
-    first_tile(
-        hardware,
-        &Request {
-            head_size,
-            value_size,
-            few_rows,
-            is_half,
-            has_hooks: !terms.is_empty(),
-            has_watched_loops: terms.has_watched_loops(&hardware.runtime),
-            sums: Some(sums),
-        },
-    )
+) -> Result<Kernels> {
+    let Workload { shape, is_half, has_hooks, has_watched_loops, .. } = *workload;
+    let request = Request {
+        head_size: shape.head_size,
+        value_size: shape.value_size,
+        few_rows: is_small(hardware, &shape).then_some(1),
+        most_lines: MOST_LINES,
+        is_half,
+        has_hooks,
+        has_watched_loops,
+        sums: Some(sums),
+    };
+    let selected = workload.lists.map(|lists| {
+        let lines = if sums.by_keys {
+            lists.block
+        } else {
+            lists.cohort_entries(shape.queries, shape.group())
+        };
+        Request { most_lines: lines.min(MOST_LINES), ..request }
+    });
+    Kernels::choose(hardware, &request, selected, workload.is_only_selected)
+}
+
+/// The fused kernels of one form, or of one way of the backward pass.
+#[derive(Clone, Debug)]
+pub(super) struct Kernels {
+    pub(super) family: &'static str,
+    pub(super) usual: TiledKernel,
+    /// Few rows may share a list, so a selected part has a kernel of its own.
+    pub(super) selected: Option<TiledKernel>,
+}
+
+impl Kernels {
+    fn choose(
+        hardware: &Hardware,
+        usual: &Request,
+        selected: Option<Request>,
+        is_only_selected: bool,
+    ) -> Result<Self> {
+        let (family, usual) = first_tile(hardware, usual)?;
+        Ok(match selected.map(|request| first_tile(hardware, &request)).transpose()? {
+            // The usual kernel would then only write the zeros of rows that see no key.
+            Some((family, selected)) if is_only_selected => {
+                let shape = TileShape { most_rows: usual.shape.most_rows, ..selected.shape };
+                Self {
+                    family,
+                    usual: TiledKernel { shape, ..selected.clone() },
+                    selected: Some(selected),
+                }
+            }
+            selected => Self { family, usual, selected: selected.map(|(_, tile)| tile) },
+        })
+    }
 }
 
 /// Tiles for larger heads take longer to compile.

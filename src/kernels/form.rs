@@ -1,8 +1,9 @@
 //! A form: one kernel of a plan, compiled with all the shaders around it.
 
+use super::choice::Kernels;
 use super::product::Product;
 use super::skipping::Skipper;
-use super::{Hardware, TiledKernel, backward, fused, matrix, results, staged};
+use super::{Hardware, backward, fused, matrix, results, staged};
 use crate::call::{Binder, Call, OUTPUT, Pipelines, Recorder};
 use crate::error::Result;
 use crate::runtime::{Params, Shader};
@@ -20,8 +21,7 @@ pub(crate) struct Method {
 #[derive(Clone, Debug)]
 pub(super) enum Algorithm {
     Staged,
-    /// With its family's name.
-    Fused(&'static str, Box<TiledKernel>),
+    Fused(Box<Kernels>),
 }
 
 #[derive(Debug)]
@@ -47,16 +47,19 @@ impl Form {
         let (product, is_software) = (Product::new(hardware, has_few_rows), hardware.is_software());
         let (pipelines, product_rows) = compile_all(hardware, product, call, |binder| {
             let kernel = match &algorithm {
-                Algorithm::Fused(_, tile) => {
-                    fused::shaders(tile, is_software, &attention.pattern, terms, binder)
+                Algorithm::Fused(kernels) => {
+                    fused::shaders(hardware, kernels, &attention.pattern, terms, binder)
                 }
                 Algorithm::Staged => staged::shaders(terms, binder),
             };
             [terms.passes(binder), kernel, results::shaders(terms, binder)].concat()
         })?;
-        let (family, configuration, order) = match algorithm {
-            Algorithm::Staged => ("staged", None, Order::Staged),
-            Algorithm::Fused(family, tile) => (family, Some(tile.name), Order::Tiled(tile.shape)),
+        let (family, configuration, order, selected) = match algorithm {
+            Algorithm::Staged => ("staged", None, Order::Staged, None),
+            Algorithm::Fused(kernels) => {
+                let Kernels { family, usual, selected } = *kernels;
+                (family, Some(usual.name), Order::Tiled(usual.shape), selected.map(|own| own.shape))
+            }
         };
         let mut usual = pipelines.0[0].iter();
         let writes_output =
@@ -65,7 +68,7 @@ impl Form {
             pipelines,
             family,
             configuration,
-            geometry: Geometry { order, product_rows, writes_output },
+            geometry: Geometry { order, selected, product_rows, writes_output },
             backward: None,
             is_software,
         })
@@ -117,7 +120,9 @@ impl Form {
         let skipper = &Skipper::start(recorder, terms, tables)?;
         let has_output = match &recorder.band.walk {
             Walk::Fused(walk) => fused::record(self, recorder, walk, skipper)?,
-            &Walk::Staged(patterns) => staged::record(recorder, patterns).map(|()| false)?,
+            Walk::Staged(patterns, lists) => {
+                staged::record(recorder, *patterns, lists.as_ref()).map(|()| false)?
+            }
             Walk::Backward(waves) => {
                 return backward::record(self, recorder, waves, skipper, terms, tables);
             }

@@ -1,7 +1,8 @@
 //! What all fused kernels share: their bindings, the rows' listed keys, and merging their parts.
 
+use super::choice::Kernels;
 use super::skipping::{self, Skipper};
-use super::{Form, TiledKernel};
+use super::{Form, Hardware, TiledKernel, selection};
 use crate::call::{Binder, Bindings, Job, OUTPUT, Recorder};
 use crate::error::Result;
 use crate::runtime::{LaunchGrid, Shader, Storage, pieces};
@@ -11,6 +12,7 @@ use crate::tensor::Element;
 use crate::terms::{Hook, Terms};
 
 pub(super) const TILES: &str = "tiles";
+const SELECTED: &str = "selected tiles";
 const LISTED: &str = "listed";
 const COMBINE: &str = "combine";
 
@@ -18,8 +20,8 @@ const COMBINE: &str = "combine";
 const LISTED_AT_ONCE: usize = 4;
 
 pub(super) fn shaders(
-    tile: &TiledKernel,
-    is_software: bool,
+    hardware: &Hardware,
+    Kernels { usual, selected, .. }: &Kernels,
     pattern: &Pattern,
     terms: &Terms,
     binder: &Binder<'_>,
@@ -34,12 +36,16 @@ pub(super) fn shaders(
     };
     let listed = pattern.listed_keys().min(LISTED_AT_ONCE);
     let is_f32 = |output: Storage| output.element == Element::F32;
-    let tiles = attending(tile.shader.clone(), Hook::FINISHING)
-        .define("tile_rows", tile.shape.rows)
-        .define("step_keys", tile.shape.step_keys)
-        .define("makes_up_for_rounding", binder.quads(OUTPUT).is_some_and(is_f32))
-        .define("skips_hidden", terms.visibility().is_some())
-        .define("adds_lists", listed > 0 && tile.shape.longest_list > 0);
+    let walking = |tile: &TiledKernel, skips_hidden: bool| {
+        attending(tile.shader.clone(), Hook::FINISHING)
+            .define("tile_rows", tile.shape.rows)
+            .define("step_keys", tile.shape.step_keys)
+            .define("makes_up_for_rounding", binder.quads(OUTPUT).is_some_and(is_f32))
+            .define("skips_hidden", skips_hidden)
+            .define("adds_lists", listed > 0 && tile.shape.longest_list > 0)
+    };
+    let (tiles, is_software) =
+        (walking(usual, terms.visibility().is_some()), hardware.is_software());
     let has_room = Bindings::of(binder.call).have_room(&tiles) && !terms.adds_values();
     let output = binder.quads(OUTPUT).filter(|output| output.in_quads && has_room);
 
@@ -50,7 +56,11 @@ pub(super) fn shaders(
         // A GPU waits long for each load, and can wait for several at once.
         .define("parts_at_once", if is_software { 1 } else { 4 });
     let mut shaders = vec![(TILES, tiles.writes(OUTPUT, output)), (COMBINE, combine)];
-    shaders.extend(skipping::shaders(&tile.shape, false, terms, binder));
+    shaders.extend(skipping::shaders(&usual.shape, false, terms, binder));
+    if let Some(tile) = selected {
+        shaders.push((SELECTED, walking(tile, false).writes(OUTPUT, output)));
+        shaders.extend(selection::shaders(hardware, &tile.shape, false, binder));
+    }
     if listed > 0 {
         shaders.push((
             LISTED,
@@ -87,7 +97,9 @@ pub(super) fn record(
         recorder.clear_state()?;
     }
     for (number, list) in walk.task_lists.iter().enumerate() {
-        let job = recorder.on_tasks(on_lists(TILES, 0..listed_in_tiles), list);
+        selection::before(recorder, list)?;
+        let (kernel, tile) = list.selected.map_or((TILES, tile), |own| (SELECTED, own.tile));
+        let job = recorder.on_tasks(on_lists(kernel, 0..listed_in_tiles), list);
         let job = job.with("chunk", list.chunk).writing_output(walk.is_direct);
         let job = skipper.before(recorder, number, false, job, tile.step_keys)?;
         let pairs =

@@ -16,6 +16,9 @@ pub(super) const FAMILY: Family = Family {
 /// and are taken only when the tiling asks for matrices.
 const MOST_QUADS: usize = 64;
 
+/// With fewer lines, a tile would be so empty that the portable kernel's small one does better.
+const LEAST_LINES: usize = 16;
+
 struct Configuration {
     name: &'static str,
     /// Of the square matrices.
@@ -41,8 +44,10 @@ fn tiles(hardware: &Hardware, request: &Request, kernel: &Shader) -> Vec<TiledKe
     let [head_quads, value_quads] = request.quads();
     let is_forced = hardware.tiling == Tiling::Matrix && request.sums.is_none();
     let most_quads = MOST_QUADS * if is_forced { 2 } else { 1 };
-    let serves =
-        request.is_half && request.few_rows.is_none() && head_quads + value_quads <= most_quads;
+    let serves = request.is_half
+        && request.few_rows.is_none()
+        && request.most_lines >= LEAST_LINES
+        && head_quads + value_quads <= most_quads;
     let tile = |&Configuration { name, side, step_keys, strips, strip_rows }| {
         let (rows, step_quads) = (strips * strip_rows, step_keys / 4);
         // Eight threads fetch each quad of a step's keys.

@@ -14,6 +14,7 @@ mod matrix;
 mod portable;
 mod product;
 mod results;
+mod selection;
 mod skipping;
 mod software;
 mod staged;
@@ -32,6 +33,8 @@ use crate::schedule::TileShape;
 
 /// The most rows on a key head that count as few, as in decoding.
 const FEW_ROWS: usize = 8;
+/// The rows, or the keys, of the largest tile.
+const MOST_LINES: usize = 64;
 /// With fewer, storing and merging a task's part would be much of its cost.
 const LEAST_KEYS_A_TASK: usize = 256;
 /// Bounds the run time of one workgroup, which no slicing can cut.
@@ -59,6 +62,8 @@ struct Request {
     value_size: usize,
     /// The rows on each key head, if they are few.
     few_rows: Option<usize>,
+    /// The most rows that walk the same keys, or keys the same rows. A larger tile would be partly idle.
+    most_lines: usize,
     /// Whether the inputs are f16, and weights may be rounded to f16 too.
     is_half: bool,
     /// Whether terms add to the kernel, which takes registers.
@@ -103,6 +108,11 @@ impl Request {
         let are_usual = sizes == self.quads().map(|quads| 4 * quads) && self.head_size >= 32;
         let [head_size, value_size] = if are_usual { sizes } else { [0; 2] };
         shader.define("known_head_size", head_size).define("known_value_size", value_size)
+    }
+
+    /// The lines of each of so many threads that divide a tile, up to `most`.
+    fn thread_lines(&self, threads: usize, most: usize) -> usize {
+        self.few_rows.unwrap_or(most).min(self.most_lines.div_ceil(threads).next_power_of_two())
     }
 
     /// Of the rounded quads, those that are summed.

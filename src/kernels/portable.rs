@@ -50,7 +50,7 @@ fn tiles(hardware: &Hardware, request: &Request, kernel: &Shader) -> Vec<TiledKe
         let slices = head_slices + value_slices;
         let output_quads =
             if request.has_hooks && !is_heavy { output_quads / 2 } else { output_quads };
-        let thread_rows = request.few_rows.unwrap_or(thread_rows);
+        let thread_rows = request.thread_lines(ROW_THREADS, thread_rows);
         let thread_rows = fitting(output_quads, slices.max(1), thread_rows).max(key_threads / 8);
         let (rows, step_keys) = (ROW_THREADS * thread_rows, 4 * key_threads);
         // The backward pass multiplies values with gradients too.
@@ -66,7 +66,8 @@ fn tiles(hardware: &Hardware, request: &Request, kernel: &Shader) -> Vec<TiledKe
             .define("value_slices", value_slices);
         // Narrow values leave half of 16 threads idle, and wide ones make the shader of 8 long.
         let suits_values = if key_threads > 8 { value_quads > 8 } else { slices <= 4 };
-        let drawbacks = [is_heavy && !hardware.has_many_registers(), !suits_values];
+        let is_half_idle = rows > ROW_THREADS && rows >= 2 * request.most_lines;
+        let drawbacks = [is_heavy && !hardware.has_many_registers(), !suits_values, is_half_idle];
         let bytes = 16 * (rows + 32) * (key_threads + 1) + 4 * key_threads + 48;
         let bytes = bytes + request.step_row_bytes(step_keys);
         let shape = request.shape(rows, step_keys, iterations);

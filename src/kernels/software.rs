@@ -56,8 +56,9 @@ fn tiles(hardware: &Hardware, request: &Request, kernel: &Shader) -> Vec<TiledKe
             }
         };
         let serves = suits && (shares_loads || quads <= most_unshared_quads);
-        let thread_rows =
-            request.few_rows.unwrap_or(FEW_ROWS).min(fitting(MOST_QUADS, held_quads, FEW_ROWS));
+        let thread_rows = request
+            .thread_lines(row_threads, FEW_ROWS)
+            .min(fitting(MOST_QUADS, held_quads, FEW_ROWS));
         let thread_rows = thread_rows.next_power_of_two();
         let (rows, workgroup_tasks) = (row_threads * thread_rows, LANES / row_threads);
         // Adding them in the tile saves a dispatch of slow loads, but takes long to compile.

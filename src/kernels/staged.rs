@@ -1,14 +1,19 @@
 //! The staged kernel: four passes over a stored score matrix. It is the simple one, and the only
 //! one that can show its scores and weights.
 
-use crate::call::{Binder, CONTENT, Call, Job, POSITION, Recorder, WEIGHTS};
+use super::selection::reading_lists;
+use crate::call::{Binder, CONTENT, Call, Job, POSITION, Recorder, SELECTION, WEIGHTS};
 use crate::error::{Error, Result};
-use crate::runtime::{LOOP_BUDGET, LaunchGrid, MOST_ADDITIONS, PLAIN_THREADS, Shader, pieces};
+use crate::runtime::{
+    LOOP_BUDGET, LaunchGrid, MOST_ADDITIONS, PLAIN_THREADS, Scratch, Shader, pieces,
+};
+use crate::schedule::Lists;
 use crate::spec::Input;
 use crate::tensor::Window;
 use crate::terms::{Hook, Terms};
 
 const PRODUCTS: &str = "products";
+const MARKS: &str = "marks";
 const SCORES: &str = "scores";
 const SOFTMAX: &str = "softmax";
 const VALUES: &str = "values";
@@ -39,9 +44,12 @@ pub(super) fn shaders(terms: &Terms, binder: &Binder<'_>) -> Vec<(&'static str, 
     let values =
         storage.bind(hooked("staged/values", &[Hook::Keys]), Input::V, binder.scalars("v"));
     let unsound = storage.bind(hooked("staged/unsound", &[]), Input::V, binder.quads("v"));
+    let (lists, scores) =
+        (binder.scalars(Input::Selected.name()), hooked("staged/scores", Hook::SCORING));
+    let marks = Binder::on_band("staged/marks").buffer(SELECTION, true);
     let mut shaders = vec![
         (PRODUCTS, (binder.product)(products, 64)),
-        (SCORES, hooked("staged/scores", Hook::SCORING)),
+        (SCORES, if lists.is_some() { scores.buffer(SELECTION, false) } else { scores }),
         (SOFTMAX, hooked("staged/softmax", &[Hook::Slope, Hook::Tally, Hook::Drop])),
         (VALUES, (binder.product)(values, binder.call.shape.value_size.min(64))),
         (UNSOUND, unsound),
@@ -56,10 +64,15 @@ pub(super) fn shaders(terms: &Terms, binder: &Binder<'_>) -> Vec<(&'static str, 
         Some((name, shader.writes("pairs", binder.scalars(name)?)))
     });
     shaders.extend(exports);
+    shaders.extend(lists.map(|lists| (MARKS, marks.reads(Input::Selected.name(), lists))));
     shaders
 }
 
-pub(super) fn record(recorder: &mut Recorder<'_>, patterns: u32) -> Result<()> {
+pub(super) fn record(
+    recorder: &mut Recorder<'_>,
+    patterns: u32,
+    lists: Option<&Lists>,
+) -> Result<()> {
     let (shape, band) = (recorder.call.shape, recorder.band);
     let chunks = || (0..band.region.chunks()).map(|chunk| band.region.chunk(chunk));
     recorder.clear_state()?;
@@ -77,7 +90,14 @@ pub(super) fn record(recorder: &mut Recorder<'_>, patterns: u32) -> Result<()> {
     export(recorder, POSITION)?;
     let work = LaunchGrid::plain(PLAIN_THREADS, 3 * shape.keys.div_ceil(PLAIN_THREADS)).work;
     let by_row = LaunchGrid { workgroups: band.records(), work };
-    recorder.run(Job::new(SCORES).with("patterns", patterns), by_row)?;
+    let mut job = Job::new(MARKS);
+    if let Some(lists) = lists {
+        recorder.commands.clear(recorder.runtime, Scratch(SELECTION), 0..band.needs.selection)?;
+        job = job.with("block_keys", lists.block).with("mark_words", lists.mark_words(shape.keys));
+        let grid = LaunchGrid::plain(band.records() * lists.length, 2);
+        recorder.run(reading_lists(recorder, lists, job.clone()), grid)?;
+    }
+    recorder.run(job.named(SCORES).with("patterns", patterns), by_row)?;
     recorder.run(Job::new(SOFTMAX), by_row)?;
     for (index, slots) in chunks().flat_map(|slots| pieces(slots, MOST_ADDITIONS)).enumerate() {
         let joins = (index + 1) % PIECES_APART == 0 || slots.end == band.slots.end;

@@ -183,6 +183,10 @@ pub(super) fn check_cache(layer: &Layer, cache: &KvCache, batch: usize) -> Resul
 }
 
 pub(super) fn check_pool(layer: &Layer, pool: &Pool, entries: usize) -> Result<()> {
+    if pool.latent.is_some() {
+        let expected = "one with values of its own, since a layer projects those";
+        return Err(Error::presence("the cache", expected, "a latent one"));
+    }
     let expected = layer.cache_shape(entries, pool.keys.layout().dims()[2]).layouts()?;
     let stored = [("the cache's keys", &pool.keys), ("the cache's values", &pool.values)];
     stored.into_iter().zip(expected).try_for_each(|((name, stored), expected)| {

@@ -4,7 +4,7 @@ use ndarray::Array2;
 
 use crate::error::{Error, Result};
 use crate::schedule::{RowReader, Visibility};
-use crate::spec::{Attention, Batch, Inputs, Part, Shape};
+use crate::spec::{Arrays, Attention, Batch, Input, Inputs, Part, Shape};
 use crate::tensor::Layout;
 use crate::tensor::check_stored;
 
@@ -58,8 +58,20 @@ impl Coverage {
         Self::checked(Visibility::new(attention, shape, &inputs.batch)?)
     }
 
+    /// As [`of`](Self::of), for host arrays. Only this one can read the lists of a
+    /// [selected](crate::Pattern::selected) part, and the other two refuse it.
+    pub fn of_arrays(attention: &Attention, arrays: &Arrays<'_>) -> Result<Self> {
+        let shape = attention.shape(&arrays.layouts()?)?;
+        let visibility = Visibility::new(attention, shape, &arrays.batch)?;
+        Self::checked(visibility.knowing(arrays.selected_lists()))
+    }
+
     /// Counting pairs cannot fail, so a draw that it would never finish is refused here.
     fn checked(visibility: Visibility) -> Result<Self> {
+        if visibility.has_unknown_lists() {
+            let expected = "its lists on the host, to count or draw a selected part";
+            return Err(Error::presence(Input::Selected, expected, "none"));
+        }
         visibility.check_counted_draws()?;
         Ok(Self { visibility })
     }

@@ -1,5 +1,5 @@
-//! Operations on tensors: attention, linear maps, rotation, norms, casts, merging and caches. Each is compiled
-//! once, and then turns tensors into commands.
+//! Operations on tensors: attention, selection, linear maps, rotation, norms, casts, merging and caches.
+//! Each is compiled once, and then turns tensors into commands.
 
 mod accumulator;
 mod attend;
@@ -17,6 +17,7 @@ mod padding_filter;
 mod pointwise;
 mod relay;
 mod rotation;
+mod select;
 mod self_check;
 mod store;
 mod weights;

@@ -21,7 +21,7 @@ pub(super) struct Query<'a> {
 impl<'a> Query<'a> {
     pub(super) fn new(
         attention: &'a Attention,
-        stream: &'a Stream,
+        stream: &'a Stream<'a>,
         item: usize,
         row: usize,
     ) -> Result<Self> {
@@ -108,6 +108,10 @@ impl<'a> Query<'a> {
                 return counts[broadcast(counts.shape(), [head, row / size, j as usize / size])];
             }
             Part::Mask(mask) => mask[broadcast(mask.shape(), [item, head, row, j as usize])],
+            Part::Selected(part) => {
+                let list = self.stream.list(item, head, row / part.rows);
+                list.is_some_and(|list| list.iter().any(|&entry| entry == j / signed(part.block)))
+            }
             Part::Predicate(is_visible) => is_visible.0(i, j),
         };
         is_named.into()

@@ -2,6 +2,9 @@
 
 use std::ops::Range;
 
+use ndarray::{ArrayView1, ArrayView4, s};
+
+use super::operand::broadcast;
 use crate::error::{Error, Result};
 use crate::spec::{Arrays, Attention, Batch, Filled, Input, MAX_LENGTH, Part, Shape};
 
@@ -14,6 +17,8 @@ pub(super) struct Stream<'a> {
     queries: usize,
     capacity: i64,
     extent: i64,
+    heads: usize,
+    selected: Option<ArrayView4<'a, i64>>,
 }
 
 #[derive(Clone, Copy)]
@@ -39,7 +44,20 @@ impl<'a> Stream<'a> {
         let query_offset = if filled.is_padded() { Some(0) } else { attention.query_offset };
         let stored = arrays.required(Input::K).layout(Input::K)?.dims()[2];
         let first_stored = if shape.page_size.is_some() { 0 } else { batch.first_key_of(stored) };
-        Ok(Self { batch, first_stored, query_offset, queries: shape.queries, capacity, extent })
+        let (Shape { queries, heads, .. }, selected) = (*shape, arrays.selected_lists());
+        Ok(Self { batch, first_stored, query_offset, queries, capacity, extent, heads, selected })
+    }
+
+    /// One of the lists of a selected part.
+    pub(super) fn list(
+        &self,
+        item: usize,
+        head: usize,
+        list: usize,
+    ) -> Option<ArrayView1<'a, i64>> {
+        let all = self.selected?;
+        let ([item], group) = (broadcast(all.shape(), [item]), head / (self.heads / all.dim().1));
+        Some(all.slice_move(s![item, group, list, ..]))
     }
 
     /// An item's rows in `q`.

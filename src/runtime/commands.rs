@@ -260,7 +260,8 @@ impl Commands {
     fn bind(&self, name: &str, view: View, origin: [usize; 4]) -> Result<BoundBytes> {
         let (Limits { alignment, binding_bytes, .. }, layout) = (self.limits, *view.layout());
         let element = layout.element().size() as u64;
-        let first_byte = layout.offset() as u64 * element;
+        // An empty view may start past its buffer.
+        let first_byte = if layout.is_empty() { 0 } else { layout.offset() as u64 * element };
         let bytes = first_byte / alignment * alignment..layout.buffer_size();
         if bytes.end.saturating_sub(bytes.start) > binding_bytes {
             let expected =

@@ -30,7 +30,8 @@ impl WordCopy {
         source: &View,
         (name, target): Named<'_>,
     ) -> Result<()> {
-        let views = [source, target].map(|view| view.with_layout(view.layout().as_words()));
+        let views = [source, target]
+            .map(|view| view.with_layout(view.layout().reinterpreted(Element::U32)));
         parts_of(views.each_ref(), self.tensor_bytes, None).try_for_each(|[source, target]| {
             let dims = target.layout().dims();
             let params = Params::default().with("shape", dims);

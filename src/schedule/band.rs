@@ -7,7 +7,8 @@ use super::keys::{RowKeys, covers};
 use super::problem::SOFTMAX_BYTES;
 use super::words::Entry;
 use super::{
-    Needs, Problem, Region, RowReader, TaskList, TileShape, Visibility, Wave, Words, merge_rounds,
+    Lists, Needs, Problem, Region, RowReader, Selection, TaskList, TileShape, Visibility, Wave,
+    Words, merge_rounds,
 };
 use crate::error::Result;
 
@@ -38,6 +39,7 @@ pub(crate) struct Band {
     /// The quad of the strips, and their number.
     pub(crate) strips: (u32, usize),
     pub(crate) walk: Walk,
+    pub(crate) selection: Option<Selection>,
     pub(crate) needs: Needs,
 }
 
@@ -45,8 +47,8 @@ pub(crate) struct Band {
 #[derive(Debug)]
 pub(crate) enum Walk {
     Fused(FusedWalk),
-    /// With the word at which each entry has the quad of its pattern.
-    Staged(u32),
+    /// With the word at which each entry has the quad of its pattern, and any lists that add to those.
+    Staged(u32, Option<Lists>),
     Backward(Vec<Wave>),
 }
 
@@ -86,13 +88,14 @@ impl Band {
         seen.filter(|slots| !slots.is_empty())
     }
 
-    /// The tasks of each dispatch of a fused kernel.
+    /// The tasks of each dispatch of a fused kernel, but for those of a selected part, which come last.
     pub(crate) fn task_lists(&self) -> Vec<&TaskList> {
-        match &self.walk {
+        let all: Vec<_> = match &self.walk {
             Walk::Fused(walk) => walk.task_lists.iter().collect(),
             Walk::Backward(waves) => waves.iter().map(|wave| &wave.list).collect(),
-            Walk::Staged(_) => Vec::new(),
-        }
+            Walk::Staged(..) => Vec::new(),
+        };
+        all.into_iter().filter(|list| list.selected.is_none()).collect()
     }
 
     pub(crate) fn is_direct(&self) -> bool {
@@ -134,6 +137,7 @@ pub(super) struct Roster<'a> {
     /// Whether a plane's entries go head by head. Otherwise they go row by row, which puts rows
     /// that see the same keys in one tile.
     pub(super) by_head: bool,
+    pub(super) selection: Option<Selection>,
     reader: RowReader<'a>,
     /// The item and the row whose keys the reader holds, if those are the same for all heads.
     held_row: Option<(usize, usize)>,
@@ -196,6 +200,7 @@ impl<'a> Roster<'a> {
             planes,
             repeats,
             by_head,
+            selection: None,
             reader,
             held_row: None,
             distances: None,
@@ -230,14 +235,20 @@ impl<'a> Roster<'a> {
             return Ok(self.reader.latest());
         }
         self.held_row = (!self.by_head).then_some((item, row));
-        let position = self.position(entry);
         let keys = self.reader.visible(item, self.entries.get(entry).head as usize, row)?;
         if let Some((first, last)) = keys.bounds() {
-            self.distances = widened(self.distances, first - position, last - position);
-            let origin = self.problem.visibility.of(item).key_map.first_slot() as i64;
-            self.slots = widened(self.slots, origin + first, origin + last);
+            self.include_keys(entry, first, last);
         }
-        Ok(keys)
+        Ok(self.reader.latest())
+    }
+
+    /// Counts some keys of an entry among the band's distances and slots, and returns their slots.
+    pub(super) fn include_keys(&mut self, entry: usize, first: i64, last: i64) -> Range<usize> {
+        let position = self.position(entry);
+        self.include_distances(first - position, last - position);
+        let origin = self.visibility(entry).key_map.first_slot() as i64;
+        self.slots = widened(self.slots, origin + first, origin + last);
+        (origin + first) as usize..(origin + last) as usize + 1
     }
 
     /// Counts these among the band's distances too.
@@ -263,7 +274,7 @@ impl<'a> Roster<'a> {
         let key_maps: Vec<_> = key_maps.collect();
         let slots = match self.slots {
             // The staged kernel scores hidden pairs too.
-            _ if visibility.key_map.has_wrapped() || matches!(walk, Walk::Staged(_)) => {
+            _ if visibility.key_map.has_wrapped() || matches!(walk, Walk::Staged(..)) => {
                 visibility.key_map.attended_slots()
             }
             Some((first, last)) => first as usize..last as usize + 1,
@@ -276,7 +287,7 @@ impl<'a> Roster<'a> {
             }
             Walk::Fused(walk) => problem.needs(records, walk.all_parts()),
             // The second part holds the sum of recent keys' values.
-            Walk::Staged(_) => problem.needs(records, 2),
+            Walk::Staged(..) => problem.needs(records, 2),
             Walk::Backward(_) => Needs::default(),
         };
         Band {
@@ -295,7 +306,11 @@ impl<'a> Roster<'a> {
             }),
             strips: (words.push(&strips), strips.len()),
             walk,
-            needs,
+            needs: Needs {
+                selection: self.selection.as_ref().map_or(needs.selection, Selection::bytes),
+                ..needs
+            },
+            selection: self.selection,
         }
     }
 

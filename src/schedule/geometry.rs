@@ -7,6 +7,8 @@ pub(super) const MERGED_PARTS: usize = 64;
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Geometry {
     pub(crate) order: Order,
+    /// The tile of the fused kernel for a selected part.
+    pub(crate) selected: Option<TileShape>,
     /// The rows of a matrix product's block, if the call has products.
     pub(crate) product_rows: Option<usize>,
     /// Whether a task that has its rows' whole results can write the output.

@@ -6,6 +6,7 @@
 mod backward;
 mod band;
 mod boxes;
+mod candidates;
 mod drafts;
 mod draw_limit;
 mod entries;
@@ -19,6 +20,7 @@ mod random;
 mod region;
 mod rows;
 mod runs;
+mod selection;
 mod staged;
 mod stripe;
 mod task_list;
@@ -32,11 +34,16 @@ mod words;
 pub(crate) use backward::{Backward, Side, Wave};
 use band::Roster;
 pub(crate) use band::{Band, FusedWalk, Walk};
+pub(crate) use candidates::Candidates;
 pub(crate) use drafts::Drafts;
 pub(crate) use geometry::{Geometry, Order, TileShape, merge_rounds};
 pub(crate) use problem::{Needs, Problem};
 pub(crate) use region::{Axes, Axis, Region};
 pub(crate) use rows::RowReader;
+use selection::Selecting;
+pub(crate) use selection::{
+    HELD_NUMBERS, KeyClusters, Lists, RowTiles, SelectedTasks, Selection, Way,
+};
 pub(crate) use task_list::TaskList;
 pub(crate) use visibility::Visibility;
 pub(crate) use words::Words;
@@ -131,11 +138,18 @@ impl Scheduler for Forward {
         let form =
             problem.form_for(roster.planes.iter().map(|plane| plane.len()).max().unwrap_or(0));
         let walk = match problem.forms[form].order {
-            Order::Staged => Walk::Staged(staged::schedule(&mut roster, &mut words)?),
+            Order::Staged => {
+                Walk::Staged(staged::schedule(&mut roster, &mut words)?, problem.lists)
+            }
             Order::Tiled(tile) => {
                 let (tiles, lists) = tiles::sweep(&mut roster, tile, &mut words)?;
+                let mut selecting = Selecting::start(&mut roster, &mut words)?;
+                let selected = selecting.as_mut().zip(problem.forms[form].selected);
                 let may_be_direct = problem.forms[form].writes_output;
-                Walk::Fused(tasks::assign(&roster, tile, may_be_direct, tiles, lists, &mut words))
+                let work = (tiles, lists, selected);
+                let walk = tasks::assign(&roster, tile, may_be_direct, work, &mut words);
+                roster.selection = selecting.map(|selecting| selecting.finish(&mut words));
+                Walk::Fused(walk)
             }
         };
         Ok(Some((roster.finish(is_global, form, &mut words, walk), words)))

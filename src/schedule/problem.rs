@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::region::{Axes, Axis, Region};
-use super::{Geometry, Order, Visibility};
+use super::{Geometry, Lists, Order, Visibility};
 use crate::error::{Error, Result};
 use crate::runtime::Limits;
 use crate::spec::Shape;
@@ -22,6 +22,7 @@ pub(crate) struct Problem {
     pub(crate) first_row: usize,
     pub(crate) rows: usize,
     pub(crate) tensors: Vec<(Layout, Axes)>,
+    pub(crate) lists: Option<Lists>,
     /// The forms that have been compiled. Any of them gives right results.
     pub(crate) forms: Vec<Geometry>,
     pub(crate) limits: Limits,
@@ -43,9 +44,16 @@ pub(crate) struct Needs {
     /// What the backward pass knows of each record.
     pub(crate) prepared: u64,
     pub(crate) schedule: u64,
+    /// What the device makes of a selected part's lists.
+    pub(crate) selection: u64,
 }
 
 impl Needs {
+    /// With the copy of the schedule that it follows.
+    pub(crate) fn whole_selection(&self) -> u64 {
+        if self.selection > 0 { self.schedule.saturating_add(self.selection) } else { 0 }
+    }
+
     /// What a cut can save of the tables, and its budget where that is usually `budget`.
     pub(super) fn of_tables(&self, region: &Region, budget: u64) -> (u64, u64) {
         let is_one_plane = region.items.len() * region.heads().len() == 1;
@@ -77,10 +85,13 @@ impl Problem {
     /// What so many records need, with room for so many partial results each.
     pub(super) fn needs(&self, records: u64, parts: usize) -> Needs {
         let is_staged = self.forms.iter().any(Geometry::is_staged);
-        let quads = self.visibility.shape.keys.div_ceil(4).max(1) as u64;
+        let keys = self.visibility.shape.keys;
+        let quads = keys.div_ceil(4).max(1) as u64;
+        let marks = self.lists.filter(|_| is_staged).map_or(0, |lists| lists.mark_words(keys));
         Needs {
             state: records.saturating_mul(parts as u64 * self.record_bytes()),
             scores: if is_staged { records.saturating_mul(16 * quads) } else { 0 },
+            selection: records.saturating_mul(4 * marks as u64),
             ..Needs::default()
         }
     }
@@ -179,13 +190,17 @@ impl Problem {
         let binding = self.limits.binding_bytes;
         let Needs { state, tables, scores, prepared, schedule, .. } = needs;
         let largest = state.max(tables).max(scores).max(prepared).max(schedule);
+        let largest = largest.max(needs.whole_selection());
         // Tables by key have a line for each item and slot, though a packed item sees only its own.
         let has_sequences = self.visibility.key_map.has_sequences();
         let narrowed = |all: Vec<_>| all.into_iter().filter_map(|own| self.narrowed(own)).collect();
         if has_sequences && needs.key_tables > 0 && region.items.len() > 1 {
             return Ok(region.cut(Axis::Item, 1, f64::INFINITY).map(narrowed));
         }
-        let shares = budgets.iter().copied().chain([(largest, binding)]);
+        let shares = budgets
+            .iter()
+            .copied()
+            .chain([(needs.selection, self.selection_budget()), (largest, binding)]);
         let excess = shares.map(|(need, budget)| need as f64 / budget as f64).fold(0.0, f64::max);
         if excess <= 1.0 {
             return Ok(None);

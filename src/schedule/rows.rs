@@ -6,7 +6,7 @@ use super::keys::{RowKeys, Span, equal_runs, reach, set_spans};
 use super::random::Candidates;
 use super::visibility::Visibility;
 use crate::error::Result;
-use crate::spec::Part;
+use crate::spec::{Part, SelectedPart};
 
 /// A (head, block of rows), and its spans.
 type BlockSpans = ((usize, i64), Vec<Span>);
@@ -50,6 +50,18 @@ impl<'a> RowReader<'a> {
         }
         self.named(item, head, row);
         self.visibility.hide(item, position, &mut self.keys)?;
+        Ok(&self.keys)
+    }
+
+    /// The keys that a row would see under a full pattern.
+    pub(super) fn allowed(&mut self, item: usize, row: usize) -> Result<&RowKeys> {
+        self.turn_to(item);
+        let position = self.visibility.position(item, row);
+        self.keys.clear();
+        if !self.visibility.key_map.is_padding(item, position) {
+            self.keys.fill(self.visibility.allowed_end(position));
+            self.visibility.hide(item, position, &mut self.keys)?;
+        }
         Ok(&self.keys)
     }
 
@@ -105,7 +117,7 @@ impl<'a> RowReader<'a> {
 
     /// Adds the plain spans of one part. Windows, grids and global tokens are added elsewhere.
     fn add_spans(&mut self, part: usize, [item, head, row]: [usize; 3], position: i64) {
-        let Self { visibility, keys, blocks, excluded, .. } = self;
+        let Self { whole, visibility, keys, blocks, excluded, .. } = self;
         let end = visibility.allowed_end(position);
         let mut add_block = |block: (usize, i64), spans: &mut dyn FnMut() -> Vec<Span>| {
             blocks[part].take_if(|(known, _)| *known != block);
@@ -146,6 +158,14 @@ impl<'a> RowReader<'a> {
                     1 => keys.plain.extend(flags[0].then_some(Span::plain(0..end))),
                     _ => keys.plain.extend(set_spans(flags.iter().copied())),
                 }
+            }
+            Part::Selected(SelectedPart { rows, block }) if let Some(lists) = &whole.lists => {
+                let ((items, groups, ..), block) = (lists.dim(), reach(block, 1));
+                let group = head / (whole.shape.heads / groups);
+                let list = lists.slice(s![item % items, group, row / rows, ..]);
+                let named = list.into_iter().filter(|&&entry| (0..=end / block).contains(&entry));
+                keys.plain
+                    .extend(named.map(|entry| Span::plain(entry * block..(entry + 1) * block)));
             }
             Part::Predicate(ref is_visible) => {
                 keys.plain.extend(set_spans((0..end).map(|key| is_visible.0(position, key))));

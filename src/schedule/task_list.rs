@@ -2,8 +2,8 @@
 
 use std::cmp::Reverse;
 
-use super::Words;
 use super::words::Series;
+use super::{SelectedTasks, Words};
 
 /// About as many tasks as a large GPU runs at once.
 const RUNNING_TASKS: usize = 256;
@@ -20,6 +20,8 @@ pub(crate) struct TaskList {
     /// The repeats that take turns with their tasks. With more, the last long task starts sooner,
     /// and with fewer, more of the running tasks read the same keys.
     pub(crate) bundle: usize,
+    /// For a selected part. Its series then count from the start of each sheet.
+    pub(crate) selected: Option<SelectedTasks>,
 }
 
 impl TaskList {
@@ -37,6 +39,6 @@ impl TaskList {
         let most_steps = all.first().map_or(0, |(series, _)| series.steps as usize);
         let is_even = 2 * tasks * most_steps <= 3 * steps;
         let bundle = if is_even { 1 } else { (RUNNING_TASKS * most_steps).div_ceil(steps) };
-        Self { chunk, series, tasks, most_steps, bundle }
+        Self { chunk, series, tasks, most_steps, bundle, selected: None }
     }
 }

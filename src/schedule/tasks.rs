@@ -8,6 +8,7 @@ use super::band::{FusedWalk, Roster};
 use super::geometry::MERGED_PARTS;
 use super::lists::KeyLists;
 use super::runs::PlacedRun;
+use super::selection::{RowLimits, Selecting};
 use super::tiles::TileRuns;
 use super::words::{Run, Series};
 use super::{TaskList, TileShape, Words};
@@ -52,15 +53,15 @@ pub(super) fn assign(
     roster: &Roster<'_>,
     tile: TileShape,
     may_be_direct: bool,
-    tiles: Vec<TileRuns>,
-    lists: KeyLists,
+    (tiles, lists, selected): (Vec<TileRuns>, KeyLists, Option<(&mut Selecting, TileShape)>),
     words: &mut Words,
 ) -> FusedWalk {
     let (key_lists, longest_list) = lists.write(roster.entries.len(), words);
     let chunks = roster.region.chunks();
     let tasks_take_lists =
         (1..=tile.longest_list).contains(&longest_list) && chunks <= MOST_CHUNKS_WITH_LISTS;
-    let most_steps = steps_for_a_task(roster, tile, &tiles);
+    let longest = tiles.iter().map(|walk| steps_of(&walk.runs, tile.step_keys)).max().unwrap_or(0);
+    let most_steps = steps_for_a_task(roster, tile, (tiles.len(), longest));
     let mut next_part = vec![0; roster.entries.len()];
     // Each chunk's series, with the number of their tasks.
     let mut by_chunk = BTreeMap::<usize, Vec<(Series, usize)>>::new();
@@ -93,11 +94,20 @@ pub(super) fn assign(
         written += entries.len() * (part - first_part) as usize;
         entries.iter().for_each(|&entry| next_part[entry as usize] = part);
     }
+    let selected = selected.map_or_else(Vec::new, |(selecting, tile)| {
+        let take_parts = |entries: &[u32], parts: usize| {
+            let first = entries.iter().map(|&entry| next_part[entry as usize]).max().unwrap_or(0);
+            entries.iter().for_each(|&entry| next_part[entry as usize] = first + parts as u32);
+            written += entries.len() * parts;
+            first
+        };
+        select(roster, selecting, tile, take_parts, words)
+    });
     let list_parts = if tasks_take_lists { 0 } else { longest_list.div_ceil(tile.list_piece) };
     let parts = next_part.iter().max().map_or(0, |&parts| parts as usize).max(list_parts).max(1);
     // A list's task in a later chunk goes on from the values that the one before has left.
     let ends_in_tiles = longest_list == 0 || (tasks_take_lists && chunks == 1);
-    let is_direct = may_be_direct && parts == 1 && ends_in_tiles && !by_chunk.is_empty();
+    let is_direct = may_be_direct && parts == 1 && ends_in_tiles && written > 0;
     if let Some(mut first) = by_chunk.first_entry().filter(|_| is_direct) {
         // Rows that see no key need their zeros too.
         for plane in roster.planes.iter().filter(|_| written < next_part.len()) {
@@ -110,7 +120,7 @@ pub(super) fn assign(
         }
     }
     let task_lists = by_chunk.into_iter().map(|(chunk, all)| TaskList::write(chunk, all, words));
-    let task_lists = task_lists.collect();
+    let task_lists = task_lists.chain(selected).collect();
     let is_even = is_direct || written == parts * next_part.len();
     // Merging can pass over the last parts of an entry, which saves clearing them.
     let lack_only_last = written == next_part.iter().map(|&parts| parts as usize).sum::<usize>();
@@ -127,6 +137,22 @@ pub(super) fn assign(
         tasks_take_lists,
         is_direct,
     }
+}
+
+/// The dispatches of a selected part.
+fn select(
+    roster: &Roster<'_>,
+    selecting: &mut Selecting,
+    tile: TileShape,
+    take_parts: impl FnMut(&[u32], usize) -> u32,
+    words: &mut Words,
+) -> Vec<TaskList> {
+    let most_steps = steps_for_a_task(roster, tile, selecting.size_by_rows(&tile));
+    let tiled = selecting.tiles_of_rows(roster, (tile, most_steps), take_parts, words);
+    let limits = RowLimits { tasks: usize::MAX, tasks_a_tile: usize::MAX, may_be_direct: false };
+    let lists =
+        selecting.chunks().flat_map(|chunk| selecting.lists_by_rows(&tiled, chunk, &limits));
+    lists.map(|(list, _)| list).collect()
 }
 
 /// Writes the entries of a tile that has room for `lines`, and returns their word.
@@ -165,12 +191,17 @@ pub(super) fn write_members(
 }
 
 /// Long enough to keep partial results few, and short enough to give the device enough tasks.
-fn steps_for_a_task(roster: &Roster<'_>, tile: TileShape, tiles: &[TileRuns]) -> usize {
+/// It is for so many tiles, of which the longest has so many steps.
+fn steps_for_a_task(
+    roster: &Roster<'_>,
+    tile: TileShape,
+    (tiles, longest): (usize, usize),
+) -> usize {
     let problem = roster.problem;
     let part_bytes = roster.records() * problem.record_bytes();
     let affordable = (problem.state_budget() / part_bytes).saturating_sub(1) as usize;
     let splits =
-        (tile.wanted_tasks / (tiles.len() * roster.repeats.0 * roster.repeats.1)).min(affordable);
+        (tile.wanted_tasks / (tiles * roster.repeats.0 * roster.repeats.1)).min(affordable);
     // A second round of merging is a dispatch, which only a mostly idle device repays. On a cache,
     // the host would pay for it in every layer of every decoding step.
     let merges_once =
@@ -179,7 +210,6 @@ fn steps_for_a_task(roster: &Roster<'_>, tile: TileShape, tiles: &[TileRuns]) ->
     if splits < 2 {
         return tile.most_steps;
     }
-    let longest = tiles.iter().map(|walk| steps_of(&walk.runs, tile.step_keys)).max().unwrap_or(0);
     longest.div_ceil(splits).max(tile.least_steps).min(tile.most_steps)
 }
 

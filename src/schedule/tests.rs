@@ -143,7 +143,12 @@ fn form(rows: usize, step_keys: usize, most_steps: usize, longest_list: usize) -
         longest_list,
         list_piece: 4,
     };
-    Geometry { order: super::Order::Tiled(tile), product_rows: None, writes_output: step_keys > 1 }
+    Geometry {
+        order: super::Order::Tiled(tile),
+        selected: None,
+        product_rows: None,
+        writes_output: step_keys > 1,
+    }
 }
 
 fn any_grid_part(number: &mut impl FnMut(usize) -> usize, keys: usize) -> Pattern {
@@ -263,6 +268,7 @@ proptest! {
             visibility: Visibility::new(&attention, shape, &layouts.batch).unwrap(),
             first_row: 0,
             rows: shape.queries,
+            lists: None,
             tensors: vec![
                 (*layouts.required(Input::Q), [Axis::Item, Axis::Head, Axis::Row, Axis::Whole]),
                 (*layouts.required(Input::K), [Axis::Item, Axis::KeyHead, Axis::Key, Axis::Whole]),
@@ -320,6 +326,7 @@ fn walked_over_visible(
         first_row: 0,
         rows: tokens,
         tensors: Vec::new(),
+        lists: None,
         forms: vec![form(tile[0], tile[1], usize::MAX, 0)],
         limits: Counter::runtime(Processor::Cpu).0.limits(),
     };

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::ops::{Range, RangeInclusive};
 
-use ndarray::ArrayView1;
+use ndarray::{Array4, ArrayView1, ArrayView4};
 
 use super::boxes::Boxes;
 use super::grid::Grid;
@@ -32,6 +32,8 @@ pub(crate) struct Visibility {
     documents: Vec<HashMap<i64, Vec<Span>>>,
     /// Where the keys are packed, each item is a call of its own, and these answer for it.
     sequences: Vec<Self>,
+    /// The lists of a selected part, if the host has them. Without them, the part names no key here.
+    pub(super) lists: Option<Array4<i64>>,
 }
 
 impl Visibility {
@@ -49,6 +51,15 @@ impl Visibility {
         // Its own masks and grids are never asked.
         let lengths = Batch { lengths: batch.lengths.clone(), ..Batch::default() };
         Ok(Self { sequences, ..Self::of_one_call(attention, shape, &lengths)? })
+    }
+
+    pub(crate) fn knowing(self, lists: Option<ArrayView4<'_, i64>>) -> Self {
+        let varies_by_item = self.varies_by_item || lists.is_some_and(|all| all.dim().0 > 1);
+        Self { varies_by_item, lists: lists.map(|all| all.to_owned()), ..self }
+    }
+
+    pub(crate) fn has_unknown_lists(&self) -> bool {
+        self.attention.pattern.selected_part().is_some() && self.lists.is_none()
     }
 
     /// What knows an item's keys.
@@ -97,6 +108,7 @@ impl Visibility {
             globals: (0..global_items).map(|item| tokens_of(batch.global_flags(item))).collect(),
             documents,
             sequences: Vec::new(),
+            lists: None,
         };
         visibility.check_ring()?;
         Ok(visibility)
@@ -239,6 +251,7 @@ impl Visibility {
         self.parts().iter().any(|part| match part {
             Part::Mask(mask) => mask.dim().1 > 1,
             Part::Blocks { counts, .. } => counts.dim().0 > 1,
+            Part::Selected(_) => self.lists.as_ref().is_some_and(|all| all.dim().1 > 1),
             _ => false,
         })
     }

@@ -72,12 +72,16 @@ pub enum Input {
     KScales,
     /// The same for `I8` values.
     VScales,
+    /// The lists of a [selected](crate::Pattern::selected) part: `I32` or `U32`
+    /// `[B or 1, G, ceil(Lq / rows), n]`, where `G` is 1, `Hkv` or `H`, and `n` is at most
+    /// [`MAX_SELECTED`](crate::MAX_SELECTED). Head `h` has the lists of group `h / (H / G)`.
+    Selected,
 }
 
 impl Input {
     /// Those that a case file holds under their names.
     #[cfg(feature = "case")]
-    pub(crate) const ALL: [Self; 21] = [
+    pub(crate) const ALL: [Self; 22] = [
         Self::Q,
         Self::K,
         Self::V,
@@ -99,6 +103,7 @@ impl Input {
         Self::DebertaQueries,
         Self::KScales,
         Self::VScales,
+        Self::Selected,
     ];
 
     /// Keys and values, each with the input that has its scales.
@@ -156,12 +161,16 @@ impl Input {
             Self::PageTable => "grad_page_table",
             Self::KScales => "grad_k_scales",
             Self::VScales => "grad_v_scales",
+            Self::Selected => "grad_selected",
         }
     }
 
     /// Whether it holds floats that have a gradient.
     pub(crate) fn is_differentiable(self) -> bool {
-        !self.is_mask() && !Self::USERS.contains(&self) && !Self::STORAGE.contains(&self)
+        !self.is_mask()
+            && self != Self::Selected
+            && !Self::USERS.contains(&self)
+            && !Self::STORAGE.contains(&self)
     }
 
     pub(crate) const fn is_mask(self) -> bool {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use ndarray::Array2;
+use ndarray::{Array2, ArrayView4, Axis};
 
 use super::{Batch, Capacity, Input, KeyRange, Lengths, PageList, PageTable, QUERY_STARTS};
 use crate::error::{Error, Result};
@@ -175,6 +175,13 @@ impl Arrays<'_> {
             }
             array.layout(input)
         })
+    }
+
+    /// The lists of a selected part, for inputs that have been checked.
+    pub(crate) fn selected_lists(&self) -> Option<ArrayView4<'_, i64>> {
+        let lists = self.get(Input::Selected)?.integers()?;
+        let lists = (lists.ndim()..4).fold(lists, |lists, _| lists.insert_axis(Axis(0)));
+        lists.into_dimensionality().ok()
     }
 }
 

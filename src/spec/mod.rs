@@ -17,13 +17,12 @@ mod pattern;
 pub mod position;
 mod rotary;
 mod rotary_scaling;
+mod scores;
 mod shape;
 mod wanted;
 
 pub use attention::Attention;
-#[cfg(feature = "case")]
-pub(crate) use batch::SEGMENT_IDS;
-pub(crate) use batch::{Batch, GLOBAL_MASK, KEY_RANGE, KeyRange, RingItem};
+pub(crate) use batch::{Batch, GLOBAL_MASK, KEY_RANGE, KeyRange, RingItem, SEGMENT_IDS};
 pub use cache_shape::CacheShape;
 pub use custom::Custom;
 pub(crate) use gradients::{GRAD_LSE, GRAD_OUTPUT};
@@ -40,12 +39,13 @@ pub(crate) use lengths::{
 pub use outputs::{Attended, Outputs};
 pub(crate) use page_table::{Capacity, PageList, PageTable};
 pub use paging::Paging;
-pub use pattern::Pattern;
-pub(crate) use pattern::{GridPart, GridRule, MOST_AXES, Part, draw_ranks};
+pub(crate) use pattern::{GridPart, GridRule, MOST_AXES, Part, SelectedPart, draw_ranks};
+pub use pattern::{MAX_SELECTED, Pattern};
 pub use position::Position;
 pub(crate) use position::Scheme;
 pub(crate) use rotary::MOST_ROTARY_AXES;
 pub use rotary::Rotary;
+pub use scores::Scores;
 pub(crate) use shape::check_size;
 pub use shape::{MAX_HEAD_SIZE, MAX_LENGTH, Shape};
 pub use wanted::{OperationGradients, OperationTensor, WantedGradients};

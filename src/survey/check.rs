@@ -42,14 +42,18 @@ fn trials() -> Vec<(&'static str, Trial)> {
     vec![
         ("portable", Trial::Attention(Sample::causal(F32))),
         ("portable", Trial::Attention(Sample::sparse())),
+        ("portable", Trial::Attention(Sample::causal(F32).selected())),
         ("decoding", Trial::Attention(Sample::cached())),
+        ("decoding", Trial::Attention(Sample::cached_selection())),
         ("decoding", Trial::Attention(Sample::cached_window())),
         ("staged", Trial::Attention(Sample::causal(F32))),
         ("staged", Trial::Attention(Sample::sparse())),
         ("software", Trial::Attention(Sample::causal(F32))),
         ("software", Trial::Attention(Sample::sparse())),
         ("software", Trial::Attention(Sample::cached())),
+        ("software", Trial::Attention(Sample::causal(F32).selected())),
         ("portable", Trial::Backward(Sample::training())),
+        ("portable", Trial::Backward(Sample::training().selected())),
         ("portable", Trial::Backward(Sample::sparse())),
         ("software", Trial::Backward(Sample::training())),
         ("software", Trial::Backward(Sample::sparse())),
@@ -60,6 +64,7 @@ fn trials() -> Vec<(&'static str, Trial)> {
         ("matrix", linear(F16, 150)),
         ("matrix", Trial::Attention(Sample::causal(F16))),
         ("matrix", Trial::Attention(Sample::sparse())),
+        ("matrix", Trial::Attention(Sample::causal(F16).selected())),
         ("matrix", Trial::Backward(Sample::sparse())),
     ]
 }

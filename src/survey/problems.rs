@@ -48,6 +48,31 @@ impl Sample {
         }
     }
 
+    /// A problem of many rows, with lists that have repeats and strays.
+    pub(super) fn selected(self) -> Self {
+        let Self { name, attention, arrays } = self;
+        let lists = noise(Element::F32, &[1, 2, TOKENS.div_ceil(32), 4], 8)
+            .values()
+            .mapv(|x| (1.5 * x + 2.0).floor() as i32);
+        Self {
+            name: name + ", selected blocks",
+            attention: attention.pattern(Pattern::window(3, 0) | Pattern::selected(32, 40)),
+            arrays: arrays.with(Input::Selected, lists),
+        }
+    }
+
+    /// Few rows at head size 64, on a long list in no order.
+    pub(super) fn cached_selection() -> Self {
+        let Self { name, attention, arrays } = Self::cached();
+        let lists =
+            noise(Element::F32, &[2, 2, 1, 300], 8).values().mapv(|x| (200.0 * x) as i32 + 350);
+        Self {
+            name: name + ", selected keys",
+            attention: attention.pattern(Pattern::selected(1, 1)),
+            arrays: arrays.with(Input::Selected, lists),
+        }
+    }
+
     /// Few rows at head size 64.
     pub(super) fn cached() -> Self {
         Self {

@@ -197,9 +197,9 @@ impl Layout {
         Self { rank, ..self }
     }
 
-    /// The same places as `U32`, for elements of four bytes.
-    pub(crate) fn as_words(&self) -> Self {
-        Self { element: Element::U32, ..*self }
+    /// The same places, as another element of the same size.
+    pub(crate) fn reinterpreted(&self, element: Element) -> Self {
+        Self { element, ..*self }
     }
 
     /// The tensor with two padded axes exchanged.

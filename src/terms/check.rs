@@ -43,6 +43,7 @@ impl Attention {
         layouts.batch.check(&shape, layouts.required(Input::K).dims()[0])?;
         self.check_packed(&layouts)?;
         self.check_settings(&shape, &layouts.batch)?;
+        self.check_selected(&layouts, &shape)?;
         Ok(shape)
     }
 
@@ -77,6 +78,20 @@ impl Attention {
                 Err(Error::presence(GLOBAL_MASK, "the part Pattern::global_mask to use it", "none"))
             }
             _ => self.pattern.check(shape, batch.filled()),
+        }
+    }
+
+    fn check_selected(&self, layouts: &Layouts, shape: &Shape) -> Result<()> {
+        let name = Input::Selected;
+        match (self.pattern.selected_part(), layouts.get(name)) {
+            (Some(part), Some(lists)) => part.check_lists(lists, shape, &layouts.batch),
+            (Some(_), None) => {
+                Err(Error::presence(name, "this tensor for the selected part", "none"))
+            }
+            (None, Some(_)) => {
+                Err(Error::presence(name, "a selected part in the pattern to use it", "none"))
+            }
+            (None, None) => Ok(()),
         }
     }
 
@@ -164,7 +179,7 @@ impl<T> Inputs<T> {
 
 /// An input that has been checked, as shaders see it.
 pub(crate) fn operand(input: Input, layout: Layout, shape: &Shape) -> Operand {
-    use Axis::{Head, Item, Row, Whole};
+    use Axis::{Head, Item, KeyHead, Row, Whole};
     let name = input.name();
     let of_term = KINDS.iter().flat_map(|kind| kind.inputs).find(|own| own.input == input);
     let of_term = of_term.map(|&TermInput { arrange, axes, access, .. }| Operand {
@@ -173,7 +188,13 @@ pub(crate) fn operand(input: Input, layout: Layout, shape: &Shape) -> Operand {
         axes,
         access,
     });
-    let of_queries = Operand { name, layout, axes: [Item, Head, Row, Whole], access: Access::Read };
+    // Several rows may share a list, so the dispatch that reads those narrows their rows itself.
+    let axes = match input {
+        Input::Selected if layout.dims()[1] == shape.key_heads => [Item, KeyHead, Whole, Whole],
+        Input::Selected => [Item, Head, Whole, Whole],
+        _ => [Item, Head, Row, Whole],
+    };
+    let of_queries = Operand { name, layout, axes, access: Access::Read };
     of_term.or_else(|| KeyStorage::operand(input, layout, shape)).unwrap_or(of_queries)
 }
 

@@ -33,6 +33,7 @@ mod pipeline_cache;
 mod placed;
 mod properties;
 mod schemes;
+mod selected;
 mod shuffles;
 mod skipping;
 mod support;

@@ -11,7 +11,7 @@ use wgpu_attention::{
     reference, wgpu,
 };
 
-use crate::drawn::{Drawn, Part, calls, packed, with_stray};
+use crate::drawn::{Drawn, Part, calls, on_any_lists, on_wide_lists, packed, with_stray};
 use crate::gradients::properties as gradients;
 use crate::properties::{STRAYS_IN, check};
 use crate::support::{assert_close, full_engine, noise, seeded, tolerance};
@@ -235,6 +235,19 @@ proptest! {
 
     #[test]
     #[ignore = "needs cooperative matrices"]
+    fn drawn_selected_keys(drawn in on_matrices(on_wide_lists())) {
+        gradients::check(&AUTO.with_tiling(Tiling::Matrix), &drawn, true);
+    }
+
+    /// Small tiles take the portable kernel, beside those on matrices.
+    #[test]
+    #[ignore = "needs cooperative matrices"]
+    fn slow_drawn_lists_of_any_shape(drawn in on_matrices(on_any_lists())) {
+        gradients::check(&AUTO.with_tiling(Tiling::Matrix), &drawn, true);
+    }
+
+    #[test]
+    #[ignore = "needs cooperative matrices"]
     fn slow_drawn_packed_sequences(drawn in packed(calls_on_matrices())) {
         let engine = AUTO.with_tiling(Tiling::Matrix);
         check(&engine, &drawn, false);
@@ -249,14 +262,18 @@ proptest! {
 }
 
 fn calls_on_matrices() -> impl Strategy<Value = Drawn> {
-    calls()
-        .prop_filter("few rows take another kernel", |drawn| drawn.variant.has_many_rows)
-        .prop_map(|mut drawn| {
+    on_matrices(calls())
+}
+
+fn on_matrices(calls: impl Strategy<Value = Drawn>) -> impl Strategy<Value = Drawn> {
+    calls.prop_filter("few rows take another kernel", |drawn| drawn.variant.has_many_rows).prop_map(
+        |mut drawn| {
             drawn.variant.elements = (Element::F16, Element::F16);
             // Lists only add shaders of another kernel, which take long to compile.
             drawn.parts.retain(|part| !matches!(part, Part::Random(_, 1)));
             drawn
-        })
+        },
+    )
 }
 
 #[test]

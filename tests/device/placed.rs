@@ -57,6 +57,7 @@ impl Arena {
                 Element::F16 => &f16::from_f32(value).to_le_bytes(),
                 Element::BF16 => &bf16::from_f32(value).to_le_bytes(),
                 Element::U32 => &(value as u32).to_le_bytes(),
+                Element::I32 => &(value as i32).to_le_bytes(),
                 _ => &[value as u8],
             };
             self.bytes[at..at + bytes.len()].copy_from_slice(bytes);

@@ -1,5 +1,5 @@
-//! Every vector in `models/`, `edges/`, `faults/`, `schemes/`, `serving/`, `custom/`, `gradients/`
-//! and `packed/`, on every kernel.
+//! Every vector in `models/`, `edges/`, `faults/`, `schemes/`, `serving/`, `custom/`, `gradients/`,
+//! `packed/` and `selected/`, on every kernel.
 //!
 //! `WGPU_ATTENTION_CASES=t5,half` keeps the files whose names start with one of those prefixes.
 
@@ -11,10 +11,10 @@ use wgpu_attention::{Engine, Gradients, Kernel, Result, Tiling, reference};
 use crate::files;
 use crate::support::{full_engine, portable_engine};
 
-const FORWARD: &[&str] = &["models", "edges", "faults", "schemes", "serving", "packed"];
+const FORWARD: &[&str] = &["models", "edges", "faults", "schemes", "serving", "packed", "selected"];
 /// The reference cannot run their WGSL.
 const CUSTOM: &[&str] = &["custom"];
-const BACKWARD: &[&str] = &["gradients", "packed"];
+const BACKWARD: &[&str] = &["gradients", "packed", "selected"];
 
 fn chosen_cases(folders: &[&str]) -> Vec<(String, Case)> {
     let mut paths: Vec<_> = [FORWARD, CUSTOM, BACKWARD]
@@ -112,6 +112,8 @@ fn check_gradients<F: Copy + Into<f64>>(
     cases: Vec<(String, Case)>,
     compute: impl Fn(&Case) -> Result<Gradients<ArrayD<F>>>,
 ) {
+    // One of those on selected keys is a decoding step.
+    let cases = cases.into_iter().filter(|(name, _)| name != "paged_decode").collect();
     check_all(cases, |case| {
         let found = compute(case)?;
         let differences = case.arrays().differentiable().into_iter().map(|input| {

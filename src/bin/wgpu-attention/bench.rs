@@ -15,13 +15,14 @@ use crate::failure::{Failure, Result};
 use crate::timing::{Inputs, Kind, Problem, Sizes, Trial};
 use crate::{console, table};
 
-const PREFILL: [Kind; 4] = [Kind::Dense, Kind::Causal, Kind::T5, Kind::BigBird];
+const PREFILL: [Kind; 5] = [Kind::Dense, Kind::Causal, Kind::T5, Kind::BigBird, Kind::Selected];
 const DECODING: [Kind; 3] = [Kind::Decoding, Kind::Paged, Kind::EightBit];
 const MOST_RUNS: usize = 20;
 const ENOUGH_TIME: Duration = Duration::from_millis(300);
 const LEGEND: &str = "\
 Prefill has 16 heads. Decoding has 32 heads on 8 key heads, and a batch of 512 / head size.
 The workloads paged and 8-bit are that decoding step, from shuffled pages of 16 or from 8-bit keys.
+The workload selected lists 8 blocks of 64 keys for each 64 queries, in a tensor.
 Times are the fastest run's, of the forward pass or of both passes with every gradient. TFLOP/s
 count 4 x head size operations for each visible pair, or 14 x for both passes. GB/s count the keys
 and values, read once. Decoding's share is of the measured bandwidth. All other shares are of the

@@ -5,10 +5,10 @@ mod record;
 
 pub(super) use record::record;
 
-use super::choice::{choose_backward, is_small};
+use super::choice::{Kernels, choose_backward, is_small};
 use super::form::compile_all;
 use super::product::Product;
-use super::{Form, Hardware, Sums, TiledKernel, matrix, skipping};
+use super::{Form, Hardware, Sums, TiledKernel, Workload, matrix, selection, skipping};
 use crate::call::{Binder, Call, OUTPUT, PREPARED, STATISTICS};
 use crate::error::Result;
 use crate::runtime::{Shader, Storage, Summation};
@@ -21,6 +21,7 @@ const QUERIES: &str = "queries";
 const OUTPUTS: &str = "outputs";
 /// Each by rows, and by keys.
 const TILES: [&str; 2] = ["tiles by rows", "tiles by keys"];
+const SELECTED: [&str; 2] = ["selected by rows", "selected by keys"];
 const LISTED: [&str; 2] = ["listed by rows", "listed by keys"];
 const COLLECT: [&str; 2] = ["collect by rows", "collect by keys"];
 /// The bindings to which a kernel delivers the two parts of a line.
@@ -88,37 +89,41 @@ impl Form {
         attention: &Attention,
         call: &Call,
         terms: &Terms,
-        is_half: bool,
+        workload: &Workload,
     ) -> Result<Self> {
         Summation::of_floats(&hardware.runtime)?;
         let shape = &Shape { batch: call.shape.row_items(), ..call.shape };
-        let choose = |sums| choose_backward(hardware, shape, terms, is_half, sums);
+        let choose =
+            |sums| choose_backward(hardware, &Workload { shape: *shape, ..*workload }, sums);
         let all_sums =
             [false, true].into_iter().filter_map(|by_keys| Sums::of(call, terms, by_keys));
         let ways: Vec<_> = all_sums.map(|sums| Ok((sums, choose(sums)?))).collect::<Result<_>>()?;
         let product = Product::new(hardware, is_small(hardware, shape));
-        let is_on_matrices = ways.iter().any(|(_, (family, _))| *family == matrix::FAMILY.name);
+        let is_on_matrices = ways.iter().any(|(_, kernels)| kernels.family == matrix::FAMILY.name);
         let preparation = Preparation::new(hardware, call, terms, is_on_matrices);
         let (pipelines, product_rows) = compile_all(hardware, product, call, |binder| {
             let shaders = Shaders { hardware, terms, binder, preparation };
             let has_lists = attention.pattern.listed_keys() > 0;
             let kernels =
-                ways.iter().flat_map(|(sums, (_, tile))| shaders.of_way(*sums, tile, has_lists));
+                ways.iter().flat_map(|(sums, kernels)| shaders.of_way(*sums, kernels, has_lists));
             let all = terms.passes(binder).into_iter().chain(shaders.preparing()).chain(kernels);
             all.map(|(job, shader)| (job, shader.define("is_backward", true))).collect()
         })?;
         let [by_rows, by_keys] = [false, true].map(|by_keys| {
-            let (sums, (_, tile)) = ways.iter().find(|(sums, _)| sums.by_keys == by_keys)?;
-            let is_direct = pipelines.0[0].iter().any(|(job, kernel)| {
-                *job == TILES[usize::from(by_keys)]
-                    && TOTALS.iter().any(|totals| kernel.shader.binds(totals))
-            });
+            let (sums, Kernels { usual, selected, .. }) =
+                ways.iter().find(|(sums, _)| sums.by_keys == by_keys)?;
+            let way = usize::from(by_keys);
+            let mut kernels =
+                pipelines.0[0].iter().filter(|(job, _)| [TILES[way], SELECTED[way]].contains(job));
+            let is_direct =
+                kernels.all(|(_, kernel)| TOTALS.iter().any(|totals| kernel.shader.binds(totals)));
             let line_quads = sums.line(call, terms).iter().sum();
-            Some(Side { tile: tile.shape, line_quads, is_direct })
+            let selected = selected.as_ref().map(|own| own.shape);
+            Some(Side { tile: usual.shape, selected, line_quads, is_direct })
         });
         let record_quads = preparation.record_quads(call);
         // A call that wants only what needs no pair still has a family.
-        let (family, tile) = match ways.into_iter().next() {
+        let Kernels { family, usual: tile, .. } = match ways.into_iter().next() {
             Some((_, chosen)) => chosen,
             None => choose(Sums { by_keys: false, heads: true, values: false })?,
         };
@@ -127,6 +132,7 @@ impl Form {
             configuration: Some(tile.name),
             geometry: Geometry {
                 order: Order::Tiled(tile.shape),
+                selected: None,
                 product_rows,
                 writes_output: false,
             },
@@ -166,7 +172,7 @@ impl Shaders<'_> {
     fn of_way(
         &self,
         sums: Sums,
-        tile: &TiledKernel,
+        Kernels { usual, selected, .. }: &Kernels,
         has_lists: bool,
     ) -> Vec<(&'static str, Shader)> {
         let (Self { terms, binder, preparation, .. }, way) = (*self, usize::from(sums.by_keys));
@@ -188,13 +194,20 @@ impl Shaders<'_> {
                 .reads("v", binder.quads("v"));
             terms.hook(shader, binder, &[Hook::DIFFERENTIATING, of_rows].concat())
         };
-        let kernel = tile.shader.clone().define("skips_hidden", terms.visibility().is_some());
-        let kernel = differentiating(kernel, tile.shape.rows, tile.shape.step_keys);
-        let kernel = if tile.writes_gradients { self.with_totals(kernel, sums) } else { kernel };
+        let walking = |tile: &TiledKernel, skips_hidden: bool| {
+            let kernel = tile.shader.clone().define("skips_hidden", skips_hidden);
+            let kernel = differentiating(kernel, tile.shape.rows, tile.shape.step_keys);
+            if tile.writes_gradients { self.with_totals(kernel, sums) } else { kernel }
+        };
+        let kernel = walking(usual, terms.visibility().is_some());
         let collect = of_way(Shader::new("backward/collect")).writes("totals", Storage::FLOATS);
         let collect = terms.hook(collect, binder, if sums.by_keys { &[] } else { &[Hook::Spoil] });
         let mut shaders = vec![(TILES[way], kernel), (COLLECT[way], collect)];
-        shaders.extend(skipping::shaders(&tile.shape, sums.by_keys, terms, binder));
+        shaders.extend(skipping::shaders(&usual.shape, sums.by_keys, terms, binder));
+        if let Some(tile) = selected {
+            shaders.push((SELECTED[way], walking(tile, false)));
+            shaders.extend(selection::shaders(self.hardware, &tile.shape, sums.by_keys, binder));
+        }
         shaders.extend(
             has_lists.then(|| (LISTED[way], differentiating(Shader::new("backward/listed"), 1, 1))),
         );

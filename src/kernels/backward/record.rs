@@ -1,10 +1,10 @@
 //! Records the backward pass of a band.
 
-use super::{COLLECT, LISTED, OUTPUTS, QUERIES, TILES, TOTALS};
+use super::{COLLECT, LISTED, OUTPUTS, QUERIES, SELECTED, TILES, TOTALS};
 use crate::call::{Job, OUTPUT, Recorder};
 use crate::error::Result;
 use crate::kernels::skipping::Skipper;
-use crate::kernels::{Form, Sums};
+use crate::kernels::{Form, Sums, selection};
 use crate::runtime::{LaunchGrid, Scratch, View};
 use crate::schedule::Wave;
 use crate::spec::Input;
@@ -64,8 +64,14 @@ pub(in crate::kernels) fn record(
         let Some(summed) = Sums::of(call, terms, wave.by_keys) else { continue };
         let (way, [later_quad, later_quads]) =
             (usize::from(wave.by_keys), summed.line(call, terms));
+        selection::before(recorder, &wave.list)?;
+        let kernels = match wave.list.selected {
+            Some(_) => SELECTED,
+            None if wave.is_listed => LISTED,
+            None => TILES,
+        };
         let job = recorder
-            .on_tasks(Job::new(if wave.is_listed { LISTED[way] } else { TILES[way] }), &wave.list)
+            .on_tasks(Job::new(kernels[way]), &wave.list)
             .with("parts", wave.parts)
             .with("task_lines", wave.lines)
             .with("line_quads", later_quad + later_quads)
@@ -116,7 +122,7 @@ fn totals_of(recorder: &Recorder<'_>, summed: Sums, sums: &RowSums) -> [Vec<Tota
 fn delivering(recorder: &Recorder<'_>, mut job: Job, wave: &Wave, totals: &[Vec<Total>; 2]) -> Job {
     for ((binding, parameter), totals) in TOTALS.into_iter().zip(DELIVERIES).zip(totals) {
         let finished = |input| recorder.finished.iter().find(|(own, _)| *own == input);
-        let (bound, delivery) = match totals.first().filter(|_| wave.parts < wave.list.tasks) {
+        let (bound, delivery) = match totals.first().filter(|_| wave.has_direct_tasks) {
             Some(&Total::Gradient(input)) if let Some((_, view)) = finished(input) => {
                 (job.replacing(binding, input.gradient_name(), view.clone()), Delivery::Finished)
             }

@@ -136,13 +136,15 @@ impl Plan {
             has_cache,
             expects_prompts: has_cache && reuse == Reuse::OnCaches,
             has_global_rows: attention.pattern.has_global_part(),
+            lists: call.lists(attention),
+            is_only_selected: attention.pattern.is_only_selected(),
             is_half,
             has_hooks: !(terms.is_empty() && call.storage().is_plain()),
             has_watched_loops: terms.has_watched_loops(runtime),
         };
         let hardware = context.hardware_for(is_half)?;
         let forms = if call.is_backward() {
-            vec![Form::backward(&hardware, attention, call, &terms, is_half)?]
+            vec![Form::backward(&hardware, attention, call, &terms, &workload)?]
         } else {
             let methods = choose(&hardware, &workload)?.into_iter();
             let forms =

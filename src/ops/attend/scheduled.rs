@@ -64,6 +64,7 @@ impl Scheduled {
             first_row: call.rows.start,
             rows: call.rows.len(),
             tensors: tensors.collect(),
+            lists: call.lists(attention),
             forms: forms.iter().map(geometry).collect(),
             limits,
         };
@@ -200,6 +201,7 @@ impl Scheduled {
         most(|needs| needs.state)
             + most(|needs| needs.tables)
             + most(|needs| needs.scores)
+            + most(Needs::whole_selection)
             + self.schedule_bytes()
     }
 

@@ -94,7 +94,7 @@ impl<B: Undoable> Cache<B> {
         book: B,
     ) -> Result<Self> {
         let runtime = hardware.runtime.clone();
-        let pools = (0..layers).map(|_| Pool::new(&runtime, layouts));
+        let pools = (0..layers).map(|_| Pool::new(&runtime, layouts, &shape));
         let pools: Vec<_> = pools.collect::<Result<_>>()?;
         Ok(Self {
             appender: Appender::new(hardware, &pools[0])?,
@@ -135,7 +135,7 @@ impl<B: Undoable> Cache<B> {
         LayerShare { pool, append, copies, .. }: LayerShare<'_>,
         rows: [&View; 2],
     ) -> Result<Commands> {
-        Ok(copies.then(self.appender.commands(pool, rows, append)?))
+        Ok(copies.then(self.appender.commands(&self.runtime, pool, rows, append)?))
     }
 
     /// Attention from `q` to a layer, in commands of the application's.

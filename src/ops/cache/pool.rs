@@ -12,7 +12,10 @@ use crate::tensor::{Element, Layout, check_floats};
 #[derive(Debug)]
 pub(crate) struct Pool {
     pub(crate) keys: View,
+    /// They have no column in a latent cache.
     pub(crate) values: View,
+    /// In a latent cache, the first columns of the keys that are the values too.
+    pub(crate) latent: Option<usize>,
     /// Those of 8-bit keys, and then those of 8-bit values. The ledger follows them in their buffer.
     pub(crate) scales: View,
     pub(crate) ledger: Ledger,
@@ -58,13 +61,14 @@ impl PoolLayouts {
 }
 
 impl Pool {
-    pub(super) fn new(runtime: &Runtime, layouts: PoolLayouts) -> Result<Self> {
+    pub(super) fn new(runtime: &Runtime, layouts: PoolLayouts, shape: &CacheShape) -> Result<Self> {
         let allocate = |index: usize| runtime.allocate(PoolLayouts::NAMES[index], layouts.0[index]);
         let (notes, first_word) = layouts.notes();
         let notes = runtime.allocate(PoolLayouts::NAMES[2], notes)?;
         let (scales, notes) = (notes.with_layout(layouts.0[2]), notes.buffer().clone());
         let ledger = Ledger { notes, first_word };
-        Ok(Self { keys: allocate(0)?, values: allocate(1)?, scales, ledger })
+        let latent = shape.is_latent.then_some(shape.value_size);
+        Ok(Self { keys: allocate(0)?, values: allocate(1)?, latent, scales, ledger })
     }
 
     pub(crate) fn named(&self) -> impl Iterator<Item = Named<'_>> {
@@ -73,7 +77,8 @@ impl Pool {
 
     /// Of the keys, the values and their scales.
     pub(super) fn bytes(&self) -> u64 {
-        self.keys.buffer().size() + self.values.buffer().size() + 4 * self.ledger.first_word as u64
+        let values = if self.latent.is_some() { 0 } else { self.values.buffer().size() };
+        self.keys.buffer().size() + values + 4 * self.ledger.first_word as u64
     }
 
     /// The keys and the values, as a [`Store`] fills them.
@@ -90,9 +95,15 @@ impl Pool {
     /// Checks the application's keys and values, which must have so many items and rows.
     pub(super) fn check_rows(&self, [k, v]: [&View; 2], [items, rows]: [usize; 2]) -> Result<()> {
         let inputs = [("k", k), ("v", v)];
-        for ((name, input), stored) in inputs.into_iter().zip([&self.keys, &self.values]) {
+        let stored = [&self.keys, &self.values].into_iter().take(self.sides());
+        for ((name, input), stored) in inputs.into_iter().zip(stored) {
             let [_, heads, _, size] = stored.layout().dims();
             check_floats(name, input.layout(), &[items, heads, rows, size])?;
+        }
+        // Any other values would be lost.
+        if self.latent.is_some_and(|size| v != k && *v != first_columns(k, size)) {
+            let expected = "k itself or its first columns, in a latent cache";
+            return Err(Error::buffer("v", expected, "another tensor"));
         }
         check_buffers(&inputs, &[])?;
         let is_own = |input: &View| self.named().any(|(_, own)| input.shares_buffer(own));
@@ -103,14 +114,29 @@ impl Pool {
 
     /// Attention from `q` to all slots.
     pub(super) fn inputs(&self, q: &View) -> Inputs<View> {
-        let mut inputs = Inputs::new(q, &self.keys, &self.values);
-        for (stored, (_, role)) in self.destinations().into_iter().zip(Input::SCALED) {
-            let Some(first) = stored.first_scale else { continue };
-            let own = first..first + scale_count(stored.output.layout());
+        let [keys, values] = self.destinations();
+        let values = match self.latent {
+            Some(size) => (first_columns(&self.keys, size), keys.first_scale),
+            None => (self.values.clone(), values.first_scale),
+        };
+        let mut inputs = Inputs::new(q, &self.keys, &values.0);
+        let sides = [(self.keys.clone(), keys.first_scale), values];
+        for ((stored, first_scale), (_, role)) in sides.into_iter().zip(Input::SCALED) {
+            let Some(first) = first_scale else { continue };
+            let own = first..first + scale_count(stored.layout());
             inputs = inputs.with(role, self.scales.window([None, None, None, Some(own)]));
         }
         inputs
     }
+
+    /// Of the keys and the values, how many are stored.
+    fn sides(&self) -> usize {
+        if self.latent.is_some() { 1 } else { 2 }
+    }
+}
+
+fn first_columns(keys: &View, columns: usize) -> View {
+    keys.with_layout(keys.layout().with_columns(columns))
 }
 
 /// Of one key or value.
@@ -120,35 +146,45 @@ fn scale_count(stored: &Layout) -> usize {
 
 /// Copies the application's keys and values into pools of one shape, whatever type they come in.
 #[derive(Debug)]
-pub(super) struct Appender([Vec<Store>; 2]);
+pub(super) struct Appender(Vec<Vec<Store>>);
 
 impl Appender {
     pub(super) fn new(hardware: &Hardware, pool: &Pool) -> Result<Self> {
-        let [keys, values] = Self::destinations(pool).map(|stored| {
+        let sides = Self::destinations(pool).map(|stored| {
             let compile = |element| Store::new(hardware, element, &[stored], None, 0.0);
-            Element::FLOATS.into_iter().map(compile).collect::<Result<_>>()
+            Element::FLOATS.into_iter().map(compile).collect()
         });
-        Ok(Self([keys?, values?]))
+        sides.collect::<Result<_>>().map(Self)
     }
 
     /// For rows that the pool has checked.
     pub(super) fn commands(
         &self,
+        runtime: &Runtime,
         pool: &Pool,
         rows: [&View; 2],
         append: &Append,
     ) -> Result<Commands> {
-        let [keys, values] = [0, 1].map(|side| {
-            let store = &self.0[side][rows[side].layout().element().float_index()];
-            let (input, stored) = ((["k", "v"][side], rows[side]), Self::destinations(pool)[side]);
+        let inputs = ["k", "v"].into_iter().zip(rows);
+        let sides = self.0.iter().zip(inputs).zip(Self::destinations(pool));
+        let mut all = Commands::new(runtime);
+        for ((stores, input), stored) in sides {
+            let store = &stores[input.1.layout().element().float_index()];
             let place = |item, row| append.place(item, row);
-            store.commands(input, &[stored], Some((pool, append.after.write)), None, place)
-        });
-        Ok(keys?.then(values?))
+            all.append(store.commands(
+                input,
+                &[stored],
+                Some((pool, append.after.write)),
+                None,
+                place,
+            )?);
+        }
+        Ok(all)
     }
 
     /// Nothing is done to these keys that is not done to values, so the two can share shaders.
-    fn destinations(pool: &Pool) -> [Destination<'_>; 2] {
-        pool.destinations().map(|stored| Destination { role: Input::V, ..stored })
+    fn destinations(pool: &Pool) -> impl Iterator<Item = Destination<'_>> {
+        let stored = pool.destinations().into_iter().take(pool.sides());
+        stored.map(|stored| Destination { role: Input::V, ..stored })
     }
 }

@@ -3,18 +3,20 @@
 //! Each way, a task sums only for its own tile, so that no two threads add to one number at once.
 
 mod lists;
+mod selected;
 mod striped;
 mod transposed;
 mod waves;
 
 use super::problem::MIB;
+use super::selection::Selecting;
 use super::tasks::write_entries;
 use super::{Axis, Band, Needs, Problem, Region, Roster, Scheduler, TileShape, Walk, Words, tiles};
 use crate::error::Result;
 use crate::spec::Shape;
 use lists::Listed;
 pub(crate) use waves::Wave;
-use waves::{Class, Tile, Work};
+use waves::{Class, MOST_TASKS_A_TILE, Tile, Work};
 
 /// What the scheduler knows of a call's backward kernels.
 #[derive(Clone, Copy, Debug)]
@@ -31,6 +33,8 @@ pub(crate) struct Backward {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Side {
     pub(crate) tile: TileShape,
+    /// That of the kernel for a selected part.
+    pub(crate) selected: Option<TileShape>,
     /// The sums that a task leaves for each of its rows or keys.
     pub(crate) line_quads: usize,
     /// Whether a tile's only task can write the gradients itself.
@@ -63,6 +67,14 @@ impl Scheduler for Backward {
     ) -> Result<Option<Vec<Region>>> {
         if self.shares_keys && region.items.len() > 1 {
             return Ok(region.cut(Axis::Item, 1, f64::INFINITY));
+        }
+        if let Some((lists, tile)) = problem.lists.zip(self.by_keys.and_then(|side| side.selected))
+        {
+            let crowding = lists.crowding(region, &tile, MOST_TASKS_A_TILE);
+            let cuts = [(Axis::Row, problem.spread_rows()), (Axis::Row, 1), (Axis::Head, 1)];
+            if let Some(smaller) = problem.cut(region, Needs::default(), &crowding, cuts)? {
+                return Ok(Some(smaller));
+            }
         }
         let needs =
             needs.unwrap_or(Needs { prepared: self.prepared_bytes(region), ..Needs::default() });
@@ -130,9 +142,13 @@ impl Scheduler for Backward {
                     waves::divide_all(&roster, side, by_keys, &tiles, &mut words)
                 }));
         }
+        if let Some(mut selecting) = Selecting::start(&mut roster, &mut words)? {
+            waves.extend(selected::waves(self, &roster, &mut selecting, &mut words));
+            roster.selection = Some(selecting.finish(&mut words));
+        }
         let state = waves.iter().map(|wave| wave.bytes).max().unwrap_or(0);
-        let needs = Needs { state, prepared: self.prepared_bytes(region), ..Needs::default() };
         let band = roster.finish(is_global, 0, &mut words, Walk::Backward(waves));
+        let needs = Needs { state, prepared: self.prepared_bytes(region), ..band.needs };
         Ok(Some((Band { needs, ..band }, words)))
     }
 }

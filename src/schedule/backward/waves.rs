@@ -10,7 +10,7 @@ use crate::schedule::words::Series;
 use crate::schedule::{Roster, TaskList, TileShape, Words};
 
 /// One thread sums a tile's tasks of a wave.
-const MOST_TASKS_A_TILE: usize = MOST_ADDITIONS / 2;
+pub(super) const MOST_TASKS_A_TILE: usize = MOST_ADDITIONS / 2;
 /// No task should take more than so many times its even share of a wave.
 const MOST_SHARES: usize = 4;
 
@@ -19,15 +19,17 @@ const MOST_SHARES: usize = 4;
 pub(crate) struct Wave {
     pub(crate) by_keys: bool,
     pub(crate) is_listed: bool,
+    /// Whether some task may write the gradients itself.
+    pub(crate) has_direct_tasks: bool,
     pub(crate) list: TaskList,
-    /// The tasks of each repeat that leave sums. The others write the gradients themselves.
+    /// The tasks of each repeat that have room to leave sums.
     pub(crate) parts: usize,
     /// The quad of the tiles whose tasks leave sums, each with those tasks, and their number.
     pub(crate) tiles: (u32, usize),
     /// The most rows or keys of a task, and the pairs that a step has for each.
     pub(crate) lines: usize,
     pub(crate) step_pairs: usize,
-    /// The rows or keys of all tasks of one repeat.
+    /// The rows or keys of all tasks of one repeat, as far as the host knows them.
     pub(crate) all_lines: usize,
     /// Of the sums that tasks leave, in all repeats.
     pub(super) bytes: u64,
@@ -82,7 +84,11 @@ pub(super) fn divide_all(
         let lines = tiles.iter().map(|tile| tile.lines).max().unwrap_or(0);
         let task_bytes = (lines as u64 * side.line_bytes()).saturating_mul(repeats as u64);
         let room = (budget(roster.problem) / task_bytes).max(1) as usize;
-        let most_steps = steps_for_a_task(side, tiles, repeats, room);
+        let steps = tiles.iter().map(|tile| match &tile.work {
+            Work::Runs(runs, _) => steps_of(runs, side.tile.step_keys),
+            Work::Lists { .. } => 0,
+        });
+        let most_steps = steps_for_a_task(side.tile, &Vec::from_iter(steps), repeats, room);
         let (mut full, mut filling) = (Vec::new(), Filling::default());
         for tile in tiles {
             let all = tile.series(side, most_steps, room.min(MOST_TASKS_A_TILE), words);
@@ -104,6 +110,7 @@ pub(super) fn divide_all(
             Wave {
                 by_keys,
                 is_listed: dilation.is_none(),
+                has_direct_tasks: series.iter().any(|(own, _)| own.first_part == Series::DIRECT),
                 all_lines: series.iter().map(|(series, tasks)| series.rows as usize * tasks).sum(),
                 list: TaskList::write(chunk, series, words),
                 parts,
@@ -117,15 +124,16 @@ pub(super) fn divide_all(
     waves
 }
 
-/// Short enough for the tiles to fill the device, as far as the `room` for tasks' sums allows.
-fn steps_for_a_task(side: Side, tiles: &[&Tile], repeats: usize, room: usize) -> usize {
-    let TileShape { step_keys, wanted_tasks, least_steps, most_steps, .. } = side.tile;
-    let steps = tiles.iter().map(|tile| match &tile.work {
-        Work::Runs(runs, _) => steps_of(runs, step_keys),
-        Work::Lists { .. } => 0,
-    });
-    let (longest, all) = (steps.clone().max().unwrap_or(0), steps.sum::<usize>());
-    let splits = ((wanted_tasks / repeats).min(room) / tiles.len()).max(1);
+/// Short enough for tiles of so many `steps` to fill the device, as far as the `room` for tasks' sums allows.
+pub(super) fn steps_for_a_task(
+    tile: TileShape,
+    steps: &[usize],
+    repeats: usize,
+    room: usize,
+) -> usize {
+    let TileShape { wanted_tasks, least_steps, most_steps, .. } = tile;
+    let (longest, all) = (steps.iter().copied().max().unwrap_or(0), steps.iter().sum::<usize>());
+    let splits = ((wanted_tasks / repeats).min(room) / steps.len()).max(1);
     let bearable = (MOST_SHARES * all).saturating_mul(repeats).div_ceil(wanted_tasks);
     longest.div_ceil(splits).min(bearable).max(least_steps).min(most_steps)
 }

@@ -7,12 +7,12 @@ use crate::tensor::{Extent, check_shape};
 
 impl Pattern {
     pub(crate) fn check(&self, shape: &Shape, filled: &Filled) -> Result<()> {
-        self.parts.iter().try_for_each(|part| part.check(shape, filled))
+        self.parts.iter().try_for_each(|part| part.check(self, shape, filled))
     }
 }
 
 impl Part {
-    fn check(&self, shape: &Shape, filled: &Filled) -> Result<()> {
+    fn check(&self, pattern: &Pattern, shape: &Shape, filled: &Filled) -> Result<()> {
         use Extent::{Exactly, OrOne};
         let &Shape { batch, heads, queries, keys, .. } = shape;
         let check_token = |token: Option<usize>| match token {
@@ -43,6 +43,7 @@ impl Part {
             Self::Mask(mask) => {
                 check_shape("mask", mask.shape(), &[batch, heads, queries, keys].map(OrOne))
             }
+            Self::Selected(selected) => selected.check(pattern),
             Self::Full
             | Self::GlobalMask
             | Self::Window { .. }

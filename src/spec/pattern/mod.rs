@@ -5,6 +5,7 @@ mod globals;
 mod grid;
 mod presets;
 mod random;
+mod selected;
 
 use std::ops::{BitOr, Range};
 use std::sync::Arc;
@@ -12,6 +13,8 @@ use std::sync::Arc;
 pub(crate) use grid::{GridPart, GridRule, MOST_AXES};
 use ndarray::{Array3, Array4};
 pub(crate) use random::draw_ranks;
+pub use selected::MAX_SELECTED;
+pub(crate) use selected::SelectedPart;
 
 use super::Closure;
 
@@ -62,6 +65,7 @@ pub(crate) enum Part {
         counts: Arc<Array3<u32>>,
     },
     Mask(Arc<Array4<bool>>),
+    Selected(SelectedPart),
     Predicate(Closure<dyn Fn(i64, i64) -> bool + Send + Sync>),
 }
 

@@ -103,7 +103,12 @@ impl Builder<'_> {
         if let Some(offset) = drawn.query_offset {
             attention = attention.query_offset(offset);
         }
-        let pattern = drawn.parts.iter().map(|&part| self.part(part)).reduce(|a, b| a | b);
+        let mut parts: Vec<_> = drawn.parts.iter().map(|&part| self.part(part)).collect();
+        if let Some(selected) = drawn.selected {
+            parts.push(Pattern::selected(selected.rows, selected.block));
+            arrays = arrays.with(Input::Selected, selected.lists(drawn));
+        }
+        let pattern = parts.into_iter().reduce(|a, b| a | b);
         let arrays = self.global_mask.take().into_iter().fold(arrays, Arrays::global_mask);
         (
             attention.pattern(pattern.unwrap_or_default()),

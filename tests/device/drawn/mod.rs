@@ -2,11 +2,13 @@
 //! on comes from a short list of variants.
 
 mod build;
+mod selected;
 mod variants;
 
 use fastrand::Rng;
 use ndarray::ArrayD;
 use proptest::prelude::*;
+pub(crate) use selected::{Selected, on_any_lists, on_wide_lists};
 use variants::{CACHED_IN_F16, VARIANTS, Variant};
 pub(crate) use variants::{PLAIN, Scheme};
 use wgpu_attention::{Engine, HostTensor, Tiling};
@@ -38,6 +40,7 @@ pub(crate) struct Drawn {
     pub(crate) lengths: (usize, usize),
     pub(crate) head_sizes: (usize, usize),
     pub(crate) parts: Vec<Part>,
+    pub(crate) selected: Option<Selected>,
     pub(crate) causal: bool,
     pub(crate) query_offset: Option<i64>,
     /// Key lengths, a ring, segments, and separate inputs for global rows.
@@ -63,6 +66,7 @@ pub(crate) fn packed(calls: impl Strategy<Value = Drawn>) -> impl Strategy<Value
                 *axes = 1;
             }
         }
+        drawn.selected.iter_mut().for_each(|selected| selected.rows = 1);
         drawn.options[..2].fill(false);
         (drawn.planes.0, drawn.sequences) = (1, Some(sequences));
         drawn
@@ -120,6 +124,7 @@ fn calls_on(variants: &'static [Variant]) -> impl Strategy<Value = Drawn> {
                 lengths,
                 head_sizes,
                 parts,
+                selected: None,
                 causal,
                 query_offset,
                 options,

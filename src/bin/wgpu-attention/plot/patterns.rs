@@ -105,7 +105,7 @@ impl Patterns {
         let exhibit = Exhibit {
             heading: self.source.plane(&shape)?,
             detail: "counted over all items and heads".into(),
-            coverage: Coverage::of(&attention, &arrays.layouts()?)?,
+            coverage: Coverage::of_arrays(&attention, &arrays)?,
         };
         let figure = Figure::new("The pattern of a case").notes([name, MORE_HIDDEN.into()]);
         self.draw(figure, &Grid::square(shape.queries, shape.keys), vec![exhibit])

@@ -64,7 +64,7 @@ impl Run {
             case.shape().weights()?;
         }
         // This refuses a pattern that is past a limit, before anything is computed.
-        let coverage = Coverage::of(case.attention(), &case.arrays().layouts()?)?;
+        let coverage = Coverage::of_arrays(case.attention(), case.arrays())?;
         let on_device = |kernel| {
             compute::on_device(&self.device.open()?, kernel, &case, self.weights, self.repeat)
         };

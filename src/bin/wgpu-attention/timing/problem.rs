@@ -1,7 +1,7 @@
 //! Problems whose inputs another program can make too.
 
 use serde::Serialize;
-use wgpu_attention::ndarray::{Array, Dimension, IntoDimension};
+use wgpu_attention::ndarray::{Array, Array4, Dimension, IntoDimension};
 use wgpu_attention::{
     Arrays, Attention, Coverage, Element, Engine, Error, HostTensor, Input, Pattern, Position,
     Tensors,
@@ -12,7 +12,9 @@ use crate::failure::Result;
 use crate::passes::{Given, operations};
 use crate::spot_check::SpotCheck;
 
-const BIGBIRD_BLOCK: usize = 64;
+/// Of BigBird, and of selected keys.
+const BLOCK: usize = 64;
+const SELECTED_BLOCKS: usize = 8;
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(into = "&str")]
@@ -21,6 +23,8 @@ pub(crate) enum Kind {
     Causal,
     T5,
     BigBird,
+    /// Blocks of keys that a tensor lists for each block of queries.
+    Selected,
     Decoding,
     /// Decoding from shuffled pages.
     Paged,
@@ -41,6 +45,7 @@ impl From<Kind> for &str {
             Kind::Causal => "causal",
             Kind::T5 => "T5",
             Kind::BigBird => "BigBird",
+            Kind::Selected => "selected",
             Kind::Decoding => "decoding",
             Kind::Paged => "paged",
             Kind::EightBit => "8-bit",
@@ -111,6 +116,7 @@ pub(crate) struct Problem {
     /// The last row is among those that it checks.
     pub(crate) check: SpotCheck,
     pub(crate) operations: f64,
+    coverage: Coverage,
 }
 
 impl Problem {
@@ -138,8 +144,12 @@ impl Problem {
                 arrays = arrays.with(Input::T5Table, table);
                 Attention::new().position(Position::t5_two_way(128))
             }
-            Kind::BigBird => {
-                Attention::new().pattern(Pattern::bigbird_blocks(BIGBIRD_BLOCK, 3, 2, 3, 42))
+            Kind::BigBird => Attention::new().pattern(Pattern::bigbird_blocks(BLOCK, 3, 2, 3, 42)),
+            Kind::Selected => {
+                let lists = lists_of_blocks(sizes);
+                tensors = tensors.with(Input::Selected, engine.upload(&lists)?);
+                arrays = arrays.with(Input::Selected, lists);
+                Attention::new().pattern(Pattern::selected(BLOCK, BLOCK))
             }
         };
         // Sevenths fall on different rows of a tile.
@@ -149,9 +159,9 @@ impl Problem {
         let given = has_backward
             .then(|| Given::new(HostTensor::from(noise(shape.output(), 5)).cast(element)));
         let check = SpotCheck::new(&attention, &arrays, given.as_ref(), rows)?;
-        let pairs = Coverage::of(&attention, &tensors)?.pairs();
-        let operations = operations(&shape, pairs, has_backward);
-        Ok(Self { kind, sizes, element, attention, tensors, given, check, operations })
+        let coverage = Coverage::of_arrays(&attention, &arrays)?;
+        let operations = operations(&shape, coverage.pairs(), has_backward);
+        Ok(Self { kind, sizes, element, attention, tensors, given, check, operations, coverage })
     }
 
     /// Of the keys, the values and any scales, which decoding must read once.
@@ -161,18 +171,28 @@ impl Problem {
         stored.map(|tensor| tensor.layout().buffer_size() as f64).sum()
     }
 
-    /// For BigBird, the blocks of keys that each block of queries sees.
+    /// For patterns of blocks, the blocks of keys that each block of queries sees.
     pub(crate) fn blocks(&self) -> Result<Option<Vec<Vec<usize>>>> {
-        if self.kind != Kind::BigBird {
+        if !matches!(self.kind, Kind::BigBird | Kind::Selected) {
             return Ok(None);
         }
-        let coverage = Coverage::of(&self.attention, &self.tensors)?;
-        let blocks = (0..self.sizes.queries).step_by(BIGBIRD_BLOCK).map(|row| {
-            let keys = coverage.keys_of_row(0, 0, row)?.into_iter().step_by(BIGBIRD_BLOCK);
-            Ok(keys.map(|key| key / BIGBIRD_BLOCK).collect())
+        let blocks = (0..self.sizes.queries).step_by(BLOCK).map(|row| {
+            let keys = self.coverage.keys_of_row(0, 0, row)?.into_iter().step_by(BLOCK);
+            Ok(keys.map(|key| key / BLOCK).collect())
         });
         blocks.collect::<Result<_>>().map(Some)
     }
+}
+
+/// Each head has lists of its own, but equal ones, so that one mask of blocks describes them.
+fn lists_of_blocks(Sizes { heads, queries, keys, .. }: Sizes) -> Array4<i32> {
+    let mut random = fastrand::Rng::with_seed(42);
+    let lists = (0..queries.div_ceil(BLOCK))
+        .map(|_| random.choose_multiple(0..keys.div_ceil(BLOCK) as i32, SELECTED_BLOCKS));
+    let lists = Vec::from_iter(lists);
+    Array4::from_shape_fn((1, heads, lists.len(), SELECTED_BLOCKS), |(.., list, entry)| {
+        lists[list][entry]
+    })
 }
 
 /// From -2 to 2, and exact in f16. Each value is a hash of its index, which the kit's PyTorch script

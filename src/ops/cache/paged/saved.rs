@@ -117,7 +117,14 @@ impl PagedCache {
     fn sizes(&self) -> [usize; 6] {
         let index = |element| ELEMENTS.iter().position(|&known| known == element).unwrap_or(0);
         let (shape, [keys, values]) = (&self.cache.shape, self.cache.shape.elements.map(index));
-        [self.cache.pools.len(), shape.key_heads, shape.head_size, shape.value_size, keys, values]
+        [
+            self.cache.pools.len(),
+            shape.key_heads,
+            shape.head_size,
+            shape.stored_value_size(),
+            keys,
+            values,
+        ]
     }
 
     fn check_sizes(&self, saved: [usize; 6]) -> Result<()> {
@@ -127,7 +134,11 @@ impl PagedCache {
         };
         let (name, sizes) = (format!("{} of the saved cache", SIZES[index]), [self.sizes(), saved]);
         if index < 4 {
-            return Err(Error::shape(name, sizes[0][index], sizes[1][index]));
+            let [own, found] = sizes.map(|sizes| match sizes[index] {
+                0 if SIZES[index] == "value_size" => "that of a latent cache".into(),
+                size => size.to_string(),
+            });
+            return Err(Error::shape(name, own, found));
         }
         let [own, found] =
             sizes.map(|sizes| ELEMENTS.get(sizes[index]).map_or("another", |known| known.name()));

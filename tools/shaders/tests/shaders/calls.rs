@@ -7,7 +7,7 @@ use wgpu_attention::{
     Arrays, Attention, CacheShape, Cast, Custom, Element, Engine, GradientOf, HostTensor, Input,
     Kernel, KvCache, Layer, LayerCall, LayerGradients, LayerWeights, Layout, Layouts, Lengths,
     Linear, LinearWeights, Merge, OperationGradients, OperationTensor, OutputGradients, Outputs,
-    PagedCache, Paging, Pattern, Position, Result, RmsNorm, Rotary, Rotation,
+    PagedCache, Paging, Pattern, Position, Result, RmsNorm, Rotary, Rotation, Scores, Tensors,
 };
 
 use crate::catalogue::files;
@@ -18,8 +18,8 @@ pub(crate) fn attention(engine: &Engine) -> Result<()> {
         block_on(engine.attend_with_weights(attention, arrays))?;
         block_on(engine.inspect(attention, arrays, 0..1)).map(drop)
     };
-    let folders =
-        ["models", "edges", "schemes", "custom"].map(|name| format!("tests/vectors/{name}"));
+    let folders = ["models", "edges", "schemes", "custom", "selected"]
+        .map(|name| format!("tests/vectors/{name}"));
     for path in folders.into_iter().flat_map(|folder| files(folder, "safetensors")) {
         let case = Case::from_bytes(&std::fs::read(path).unwrap())?;
         call(case.attention(), case.arrays())?;
@@ -45,9 +45,10 @@ pub(crate) fn attention(engine: &Engine) -> Result<()> {
 }
 
 pub(crate) fn backward(engine: &Engine) -> Result<()> {
-    for path in files("tests/vectors/gradients", "safetensors") {
+    let folders = ["tests/vectors/gradients", "tests/vectors/selected"];
+    for path in folders.into_iter().flat_map(|folder| files(folder, "safetensors")) {
         let case = Case::from_bytes(&std::fs::read(path).unwrap())?;
-        let (arrays, given) = (case.arrays(), case.output_gradients().unwrap());
+        let (arrays, Some(given)) = (case.arrays(), case.output_gradients()) else { continue };
         engine.gradients_blocking(case.attention(), arrays, given, &arrays.differentiable())?;
     }
     // What no vector has: dropout, visibility functions beside random keys and a table, and a loop.
@@ -154,8 +155,22 @@ pub(crate) fn layer_steps(engine: &Engine) -> Result<()> {
         .with(Input::PageTable, table)
         .lengths(Lengths::cached([20]));
     engine.plan(&Attention::new(), &layouts, &Outputs::new(heads))?;
+    selections(engine, &inputs)?;
     // More inputs than one dispatch sums.
     linear(engine, Element::F32, 1 << 20, 8)
+}
+
+/// Each kind of scores, for two heads of 20 rows.
+fn selections(engine: &Engine, inputs: &Tensors) -> Result<()> {
+    let floats = |shape: &[usize]| engine.allocate(Layout::from_shape(Element::F32, shape)?);
+    let (given, weights) =
+        (Scores::Given(floats(&[2, 20, 20])?), Scores::Indexer(floats(&[2, 20])?));
+    let attention = Attention::new().pattern(Pattern::selected(1, 1));
+    let lists = engine.allocate(Layout::new(Element::I32, [2, 20, 3]))?;
+    for scores in [given, weights, Scores::MeanKeys, Scores::KeyBounds] {
+        drop(engine.select(&attention, inputs, &scores, &lists)?);
+    }
+    Ok(())
 }
 
 /// A layer with a norm and a rotation, on a paged cache of many sequences.
