@@ -73,6 +73,18 @@ impl<R: Runner> Engine<R> {
         self.0.runtime.upload("tensor", &array.into()).map(Tensor::of)
     }
 
+    /// Copies little-endian bytes as they are into a new tensor of any layout. They reach from the start
+    /// of its buffer to the end of its last element.
+    pub fn upload_bytes(&self, layout: Layout, bytes: &[u8]) -> Result<Tensor<R>> {
+        self.0.runtime.upload_stored(layout, bytes).map(Tensor::of)
+    }
+
+    /// Fills `bytes` as [`upload_bytes`](Self::upload_bytes) takes them, and waits as
+    /// [`download`](Self::download) does.
+    pub async fn download_bytes(&self, tensor: &Tensor<R>, bytes: &mut [u8]) -> Result<()> {
+        self.0.runtime.download_stored(&tensor.0, bytes).await
+    }
+
     /// Copies every input to the device.
     pub fn upload_all(&self, arrays: &Arrays<'_>) -> Result<Tensors<R>> {
         Ok(Tensors::of(&self.0.upload_all(arrays)?))

@@ -51,6 +51,29 @@ impl Runtime {
         Ok(View::new(buffer, layout))
     }
 
+    /// `bytes` are those of a buffer that ends with the layout's last element.
+    pub(crate) fn upload_stored(&self, layout: Layout, bytes: &[u8]) -> Result<View> {
+        check_stored_size(&layout, bytes)?;
+        if bytes.len().is_multiple_of(4) {
+            return self.upload_bytes("tensor", layout, bytes);
+        }
+        let mut words = reserved("tensor", layout.buffer_size())?;
+        words.extend(bytes);
+        words.resize(bytes.len().next_multiple_of(4), 0);
+        self.upload_bytes("tensor", layout, &words)
+    }
+
+    /// The reverse of [`upload_stored`](Self::upload_stored).
+    pub(crate) async fn download_stored(&self, view: &View, bytes: &mut [u8]) -> Result<()> {
+        view.check("tensor", Usage::Download)?;
+        check_stored_size(view.layout(), bytes)?;
+        if bytes.is_empty() {
+            return Ok(());
+        }
+        let copy = |words: &[u8]| bytes.copy_from_slice(&words[..bytes.len()]);
+        self.read(view.buffer(), 0..view.layout().buffer_size(), copy).await
+    }
+
     /// Reads a tensor back, widened to f32, after all that has been submitted.
     pub(crate) async fn download<D: Dimension>(&self, view: &View) -> Result<Array<f32, D>> {
         let element = view.layout().element();
@@ -134,6 +157,15 @@ impl Runtime {
             return Err(Error::limit(name, expected, format!("{size} bytes")));
         }
         Ok(())
+    }
+}
+
+fn check_stored_size(layout: &Layout, bytes: &[u8]) -> Result<()> {
+    let elements = layout.span().saturating_add(layout.offset() as u64);
+    let size = if layout.is_empty() { 0 } else { layout.element().size() as u64 };
+    match elements.saturating_mul(size) {
+        size if size == bytes.len() as u64 => Ok(()),
+        size => Err(Error::buffer("bytes", format!("{size}, for {layout:?}"), bytes.len())),
     }
 }
 

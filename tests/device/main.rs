@@ -3,6 +3,7 @@
 mod application;
 mod bad_input;
 mod batches;
+mod bindings;
 #[cfg(feature = "cli")]
 mod command;
 mod custom;
