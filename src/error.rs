@@ -42,6 +42,9 @@ pub enum Error {
     /// The device ran out of memory, was lost, or rejected a command.
     #[error("the device failed: {0}")]
     Device(String),
+    /// The caller [cancelled](crate::handles::Engine::with_cancellation) the work between two slices.
+    #[error("the work was cancelled")]
+    Cancelled,
 }
 
 /// Which argument was wrong, what was expected and what came.

@@ -57,6 +57,17 @@ impl<R: Runner> Engine<R> {
         self.with(|context| context.runtime.progress = Some(Arc::new(report)))
     }
 
+    /// A copy that asks `is_cancelled` between the slices of [`submit`](Self::submit) and of the ndarray
+    /// calls. On true, the call ends with [`Error::Cancelled`](crate::Error::Cancelled), and its outputs
+    /// are incomplete.
+    #[must_use]
+    pub fn with_cancellation(
+        &self,
+        is_cancelled: impl Fn() -> bool + Send + Sync + 'static,
+    ) -> Self {
+        self.with(|context| context.runtime.is_cancelled = Some(Arc::new(is_cancelled)))
+    }
+
     /// The number of pipelines that the engine holds. It keeps those of its own shaders. Of those with
     /// the application's WGSL, it keeps the ones in use and the latest 64 others.
     pub fn pipeline_count(&self) -> usize {

@@ -63,6 +63,7 @@ pub(crate) struct Runtime {
     /// The multiply-adds of a slice, if the application chose them.
     pub(crate) slice_budget: Option<u64>,
     pub(crate) progress: Option<Arc<dyn Fn(f64) + Send + Sync>>,
+    pub(crate) is_cancelled: Option<Arc<dyn Fn() -> bool + Send + Sync>>,
     /// Skips every check that the device really computed.
     pub(crate) is_trusted: bool,
     shared: Arc<Shared>,
@@ -97,7 +98,7 @@ impl Runtime {
             pace: AtomicU64::default(),
             unflushed_bytes: AtomicU64::default(),
         });
-        Self { device, slice_budget: None, progress: None, is_trusted, shared }
+        Self { device, slice_budget: None, progress: None, is_cancelled: None, is_trusted, shared }
     }
 
     /// For the crate's own checks and timings. They are short, and no part of the application's progress.

@@ -111,6 +111,9 @@ impl Runtime {
             let slice_time = self.run_pass(is_timed, next).await?;
             time = time.zip(slice_time).map(|(before, slice)| before + slice);
             report(slicer.progress());
+            if !slicer.is_done() && self.is_cancelled.as_ref().is_some_and(|ask| ask()) {
+                return Err(Error::Cancelled);
+            }
         }
         Ok(time)
     }
