@@ -39,6 +39,21 @@ impl<R: Runner> Engine<R> {
         Ok((Recording::new(&self.0.runtime, commands), Saved(saved, PhantomData)))
     }
 
+    /// What a forward pass saved, from copies of its tensors, for an application that keeps them in host
+    /// memory between the passes.
+    ///
+    /// `attention` and `inputs`, with their batch and seed, must be those of that pass, and `outputs`
+    /// must hold its output and its statistics. Nothing can check that here.
+    pub fn restore_saved(
+        &self,
+        attention: &Attention,
+        inputs: &Tensors<R>,
+        outputs: &Outputs<Tensor<R>>,
+    ) -> Result<Saved<R>> {
+        let (inputs, outputs) = (inputs.views(), outputs.map(Tensor::view));
+        Ok(Saved(ops::Saved::restored(&self.0.runtime, attention, inputs, outputs)?, PhantomData))
+    }
+
     /// Records a backward pass with no plan in the caller's hands, as [`record`](Self::record) does.
     pub fn record_backward(
         &self,

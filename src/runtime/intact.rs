@@ -53,6 +53,13 @@ impl Runtime {
     }
 }
 
+impl Intact {
+    /// For tensors that the application has filled itself.
+    pub(crate) fn make_ready(&self) {
+        *lock(&self.state) = State::Ready;
+    }
+}
+
 /// That of the commands that read the tensors.
 impl Turn for Intact {
     fn take(&self, _: &Arc<()>) -> Result<()> {

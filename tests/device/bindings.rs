@@ -6,7 +6,9 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use pollster::block_on;
 use wgpu_attention::half::f16;
 use wgpu_attention::ndarray::Array4;
-use wgpu_attention::{Arrays, Attention, Element, Error, Layout};
+use wgpu_attention::{
+    Arrays, Attention, Element, Error, Gradients, Input, Layout, OutputGradients, Outputs, Tensor,
+};
 
 use crate::devices::full_engine;
 
@@ -46,4 +48,30 @@ fn a_cancelled_call_runs_no_further_slice_and_leaves_the_engine_usable() {
     assert_eq!(cancelling.attend_blocking(&attention, &arrays), Err(Error::Cancelled));
     assert_eq!(slices.load(Relaxed), 2);
     assert_eq!(cancelling.attend_blocking(&attention, &arrays), Ok(whole));
+}
+
+#[test]
+fn a_forward_pass_that_was_kept_on_the_host_gives_the_same_gradients() {
+    let (engine, x) = (full_engine(), tokens());
+    let (attention, arrays) = (Attention::new().causal(true), Arrays::new(&x, &x, &x));
+    let zeros = |columns| engine.allocate(Layout::new(Element::F32, [1, 2, 150, columns])).unwrap();
+    let copy = |tensor: &Tensor| engine.upload(engine.download_blocking(tensor).unwrap()).unwrap();
+    let inputs = || engine.upload_all(&arrays).unwrap();
+
+    let (output, statistics, grad_q) = (zeros(8), zeros(2), zeros(8));
+    let outputs = Outputs::new(output.clone()).with_statistics(statistics.clone());
+    engine.submit_blocking(&engine.record(&attention, &inputs(), &outputs).unwrap()).unwrap();
+
+    let copies = Outputs::new(copy(&output));
+    let refusal = engine.restore_saved(&attention, &inputs(), &copies).unwrap_err();
+    assert!(refusal.to_string().starts_with("statistics: "), "{refusal}");
+    let copies = copies.with_statistics(copy(&statistics));
+    let saved = engine.restore_saved(&attention, &inputs(), &copies).unwrap();
+    let given = OutputGradients::new(engine.upload(&x).unwrap());
+    let wanted = Gradients::new().with(Input::Q, &grad_q);
+    engine.submit_blocking(&engine.record_backward(&saved, &given, &wanted).unwrap()).unwrap();
+
+    let expected =
+        engine.gradients_blocking(&attention, &arrays, &OutputGradients::new(&x), &[Input::Q]);
+    assert_eq!(expected.unwrap().get(Input::Q), Some(&engine.download_blocking(&grad_q).unwrap()));
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{BackwardCall, BackwardPlan, Plan};
 use crate::call::STATISTICS;
 use crate::error::{Error, Result};
-use crate::runtime::{Commands, Intact, View};
+use crate::runtime::{Commands, Intact, Runtime, View};
 use crate::spec::{Attention, Gradients, Inputs, OutputGradients, Outputs};
 
 #[derive(Clone, Debug)]
@@ -31,18 +31,38 @@ impl Plan {
         inputs: Inputs<View>,
         outputs: Outputs<View>,
     ) -> Result<(Commands, Saved)> {
-        inputs.check_backward()?;
-        let statistics = outputs.needed_statistics(STATISTICS)?;
-        let commands = self.commands(&inputs, &outputs)?;
-        let read = inputs.iter().map(|(input, view)| (input.name(), view));
-        let read = read.chain(outputs.named().take(1)).chain([(STATISTICS, statistics)]);
-        let intact = self.runtime.keep_intact(read);
-        let commands = self.runtime.noting_writes(commands, outputs.all(), Some(intact.clone()));
-        Ok((commands, Saved { attention: self.attention().clone(), inputs, outputs, intact }))
+        let saved = Saved::new(&self.runtime, self.attention(), inputs, outputs)?;
+        let commands = self.commands(&saved.inputs, &saved.outputs)?;
+        let (written, readied) = (saved.outputs.all(), Some(saved.intact.clone()));
+        Ok((self.runtime.noting_writes(commands, written, readied), saved))
     }
 }
 
 impl Saved {
+    fn new(
+        runtime: &Runtime,
+        attention: &Attention,
+        inputs: Inputs<View>,
+        outputs: Outputs<View>,
+    ) -> Result<Self> {
+        inputs.check_backward()?;
+        let statistics = outputs.needed_statistics(STATISTICS)?;
+        let read = inputs.iter().map(|(input, view)| (input.name(), view));
+        let read = read.chain(outputs.named().take(1)).chain([(STATISTICS, statistics)]);
+        let intact = runtime.keep_intact(read);
+        Ok(Self { attention: attention.clone(), inputs, outputs, intact })
+    }
+
+    /// Of a forward pass that has already run, on tensors with the same contents.
+    pub(crate) fn restored(
+        runtime: &Runtime,
+        attention: &Attention,
+        inputs: Inputs<View>,
+        outputs: Outputs<View>,
+    ) -> Result<Self> {
+        Self::new(runtime, attention, inputs, outputs).inspect(|saved| saved.intact.make_ready())
+    }
+
     pub(super) fn call<'a>(
         &'a self,
         output_gradients: &'a OutputGradients<View>,
