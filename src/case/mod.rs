@@ -13,6 +13,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod assembly;
 mod container;
 mod description;
 mod difference;
@@ -30,6 +31,7 @@ use crate::spec::{
     PADDED_LENGTHS, Pattern, Position, QUERY_STARTS, Scheme, Shape,
 };
 use crate::tensor::{Element, Extent, HostTensor, check_shape};
+pub use assembly::{assemble, input_of_numbers};
 use container::Container;
 use description::HostTables;
 pub use difference::Difference;
@@ -68,21 +70,11 @@ impl Case {
 
     fn read(container: &Container, description: &[u8]) -> Result<Self> {
         let description = text::decode(description)?;
-        let description = Json::parse("description", &description)?;
-        let tables = HostTables::read(container)?;
-        let (mut attention, dropout_seed) = description::attention(&description, &tables)?;
-        let mut arrays = read_arrays(container)?;
-        arrays.dropout_seed = dropout_seed;
-        (arrays.batch.segment_ids, arrays.batch.global_mask) =
-            (tables.segment_ids, tables.global_mask);
+        let (mut attention, arrays) = read_call(container, &description, read_projections)?;
         if attention.scale.is_none() && matches!(attention.position.0, Scheme::Deberta { .. }) {
             // The format has one default for every scheme.
             let head_size = arrays.required(Input::Q).layout(Input::Q)?.dims()[3].max(1);
             attention = attention.scale((head_size as f64).powf(-0.5) as f32);
-        }
-        for (name, input, tensor) in &container.users {
-            attention.custom = attention.custom.tensor(name, *input);
-            arrays = arrays.with(*input, tensor.of_user(name, &attention.custom)?);
         }
         let (shape, _) = attention.shape_of_arrays(&arrays)?;
         let expected = container.tensor("expected").map(|expected| {
@@ -187,13 +179,35 @@ fn parse_tolerance(text: &str) -> Result<f64> {
     })
 }
 
-fn read_arrays(container: &Container) -> Result<Arrays<'static>> {
+/// The description, and the inputs that `read_required` gives with all others of the file.
+fn read_call(
+    container: &Container,
+    description: &str,
+    read_required: fn(&Container) -> Result<Arrays<'static>>,
+) -> Result<(Attention, Arrays<'static>)> {
+    let description = Json::parse("description", description)?;
+    let tables = HostTables::read(container)?;
+    let (mut attention, dropout_seed) = description::attention(&description, &tables)?;
+    let mut arrays = read_optional(container, read_required(container)?)?;
+    arrays.dropout_seed = dropout_seed;
+    (arrays.batch.segment_ids, arrays.batch.global_mask) = (tables.segment_ids, tables.global_mask);
+    for (name, input, tensor) in &container.users {
+        attention.custom = attention.custom.tensor(name, *input);
+        arrays = arrays.with(*input, tensor.of_user(name, &attention.custom)?);
+    }
+    Ok((attention, arrays))
+}
+
+fn read_projections(container: &Container) -> Result<Arrays<'static>> {
     let required = |input: Input| match container.tensor(input.name()) {
         Some(tensor) if input != Input::Q => tensor.numbers_or_bytes(),
         Some(tensor) => tensor.numbers(),
         None => Err(Error::presence(input, "this tensor in every case file", "none")),
     };
-    let mut arrays = Arrays::new(required(Input::Q)?, required(Input::K)?, required(Input::V)?);
+    Ok(Arrays::new(required(Input::Q)?, required(Input::K)?, required(Input::V)?))
+}
+
+fn read_optional(container: &Container, mut arrays: Arrays<'static>) -> Result<Arrays<'static>> {
     for input in Input::ALL {
         if let Some(tensor) = container.tensor(input.name()).filter(|_| !arrays.has(input)) {
             let values = if input.is_mask() { tensor.flags()?.into() } else { tensor.numbers()? };

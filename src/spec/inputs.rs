@@ -37,6 +37,12 @@ impl<T> Inputs<T> {
         Self { tensors: tensors.into(), batch: Batch::default(), dropout_seed: None, lease: None }
     }
 
+    /// Not yet a call: `q`, `k` and `v` must follow.
+    #[cfg(feature = "case")]
+    pub(crate) fn none() -> Self {
+        Self { tensors: BTreeMap::new(), batch: Batch::default(), dropout_seed: None, lease: None }
+    }
+
     /// Adds an input, or replaces it.
     #[must_use]
     pub fn with(mut self, input: Input, tensor: impl Into<T>) -> Self {

@@ -2,6 +2,8 @@
 
 mod buckets;
 #[cfg(feature = "case")]
+mod case_assembly;
+#[cfg(feature = "case")]
 mod case_files;
 #[cfg(feature = "case")]
 mod case_integers;
