@@ -1,0 +1,17 @@
+//! The module `wgpu_attention._native`. It takes calls in the words of case files, and writes their
+//! results into arrays that Python has made.
+
+mod array;
+mod call;
+mod device;
+mod errors;
+
+#[pyo3::pymodule]
+mod _native {
+    #[pymodule_export]
+    use crate::call::{attend, differentiate, holds_numbers};
+    #[pymodule_export]
+    use crate::device::{adapters, choose, current_adapter, destroy_device};
+    #[pymodule_export]
+    use crate::errors::DeviceError;
+}
