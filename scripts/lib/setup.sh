@@ -154,6 +154,23 @@ python_environment() {
     pip install --quiet "${@:2}" >&2
 }
 
+# Puts a Python with PyTorch first on the path. PyPI's PyTorch would bring gigabytes of CUDA with it.
+need_torch() {
+    conda_prefix torch-2.14 python=3.13 pytorch-cpu=2.14.1 pip
+    PATH=$TOOLS/torch-2.14/bin:$PATH
+    alone pip install --quiet --no-compile --root-user-action ignore \
+        transformers==5.27.1 maturin==1.17.3 pytest==9.2.0 mypy==2.5.0 >&2
+}
+
+# use_python_package PROFILE: builds the package, and lets Python find it. The environment is left
+# alone, since every clone shares it.
+use_python_package() {
+    export PYTHONPATH=$CARGO_TARGET_DIR/python/$1
+    rm -rf "$PYTHONPATH"
+    pip install --quiet --no-build-isolation --no-deps --root-user-action ignore --target "$PYTHONPATH" \
+        --config-settings "build-args=--profile $1" ./bindings/python
+}
+
 # Every test run selects the same packages and features, so that all of them share one build. The
 # examples of whole models have many dependencies, and steps of their own.
 cargo_test() {

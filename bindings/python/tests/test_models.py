@@ -1,7 +1,6 @@
 """Accelerated models with random weights, against transformers' eager attention."""
 
 import copy
-import pickle
 
 import numpy as np
 import pytest
@@ -11,7 +10,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 import models
-from support import assert_near
+from support import assert_near, run_python
 from wgpu_attention.transformers import accelerate
 
 TOLERANCE = 2e-4
@@ -25,13 +24,13 @@ def step(model, batch):
     weights = torch.randn(output.shape, generator=torch.Generator().manual_seed(0))
     # A padded row may see no key there. Eager attention then passes a gradient through the mask.
     if model.config.model_type == "modernbert" and "attention_mask" in batch:
-        weights *= batch["attention_mask"].view(len(weights), -1)[:, -weights.shape[1] :, None]
+        weights *= batch["attention_mask"][..., None]
     (output * weights).sum().backward()
     return output, {name: own.grad for name, own in model.named_parameters()}
 
 
-def assert_same_step(eager, batch, prepare=lambda model: model):
-    output, gradients = step(prepare(accelerate(copy.deepcopy(eager))), batch)
+def assert_same_step(eager, batch):
+    output, gradients = step(accelerate(copy.deepcopy(eager)), batch)
     expected, expected_gradients = step(eager, batch)
     assert_near(output, expected, TOLERANCE, least=0)
     assert gradients.keys() == expected_gradients.keys()
@@ -87,31 +86,28 @@ def test_big_bird_in_evaluation_and_numpys_generator():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("make", [models.t5, models.modernbert, models.deberta])
-def test_a_callers_own_mask_of_pairs(make):
-    model, batch = make()
+def test_a_callers_own_mask_of_pairs():
     is_seen = (torch.rand(3, 1, 45, 45) < 0.6) | torch.eye(45).bool()
-    model = model.encoder if make is not models.modernbert else model
-    if make is models.deberta:
-        batch = {"hidden_states": torch.randn(3, 45, 16), "attention_mask": is_seen[:, 0]}
-    else:
-        batch = {"input_ids": batch["input_ids"], "attention_mask": (~is_seen) * -1e38}
-    whole = hf.DebertaV2Model(model.layer[0].attention.config) if make is models.deberta else model
-    expected = model(**batch)[0]
-    whole.encoder = model if make is models.deberta else None
-    accelerate(whole)
-    assert_near(model(**batch)[0], expected, TOLERANCE)
+    additive = ~is_seen * torch.finfo(torch.float32).min
+    x = torch.randn(3, 45, 16)
+    for make, call in (
+        (models.t5, lambda model: model.encoder(inputs_embeds=x, attention_mask=additive)),
+        (models.modernbert, lambda model: model(inputs_embeds=x, attention_mask=additive)),
+        (models.deberta, lambda model: model.encoder(x, is_seen[:, 0].long())),
+    ):
+        model, _ = make()
+        expected = call(model)[0]
+        assert_near(call(accelerate(model))[0], expected, TOLERANCE)
 
 
 @each_family
+@pytest.mark.filterwarnings("ignore:`gradient_checkpointing_enable`")
 @pytest.mark.parametrize("use_reentrant", [False, True])
 def test_gradient_checkpointing(make, use_reentrant):
-    def prepare(model):
-        model.gradient_checkpointing_enable({"use_reentrant": use_reentrant})
-        return model
-
-    model, batch = make()
-    assert_same_step(prepare(model), batch, prepare)
+    # The reentrant form fails on a norm of DeBERTa's position embeddings, with any attention.
+    model, batch = make(norm_rel_ebd="none") if make is models.deberta else make()
+    model.gradient_checkpointing_enable({"use_reentrant": use_reentrant})
+    assert_same_step(model, batch)
 
 
 @pytest.mark.parametrize(
@@ -143,15 +139,16 @@ class Shapes(TorchDispatchMode):
 
 @each_family
 def test_no_tensor_has_two_axes_of_tokens(make):
-    def square_shapes(model):
+    def has_pairs(model):
         with Shapes() as shapes:
             step(model, batch)
-        # Only tokens make an axis this long, apart from the vocabulary's 50.
-        return [own for own in shapes.seen if sum(n > 25 and n != 50 for n in own) > 1]
+        # The models are narrower than 25. T5 has 26 targets for 45 tokens.
+        is_square = [any(n > 25 and own.count(n) > 1 for n in own) for own in shapes.seen]
+        return any(is_square) or any({26, 45} <= set(own) for own in shapes.seen)
 
     model, batch = make()
-    assert square_shapes(model)
-    assert not square_shapes(accelerate(model))
+    assert has_pairs(model)
+    assert not has_pairs(accelerate(model))
 
 
 @pytest.mark.slow
@@ -185,7 +182,7 @@ def test_attention_drops_weights_only_in_training(make, fields):
 
 @each_family
 def test_it_keeps_its_parameters_and_saves_as_before(make, tmp_path):
-    model, batch = make()
+    model, _ = make()
     parameters = dict(model.named_parameters())
     model.save_pretrained(tmp_path / "before")
     assert accelerate(accelerate(model)) is model
@@ -195,7 +192,18 @@ def test_it_keeps_its_parameters_and_saves_as_before(make, tmp_path):
     model.save_pretrained(tmp_path / "after")
     for file in (tmp_path / "before").iterdir():
         assert file.read_bytes() == (tmp_path / "after" / file.name).read_bytes(), file.name
-    assert torch.equal(pickle.loads(pickle.dumps(model))(**batch)[0], model(**batch)[0])
+
+
+@pytest.mark.slow
+def test_a_pickled_model_runs_in_a_new_process(tmp_path):
+    model, batch = models.modernbert()
+    torch.save((accelerate(model), batch, model(**batch)[0]), tmp_path / "model")
+    program = """
+import torch
+model, batch, expected = torch.load("model", weights_only=False)
+assert torch.equal(model(**batch)[0], expected)
+"""
+    run_python(program, cwd=tmp_path)
 
 
 @each_family
@@ -233,3 +241,25 @@ def test_what_cannot_be_served_is_refused_by_name_and_left_alone():
     with pytest.raises(ValueError, match="decoder.block.1.layer.0.SelfAttention has a forward"):
         accelerate(model)
     assert "Wgpu" not in str(model) and model.encoder.config._attn_implementation == "eager"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("make", [models.t5, models.deberta, models.wav2vec2_bert])
+def test_autocast(make):
+    model, batch = make()
+    expected = model(**batch)[0]
+    with torch.autocast("cpu", torch.bfloat16):
+        eager, found = model(**batch)[0], accelerate(model)(**batch)[0]
+    found.square().sum().backward()
+    # The rest of the model rounds too, so eager attention is the measure.
+    assert (found - expected).norm() < 1.5 * (eager - expected).norm()
+
+
+@pytest.mark.slow
+@each_family
+def test_a_compiled_model(make):
+    torch.compiler.reset()
+    model, batch = make()
+    expected = model.eval()(**batch)[0]
+    compiled = torch.compile(accelerate(model), backend="aot_eager")
+    assert_near(compiled(**batch)[0], expected, TOLERANCE)

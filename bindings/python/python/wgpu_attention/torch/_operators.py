@@ -83,7 +83,7 @@ def _backward(ctx: Any, grad_output: Tensor | None, grad_statistics: Tensor | No
     )
     gradients = dict(zip(wanted, found, strict=True))
     # An empty list of numbers counts as a list of tensors, whose gradient is a list too.
-    others = [[] if needs == [] else None for needs in ctx.needs_input_grad[1:]]
+    others = [needs if needs == [] else None for needs in ctx.needs_input_grad[1:]]
     return [gradients.get(place) for place in range(len(inputs))], *others
 
 

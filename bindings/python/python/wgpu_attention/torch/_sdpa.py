@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -32,7 +33,8 @@ def scaled_dot_product_attention(
     *items, heads = _leading_shape(query, key, value, enable_gqa)
     queries, keys = query.shape[-2], key.shape[-2]
 
-    causal, query_offset, masks = is_causal, 0, {}
+    causal, query_offset = is_causal, 0
+    masks: dict[str, Any] = {}
     if isinstance(attn_mask, CausalBias):
         if is_causal:
             raise ValueError("is_causal: expected False beside a causal attn_mask, found True")

@@ -11,7 +11,7 @@ from ..torch._masks import mask_inputs
 
 def split_heads(projected: Tensor, heads: int) -> Tensor:
     """From `[..., tokens, width]` to `[..., heads, tokens, size]`."""
-    return projected.unflatten(-1, (heads, -1)).transpose(-3, -2)
+    return torch.unflatten(projected, -1, (heads, -1)).transpose(-3, -2)
 
 
 def join_heads(attended: Tensor) -> Tensor:

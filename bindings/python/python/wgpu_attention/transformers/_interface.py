@@ -68,7 +68,9 @@ def _attend(
 ) -> tuple[Tensor, None]:
     """`wgpu_settings` are further arguments of `attention`, in place of `position_bias`."""
     refuse_weights(output_attentions)
-    settings = {"bias": position_bias} if wgpu_settings is None else {**wgpu_settings}
+    settings: dict[str, Any] = (
+        {"bias": position_bias} if wgpu_settings is None else {**wgpu_settings}
+    )
     # A mask of four axes says all that is hidden.
     if attention_mask is None or attention_mask.ndim == 2:
         settings["causal"] = module.is_causal and is_causal
