@@ -5,12 +5,11 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use pollster::block_on;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use wgpu_attention::{Engine, Error, Result, Tiling, wgpu};
+use wgpu_attention::{Engine, Error, Mismatch, Result, Tiling, wgpu};
 
-use crate::errors::{DeviceError, exception};
+use crate::errors::exception;
+use crate::fork::check_process;
 
-/// The process that first touched a driver.
-static OWNER: OnceLock<u32> = OnceLock::new();
 /// As a static it is never dropped, which at exit could wait for a driver's threads in a forked child.
 static STATE: Mutex<State> =
     Mutex::new(State { choice: Choice { index: None, tiling: Tiling::Auto }, engine: None });
@@ -54,6 +53,13 @@ pub(crate) fn current_adapter(py: Python<'_>) -> PyResult<Listing> {
         let index = index.ok_or_else(|| Error::Device(format!("{} is gone", info.name)))?;
         Ok(Listing::of((index, info)))
     })
+}
+
+/// The name of the engine's adapter, if that is a software driver.
+#[pyfunction]
+pub(crate) fn software_driver(py: Python<'_>) -> PyResult<Option<String>> {
+    let info = on_driver(py, || Ok(engine()?.device().adapter_info()))?;
+    Ok((info.device_type == wgpu::DeviceType::Cpu).then_some(info.name))
 }
 
 /// Replaces the engine, unless the new one fails to open.
@@ -105,14 +111,8 @@ pub(crate) fn with_engine(
     raised.get().map_or(outcome, |error| Err(error.clone_ref(py)))
 }
 
-/// A driver's threads and locks do not survive a fork, so a child must not reach one, or our lock.
 fn on_driver<T: Send>(py: Python<'_>, work: impl FnOnce() -> Result<T> + Send) -> PyResult<T> {
-    if *OWNER.get_or_init(std::process::id) != std::process::id() {
-        return Err(DeviceError::new_err(
-            "this process was forked after its parent had used a device, and drivers do not survive \
-             that. Start processes with the method \"spawn\", or fork before the first call",
-        ));
-    }
+    check_process()?;
     py.detach(work).map_err(exception)
 }
 
@@ -147,8 +147,14 @@ impl Choice {
             (Some(index), _) => open_adapter(index, consent),
             (None, Some(consent)) => block_on(Engine::open_with_matrices(consent)),
             (None, None) => Engine::open_blocking(),
-        };
-        Ok(engine?.with_tiling(self.tiling))
+        }?;
+        let matrices = wgpu::Features::EXPERIMENTAL_COOPERATIVE_MATRIX;
+        if consent.is_some() && !engine.device().features().contains(matrices) {
+            let (expected, name) =
+                ("a device with tensor cores", engine.device().adapter_info().name);
+            return Err(Error::Value(Mismatch::new("tiling", expected, name)));
+        }
+        Ok(engine.with_tiling(self.tiling))
     }
 }
 

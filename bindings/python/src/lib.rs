@@ -5,13 +5,16 @@ mod array;
 mod call;
 mod device;
 mod errors;
+mod fork;
 
 #[pyo3::pymodule]
 mod _native {
     #[pymodule_export]
     use crate::call::{attend, differentiate, holds_numbers};
     #[pymodule_export]
-    use crate::device::{adapters, choose, current_adapter, destroy_device};
+    use crate::device::{adapters, choose, current_adapter, destroy_device, software_driver};
     #[pymodule_export]
     use crate::errors::DeviceError;
+    #[pymodule_export]
+    use crate::fork::after_fork;
 }

@@ -1,9 +1,13 @@
+import os
+
 import pytest
 
 import wgpu_attention
 
+TILINGS = os.environ.get("WGPU_ATTENTION_TILINGS", "auto,gpu").split(",")
 
-@pytest.fixture(scope="session", params=["auto", "gpu"])
+
+@pytest.fixture(scope="session", params=TILINGS)
 def tiling(request):
     """Runs a test on the device's own tiling, and on the one that GPUs get."""
     wgpu_attention.use_device(tiling=request.param)

@@ -77,6 +77,8 @@ def test_a_gradient_that_does_not_exist_is_refused():
     (gradient,) = torch.autograd.grad(attention(x, x, x).sum(), x, create_graph=True)
     with pytest.raises(RuntimeError, match="wgpu_attention.differentiate"):
         gradient.sum().backward()
+    with pytest.raises(NotImplementedError, match="^q: "):
+        torch.func.jvp(lambda q: attention(q, x, x), (x,), (x,))
 
 
 @pytest.mark.parametrize("dtype", [torch.float64, torch.int32, torch.float8_e5m2])
@@ -84,3 +86,21 @@ def test_other_types_are_refused(dtype):
     x = torch.ones(2, 20, 8)
     with pytest.raises(TypeError, match="for k: "):
         attention(x, x.to(dtype), x)
+
+
+def test_a_compiled_call_follows_its_settings():
+    (x,) = leaves((2, 2, 20, 8))
+
+    def call(x, settings):
+        return attention(x, x, x, **settings)
+
+    compiled = torch.compile(call, backend="eager", fullgraph=True)
+    for causal, scale, part in (
+        (False, 0.5, {"type": "chunks", "size": [4]}),
+        (True, 0.5, {"type": "chunks", "size": [4]}),
+        (True, 0.5, {"type": "neighbourhood", "size": [4]}),
+        (True, 0.25, {"type": "neighbourhood", "size": [5]}),
+        (True, 0.125, {"type": "neighbourhood", "size": [6]}),
+    ):
+        settings = {"causal": causal, "scale": scale, "pattern": part}
+        assert torch.equal(compiled(x, settings), call(x, settings))

@@ -41,6 +41,9 @@ for choice in first, 0, first.name.upper():
 for choice in len(wa.devices()), -1, "no such card", 0.5:
     assert refusal(wa.use_device, choice).startswith("ValueError: device: ")
 assert refusal(wa.use_device, tiling="big").startswith("ValueError: tiling: ")
+# Either the device has tensor cores, or the choice fails at once and the earlier one stays.
+refused = refusal(wa.use_device, tiling="matrix")
+assert refused is None or refused.startswith("ValueError: tiling: ")
 assert works()
 """)
 
@@ -66,8 +69,9 @@ import os
 
 def in_child(check):
     if (child := os.fork()) == 0:
-        sys.exit(0 if check() else 1)
-    return os.waitpid(child, 0)[1] == 0
+        # Unlike the children of multiprocessing, this one runs its exit handlers.
+        sys.exit(7 if check() else 1)
+    return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 7
 
 assert in_child(works)
 assert works()

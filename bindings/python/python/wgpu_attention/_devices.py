@@ -1,11 +1,15 @@
 """The list of devices, and the choice among them."""
 
 import functools
+import os
 import warnings
 from dataclasses import dataclass
 from typing import Literal
 
 from . import _native
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_native.after_fork)
 
 
 @dataclass(frozen=True)
@@ -56,10 +60,9 @@ def _index_of(wanted: Device | int | str) -> int:
 @functools.cache
 def warn_once_without_gpu() -> None:
     """Says so if the first call runs on a software driver."""
-    device = current_device()
-    if device.kind == "software":
+    if (name := _native.software_driver()) is not None:
         message = (
-            f"wgpu_attention is using the software driver {device.name}, not a GPU. "
+            f"wgpu_attention is using the software driver {name}, not a GPU. "
             "It is slower than PyTorch's own attention on the CPU."
         )
         warnings.warn(message, RuntimeWarning, stacklevel=3)

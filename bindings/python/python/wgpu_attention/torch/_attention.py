@@ -4,6 +4,7 @@ from typing import Any, Literal, overload
 
 import torch
 from torch import Tensor
+from torch.autograd.forward_ad import unpack_dual
 
 from .._description import Fields, Pattern, describe
 from ._operators import attend
@@ -71,12 +72,15 @@ def attention(
     return output, statistics[..., 0] + statistics[..., 1].detach().log()
 
 
-def check_dense(name: str, tensor: Any) -> None:
+def check_plain(name: str, tensor: Any) -> None:
     """Refuses all but a plain tensor."""
     if not isinstance(tensor, Tensor):
         raise TypeError(f"{name}: expected a tensor, found {type(tensor).__name__}")
     if tensor.is_nested or tensor.layout != torch.strided:
         raise TypeError(f"{name}: expected a dense tensor, found a nested or sparse one")
+    # A custom operator would drop the tangent in silence.
+    if unpack_dual(tensor).tangent is not None:
+        raise NotImplementedError(f"{name}: there is no forward-mode derivative")
 
 
 def _read(name: str, value: Any) -> Tensor:
@@ -85,6 +89,6 @@ def _read(name: str, value: Any) -> Tensor:
             value = torch.as_tensor(value, device="cpu")
         except (TypeError, ValueError, RuntimeError) as error:
             raise TypeError(f"{name}: expected a tensor ({error})") from error
-    check_dense(name, value)
+    check_plain(name, value)
     tensor: Tensor = value
     return tensor

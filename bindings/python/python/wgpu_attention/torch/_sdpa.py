@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.attention.bias import CausalBias, CausalVariant
 
-from ._attention import attention, check_dense
+from ._attention import attention, check_plain
 from ._masks import mask_inputs, without_repeats
 
 _FLOATS = (torch.float32, torch.float16, torch.bfloat16)
@@ -64,7 +64,7 @@ def _operands(**named: Tensor) -> list[Tensor]:
     """The tensors in their one type, which autocast may choose."""
     operands: list[Tensor] = []
     for name, tensor in named.items():
-        check_dense(name, tensor)
+        check_plain(name, tensor)
         if tensor.ndim < 2:
             raise _wrong_shape(name, "at least two axes", tensor)
         if tensor.dtype not in _FLOATS:
@@ -79,7 +79,8 @@ def _operands(**named: Tensor) -> list[Tensor]:
 
 
 def _is_autocast(tensor: Tensor) -> bool:
-    return not tensor.is_meta and torch.is_autocast_enabled(tensor.device.type)
+    kind = tensor.device.type
+    return torch.amp.is_autocast_available(kind) and torch.is_autocast_enabled(kind)
 
 
 def _leading_shape(query: Tensor, key: Tensor, value: Tensor, enable_gqa: bool) -> list[int]:
@@ -105,7 +106,7 @@ def _leading_shape(query: Tensor, key: Tensor, value: Tensor, enable_gqa: bool) 
 
 
 def _check_mask(mask: Tensor, query: Tensor, scores: Sequence[int]) -> None:
-    check_dense("attn_mask", mask)
+    check_plain("attn_mask", mask)
     floats = _FLOATS if _is_autocast(query) else (torch.float32, query.dtype)
     if mask.dtype != torch.bool and mask.dtype not in floats:
         expected = "bool, float32 or the query's type"
