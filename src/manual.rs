@@ -6,6 +6,9 @@ struct Tutorial;
 #[doc = include_str!("../docs/patterns.md")]
 struct Patterns;
 
+#[doc = include_str!("../docs/selection.md")]
+struct Selection;
+
 #[doc = include_str!("../docs/positions.md")]
 struct Positions;
 
