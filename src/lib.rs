@@ -5,7 +5,7 @@
 )]
 #![cfg_attr(
     not(any(feature = "wgpu-31", feature = "wgpu-30")),
-    expect(dead_code, unused_imports, reason = "much of the crate serves only the device side")
+    allow(dead_code, unused_imports, reason = "much of the crate serves only wgpu's runner")
 )]
 
 // Each module uses only those above it.
@@ -36,6 +36,8 @@ pub mod handles;
 
 #[cfg(all(doctest, feature = "wgpu-31"))]
 mod manual;
+#[cfg(all(feature = "web", target_family = "wasm"))]
+pub mod web;
 #[cfg(feature = "wgpu-30")]
 pub mod wgpu30;
 #[cfg(feature = "wgpu-31")]

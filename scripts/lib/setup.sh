@@ -136,15 +136,32 @@ need_wasm_rust() {
     fi
 }
 
-# Installs the demo's npm packages, and a Node.js that is new enough for them.
+# wasm_cargo COMMAND ARGUMENT...: cargo for WebAssembly. The toolchain may be another one, so it gets
+# a shell and a target folder of its own.
+wasm_cargo() (
+    need_wasm_rust
+    # web-sys keeps WebGPU behind this flag.
+    RUSTFLAGS="${RUSTFLAGS:-} --cfg=web_sys_unstable_apis" CARGO_TARGET_DIR=$CARGO_TARGET_DIR/web \
+        cargo "$1" --locked --target wasm32-unknown-unknown "${@:2}"
+)
+
+# build_wasm PACKAGE LIBRARY PROFILE FOLDER: puts a module and its JavaScript into the folder.
+build_wasm() {
+    need_rust
+    wasm_cargo build --package "$1" --profile "$3"
+    unoptimised run --package bind-wasm -- "$CARGO_TARGET_DIR/web/wasm32-unknown-unknown/$3/$2.wasm" "$4"
+}
+
+# Installs the npm packages of the checks, and a Node.js that is new enough for them.
 need_npm_packages() {
     if ! at_least "$(node --version 2>/dev/null)" v20.19; then
         conda_prefix node-22 nodejs=22
         PATH=$TOOLS/node-22/bin:$PATH
     fi
-    [[ demos/web-demo/node_modules/.package-lock.json -nt demos/web-demo/package-lock.json ]] ||
-        npm ci --prefix demos/web-demo --no-audit --no-fund >&2
+    [[ node_modules/.package-lock.json -nt package-lock.json ]] || alone npm ci --no-audit --no-fund >&2
 }
+
+need_chromium() { [[ -n ${CHROMIUM:-} ]] || has chromium || need_packages chromium fonts-dejavu-core; }
 
 # python_environment NAME PACKAGE...: puts $TOOLS/NAME, with these packages, first on the path.
 python_environment() {

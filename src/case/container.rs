@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use safetensors::{SafeTensorError, SafeTensors};
 
-use super::names::{excerpt, tensor_name};
+use super::names::{excerpt, tensor_name, user_input, user_name};
 use super::tensor::StoredTensor;
 use crate::error::{Error, Result};
 use crate::spec::Input;
@@ -40,16 +40,10 @@ impl<'a> Container<'a> {
 
         let mut spellings = BTreeMap::new();
         let mut tensors = BTreeMap::new();
-        let (mut users, mut inputs) = (Vec::new(), Input::USERS.into_iter());
+        let mut users = Vec::new();
         for (spelling, view) in stored {
-            if let Some((_, name)) =
-                spelling.split_once('_').filter(|(prefix, _)| prefix.eq_ignore_ascii_case("user"))
-            {
-                let expected =
-                    format!("at most {} tensors of the caller's own", Input::USERS.len());
-                let input = inputs
-                    .next()
-                    .ok_or_else(|| Error::limit(excerpt(&spelling), expected, "more"))?;
+            if let Some(name) = user_name(&spelling) {
+                let input = user_input(users.len(), &spelling)?;
                 if view.shape().len() > 4 {
                     return Err(too_many_axes(excerpt(&spelling), view.shape()));
                 }

@@ -27,7 +27,7 @@ use ndarray::{Array4, ArrayD, ArrayView4, ArrayViewD};
 
 use crate::error::{Error, Result};
 use crate::spec::{
-    Arrays, Attention, Gradients, Input, KEY_LENGTHS, KEY_STARTS, Lengths, OutputGradients,
+    Arrays, Attention, Gradients, Input, Inputs, KEY_LENGTHS, KEY_STARTS, Lengths, OutputGradients,
     PADDED_LENGTHS, Pattern, Position, QUERY_STARTS, Scheme, Shape,
 };
 use crate::tensor::{Element, Extent, HostTensor, check_shape};
@@ -69,8 +69,8 @@ impl Case {
     }
 
     fn read(container: &Container, description: &[u8]) -> Result<Self> {
-        let description = text::decode(description)?;
-        let (mut attention, arrays) = read_call(container, &description, read_projections)?;
+        let (mut attention, arrays) = read_call(container, &text::decode(description)?)?;
+        check_projections(&arrays)?;
         if attention.scale.is_none() && matches!(attention.position.0, Scheme::Deberta { .. }) {
             // The format has one default for every scheme.
             let head_size = arrays.required(Input::Q).layout(Input::Q)?.dims()[3].max(1);
@@ -179,16 +179,12 @@ fn parse_tolerance(text: &str) -> Result<f64> {
     })
 }
 
-/// The description, and the inputs that `read_required` gives with all others of the file.
-fn read_call(
-    container: &Container,
-    description: &str,
-    read_required: fn(&Container) -> Result<Arrays<'static>>,
-) -> Result<(Attention, Arrays<'static>)> {
+/// The description, and the file's inputs. Those may lack `q`, `k` and `v`.
+fn read_call(container: &Container, description: &str) -> Result<(Attention, Arrays<'static>)> {
     let description = Json::parse("description", description)?;
     let tables = HostTables::read(container)?;
     let (mut attention, dropout_seed) = description::attention(&description, &tables)?;
-    let mut arrays = read_optional(container, read_required(container)?)?;
+    let mut arrays = read_inputs(container)?;
     arrays.dropout_seed = dropout_seed;
     (arrays.batch.segment_ids, arrays.batch.global_mask) = (tables.segment_ids, tables.global_mask);
     for (name, input, tensor) in &container.users {
@@ -198,19 +194,17 @@ fn read_call(
     Ok((attention, arrays))
 }
 
-fn read_projections(container: &Container) -> Result<Arrays<'static>> {
-    let required = |input: Input| match container.tensor(input.name()) {
-        Some(tensor) if input != Input::Q => tensor.numbers_or_bytes(),
-        Some(tensor) => tensor.numbers(),
-        None => Err(Error::presence(input, "this tensor in every case file", "none")),
-    };
-    Ok(Arrays::new(required(Input::Q)?, required(Input::K)?, required(Input::V)?))
+fn check_projections<T>(inputs: &Inputs<T>) -> Result<()> {
+    let absent = [Input::Q, Input::K, Input::V].into_iter().find(|&input| !inputs.has(input));
+    absent.map_or(Ok(()), |input| Err(Error::presence(input, "this tensor in every call", "none")))
 }
 
-fn read_optional(container: &Container, mut arrays: Arrays<'static>) -> Result<Arrays<'static>> {
+fn read_inputs(container: &Container) -> Result<Arrays<'static>> {
+    let mut arrays = Inputs::none();
     for input in Input::ALL {
-        if let Some(tensor) = container.tensor(input.name()).filter(|_| !arrays.has(input)) {
+        if let Some(tensor) = container.tensor(input.name()) {
             let values = match input {
+                Input::K | Input::V => tensor.numbers_or_bytes()?,
                 Input::Selected => tensor.indices()?.into(),
                 _ if input.is_mask() => tensor.flags()?.into(),
                 _ => tensor.numbers()?,

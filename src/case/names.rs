@@ -35,6 +35,21 @@ pub(super) fn tensor_name(name: &str) -> Result<&'static str> {
     })
 }
 
+/// What follows `user_`, in the name of a tensor of the caller's own.
+pub(super) fn user_name(name: &str) -> Option<&str> {
+    let (prefix, rest) = name.split_once('_')?;
+    prefix.eq_ignore_ascii_case("user").then_some(rest)
+}
+
+/// The input that a tensor of the caller's own becomes, after so many `earlier` ones.
+pub(super) fn user_input(earlier: usize, name: &str) -> Result<Input> {
+    let expected = || format!("at most {} tensors of the caller's own", Input::USERS.len());
+    Input::USERS
+        .get(earlier)
+        .copied()
+        .ok_or_else(|| Error::limit(excerpt(name), expected(), "more"))
+}
+
 /// Each input that has a gradient, with the name of the tensor that holds the expected one.
 pub(super) fn expected_gradients() -> impl Iterator<Item = (Input, &'static str)> {
     static NAMES: LazyLock<Vec<(Input, String)>> = LazyLock::new(|| {

@@ -68,7 +68,9 @@ impl Context {
             shuffles_in_eights: false,
             matrix_side: None,
         };
-        let reports_eights = capabilities.subgroup_sizes == Some(8..=8);
+        // A page cannot wait for the check.
+        let reports_eights =
+            capabilities.subgroup_sizes == Some(8..=8) && !cfg!(target_family = "wasm");
         hardware.shuffles_in_eights =
             hardware.is_software() && reports_eights && self.holds(Claim::ShufflesInEights)?;
         Ok(hardware)

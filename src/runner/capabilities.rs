@@ -13,7 +13,6 @@ pub(super) fn of(device: &wgpu::Device) -> Capabilities {
     let (info, features, limits) = (device.adapter_info(), device.features(), device.limits());
     // A browser's shaders would need a directive that wgpu's own compiler refuses.
     let has_subgroups = features.contains(Features::SUBGROUP) && !cfg!(target_family = "wasm");
-    let binding_bytes = limits.max_storage_buffer_binding_size.min(limits.max_buffer_size);
     let threads =
         limits.max_compute_invocations_per_workgroup.min(limits.max_compute_workgroup_size_x);
     let subgroup_sizes = match info.backend {
@@ -37,16 +36,15 @@ pub(super) fn of(device: &wgpu::Device) -> Capabilities {
         },
         limits: Limits {
             buffer_bytes: limits.max_buffer_size,
-            // Indices of elements then fit 32 bits with room to spare.
-            binding_bytes: binding_bytes.min(1 << 30),
-            // Quads must stay whole.
-            alignment: limits.min_storage_buffer_offset_alignment.max(16).into(),
-            uniform_alignment: limits.min_uniform_buffer_offset_alignment.max(16) as usize,
+            binding_bytes: limits.max_storage_buffer_binding_size,
+            alignment: limits.min_storage_buffer_offset_alignment.into(),
+            uniform_alignment: limits.min_uniform_buffer_offset_alignment as usize,
             storage_buffers: limits.max_storage_buffers_per_shader_stage as usize,
-            workgroups: limits.max_compute_workgroups_per_dimension.max(1) as usize,
+            workgroups: limits.max_compute_workgroups_per_dimension as usize,
             workgroup_threads: threads as usize,
             workgroup_bytes: limits.max_compute_workgroup_storage_size as usize,
-        },
+        }
+        .usable(),
         subgroup_sizes: has_subgroups.then_some(subgroup_sizes),
         matrix_sides: if features.contains(MATRIX_FEATURES) {
             device_sides(&info)

@@ -81,7 +81,21 @@ pub(super) fn check(source: &str) -> Result<(), Mistake> {
             });
         Mistake {
             line: error.spans().filter_map(|&(span, _)| line(span)).max(),
-            message: causes.last().map(ToString::to_string).unwrap_or_default(),
+            message: plain(causes.last().map(ToString::to_string).unwrap_or_default()),
         }
     })
+}
+
+/// naga's validator names expressions by their numbers, as in `[3]`, and types by its own structures.
+fn plain(message: String) -> String {
+    let has_numbers = message.split('[').skip(1).any(|rest| rest.starts_with(char::is_numeric));
+    if !has_numbers || message.contains("`return`") {
+        return message;
+    }
+    let kinds = [("Float", "f32"), ("Sint", "i32"), ("Uint", "u32"), ("Bool", "bool")];
+    let named = kinds.iter().filter(|(kind, _)| message.contains(&format!("kind: {kind}")));
+    match Vec::from_iter(named.map(|&(_, name)| name))[..] {
+        ref names @ [_, _, ..] => format!("types that do not fit ({})", names.join(" and ")),
+        _ => "a value of a type that does not fit there".into(),
+    }
 }

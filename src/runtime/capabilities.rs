@@ -62,6 +62,19 @@ pub(crate) struct Limits {
 }
 
 impl Limits {
+    /// A device's own limits, held to what the crate can use.
+    pub(crate) fn usable(self) -> Self {
+        Self {
+            // Indices of elements then fit 32 bits with room to spare.
+            binding_bytes: self.binding_bytes.min(self.buffer_bytes).min(1 << 30),
+            // Quads must stay whole.
+            alignment: self.alignment.max(16),
+            uniform_alignment: self.uniform_alignment.max(16),
+            workgroups: self.workgroups.max(1),
+            ..self
+        }
+    }
+
     /// The bytes that a tensor may span, wherever it starts.
     pub(crate) fn tensor_bytes(&self) -> u64 {
         self.binding_bytes.saturating_sub(self.alignment)

@@ -1,4 +1,4 @@
-//! All that the crate asks of a device. A runner provides it for one version of wgpu.
+//! All that the crate asks of a device. A runner provides it, for one version of wgpu or for a page.
 
 use std::any::Any;
 use std::fmt::{Debug, Display};
@@ -46,6 +46,7 @@ pub(crate) trait Device: Any + Send + Sync {
 }
 
 /// What is wrong with some WGSL.
+#[derive(Clone)]
 pub(crate) struct Mistake {
     /// Counted from 1.
     pub(crate) line: Option<usize>,
@@ -81,6 +82,11 @@ pub(crate) struct ComputePass {
     /// Bytes that are copied to the start of a buffer first, by the same encoder.
     pub(crate) upload: Option<(Buffer, Vec<u8>)>,
     pub(crate) launches: Vec<Launch>,
+}
+
+impl ComputePass {
+    /// Larger words are those of long prompts, which are rare.
+    pub(crate) const MOST_UPLOAD_BYTES: u64 = 8 << 20;
 }
 
 /// A dispatch, or as much of one as a slice and the device's grid limit allow.

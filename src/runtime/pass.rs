@@ -13,8 +13,8 @@ use super::view::Memory;
 use super::{Buffer, ComputePass, Contents, Launch, Limits, Runtime, Usage, lock};
 use crate::error::Result;
 
-/// The sizes of the shared buffer. Larger words are those of long prompts, which are rare.
-const SHARED_BYTES: Range<u64> = 256 << 10..8 << 20;
+/// The sizes of the shared buffer.
+const SHARED_BYTES: Range<u64> = 256 << 10..ComputePass::MOST_UPLOAD_BYTES;
 /// A step's tables get at least this much room, and then powers of two, so that they seldom move.
 const LEAST_TABLE_BYTES: u64 = 4 << 10;
 

@@ -110,7 +110,13 @@ fn a_mistake_names_the_callers_line() {
         ("let a = 1.0;\r\nreturn score + i;", 2, "score + i"),
         ("return score; }\nfn other() -> f32 { return 1.0;", 1, "ends the function"),
         ("// a\u{2028}} fn other() {", 2, "ends the function"),
-        ("if i > j {\nreturn score;", 2, "a { with no }"),
+        ("if i > j {\nreturn score;", 1, "a { with no }"),
+        ("return score - abs(i - j);", 1, "(f32 and i32): convert one"),
+        ("let a = score\n\nreturn a;", 1, "no ; at its end"),
+        ("let a = 1.0;\nreturn a", 2, "no ; at its end"),
+        ("if i > j {\nreturn 1.0\n}\nreturn score;", 2, "no ; at its end"),
+        ("let a = score;\nreturn i;", 2, "f32"),
+        ("if score { return 1.0; }\nreturn score;", 1, "type"),
         ("return score; /*", 1, "does not end"),
         ("let a = score;\nworkgroupBarrier();\nreturn a;", 2, "a barrier"),
         ("return user_absent(i);", 1, "user_absent"),
@@ -125,6 +131,7 @@ fn a_mistake_names_the_callers_line() {
         let Err(Error::Value(mistake)) = outcome else { panic!("{body:?} gave {outcome:?}") };
         assert_eq!(mistake.argument, format!("the custom score, line {line}"), "{mistake}");
         assert!(mistake.found.contains(message) && mistake.to_string().len() < 400, "{mistake}");
+        assert!(!mistake.found.contains('[') && !mistake.found.contains("Scalar"), "{mistake}");
     }
 }
 

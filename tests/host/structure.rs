@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// Each may use only those before it.
-const MODULES: [&str; 15] = [
+const MODULES: [&str; 16] = [
     "error",
     "tensor",
     "spec",
@@ -20,6 +20,7 @@ const MODULES: [&str; 15] = [
     "layer",
     "survey",
     "handles",
+    "web",
     "runner",
 ];
 

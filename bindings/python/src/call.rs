@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use pyo3::prelude::*;
 use wgpu_attention::{
-    Attention, Engine, Error, Gradients, Input, Mismatch, OutputGradients, Outputs, Result,
+    Attention, Engine, Error, Gradients, Mismatch, OutputGradients, Outputs, Result,
     Tensors, case,
 };
 
@@ -80,20 +80,15 @@ pub(crate) fn differentiate(
 
 /// Numbers keep their type and their strides. The reader of case files checks and converts the rest.
 fn upload_call(engine: &Engine, description: &str, arrays: &Named) -> Result<(Attention, Tensors)> {
-    let required = |input: Input| match arrays.get(input.name()) {
-        Some(array) => array.upload(engine, input.name()),
-        None => Err(Error::Presence(Mismatch::new(input, "an array", "none"))),
-    };
-    let mut numbers = Tensors::new(required(Input::Q)?, required(Input::K)?, required(Input::V)?);
-    let mut rest = Vec::new();
+    let (mut numbers, mut rest) = (Vec::new(), Vec::new());
     for (name, array) in arrays {
-        match case::input_of_numbers(name) {
-            Some(Input::Q | Input::K | Input::V) => {}
-            Some(input) => numbers = numbers.with(input, array.upload(engine, name)?),
-            None => rest.push((name, array.stored(name)?)),
+        if holds_numbers(name) {
+            numbers.push((name, array.upload(engine, name)?));
+        } else {
+            rest.push((name, array.stored(name)?));
         }
     }
     let file = safetensors::serialize(rest, None);
     let file = file.map_err(|error| Error::Format(error.to_string()))?;
-    case::assemble(description, &numbers, &file, |array| engine.upload(array))
+    case::assemble(description, &numbers, None, &file, |array| engine.upload(array))
 }

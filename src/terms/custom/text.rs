@@ -5,7 +5,7 @@
 
 use super::reader::Reader;
 use crate::error::{Error, Result};
-use crate::runtime::Runtime;
+use crate::runtime::{Mistake, Runtime};
 
 /// Kernels repeat a function for each of a thread's pairs.
 const MOST_BYTES: usize = 16 << 10;
@@ -33,7 +33,10 @@ impl Function {
         if !is_closed {
             return Err(function.mistake(usize::MAX, "a comment that does not end"));
         }
-        let (mut depth, mut operators) = (0_usize, 0);
+        if function.body.trim().is_empty() {
+            return Err(function.mistake(1, "no code (it must return a value)"));
+        }
+        let (mut open_lines, mut operators) = (Vec::new(), 0);
         for (line, text) in (1..).zip(function.body.lines()) {
             // Threads reach a function at different times, so none may wait for the others in it.
             if ["workgroupBarrier", "storageBarrier", "textureBarrier"]
@@ -44,11 +47,11 @@ impl Function {
             }
             for letter in text.chars() {
                 match letter {
-                    '{' => depth += 1,
-                    '}' if depth == 0 => {
+                    '{' => open_lines.push(line),
+                    '}' if open_lines.is_empty() => {
                         return Err(function.mistake(line, "a } that ends the function"));
                     }
-                    '}' => depth -= 1,
+                    '}' => drop(open_lines.pop()),
                     ';' => operators = 0,
                     _ => operators += usize::from("+-*/%&|^<>!~([.".contains(letter)),
                 }
@@ -57,7 +60,10 @@ impl Function {
                 }
             }
         }
-        if depth > 0 { Err(function.mistake(usize::MAX, "a { with no }")) } else { Ok(function) }
+        match open_lines.pop() {
+            Some(line) => Err(function.mistake(line, "a { with no }")),
+            None => Ok(function),
+        }
     }
 
     pub(super) fn body(&self) -> &str {
@@ -94,8 +100,8 @@ impl Function {
 
     /// A function with this one's arguments and result. Its body starts on its second line.
     fn with_body(&self, prefix: &str, body: &str) -> String {
-        let (score, result) =
-            if self.name == "visible" { ("", "bool") } else { ("score: f32, ", "f32") };
+        let score = if self.name == "visible" { "" } else { "score: f32, " };
+        let result = self.result();
         format!(
             "fn {prefix}_{}({score}item: i32, head: i32, i: i32, j: i32) -> {result} {{\n{body}\n}}\n",
             self.name
@@ -111,13 +117,35 @@ impl Function {
             self.name
         );
         let module = stand_ins.collect::<String>() + &main + &self.source(false);
-        runtime.device.check(&module).map_err(|mistake| match mistake.line {
-            Some(line @ 2..) => self.mistake(line - 1, &mistake.message),
-            _ if mistake.message.contains("`return`") => {
-                self.mistake(usize::MAX, "a path that returns no value of the right type")
-            }
-            _ => self.mistake(usize::MAX, &mistake.message),
-        })
+        runtime.device.check(&module).map_err(|mistake| self.explained(&mistake))
+    }
+
+    /// A compiler's complaint about the checked module, in the caller's terms.
+    fn explained(&self, Mistake { line, message }: &Mistake) -> Error {
+        let line = line.filter(|&line| line >= 2).map_or(usize::MAX, |line| line - 1);
+        if ["expected `;`", "expected ';'"].iter().any(|words| message.contains(words))
+            && let Some(before) = self.unended_line_before(line)
+        {
+            return self.mistake(before, "a statement with no ; at its end");
+        }
+        if ["`return`", "missing return"].iter().any(|words| message.contains(words)) {
+            let result = self.result();
+            return self.mistake(line, &format!("a path that does not return a value of {result}"));
+        }
+        let mixes_numbers = mentions(message, "f32") && mentions(message, "i32");
+        let hint = if mixes_numbers { ": convert one, as in f32(i - j)" } else { "" };
+        self.mistake(line, &format!("{message}{hint}"))
+    }
+
+    /// Compilers notice a missing `;` only at the next word, which may be on a later line.
+    fn unended_line_before(&self, line: usize) -> Option<usize> {
+        let earlier = (1..line).zip(self.body.lines().map(str::trim_end));
+        let (number, text) = earlier.filter(|(_, text)| !text.is_empty()).last()?;
+        text.ends_with(|letter| is_in_word(letter) || ").]".contains(letter)).then_some(number)
+    }
+
+    fn result(&self) -> &'static str {
+        if self.name == "visible" { "bool" } else { "f32" }
     }
 
     /// At a line of the body, or at its last.
@@ -126,11 +154,12 @@ impl Function {
         let line = line.min(lines.len()).max(1);
         let text = lines.get(line - 1).map_or("", |text| text.trim());
         let argument = format!("the custom {}, line {line}", self.name);
-        Error::value(
-            argument,
-            "the body of a WGSL function",
-            format!("{what:.160}, in {:?}", format!("{text:.80}")),
-        )
+        let place = if text.is_empty() {
+            String::new()
+        } else {
+            format!(", in {:?}", format!("{text:.80}"))
+        };
+        Error::value(argument, "the body of a WGSL function", format!("{what:.160}{place}"))
     }
 }
 

@@ -8,11 +8,11 @@ use wgpu_attention::case::{Difference, default_tolerance};
 use wgpu_attention::ndarray::ArrayD;
 use wgpu_attention::{
     Biases, Checkpoint, Element, Engine, GlobalForm, GradientOf, KvCache, Layer, LayerCall,
-    LayerGradients, LayerWeights, Projection, Rotary, Tensor, Tiling, WeightNames,
+    LayerGradients, LayerWeights, Projection, Rotary, Tensor, WeightNames,
 };
 
 use super::matching;
-use crate::Demo;
+use crate::Checks;
 
 const TEXTBOOK: [&str; 4] = ["W_Q", "W_K", "W_V", "W_O"];
 const LLAMA: [&str; 4] = ["q_proj", "k_proj", "v_proj", "o_proj"];
@@ -36,7 +36,7 @@ pub struct LayerVector {
 impl LayerVector {
     /// `name` is the file's, which says what kind of layer it holds.
     #[wasm_bindgen(constructor)]
-    pub fn new(demo: &Demo, name: &str, file: Vec<u8>) -> Result<LayerVector, JsError> {
+    pub fn new(checks: &Checks, name: &str, file: Vec<u8>) -> Result<LayerVector, JsError> {
         let (width, heads) = (32, 4);
         let full = Layer::full(width, heads);
         let modules @ [query, key, value, output] = if name == "llama" { LLAMA } else { TEXTBOOK };
@@ -53,7 +53,7 @@ impl LayerVector {
             ),
             _ => return Err(JsError::new(&format!("no layer is named {name}"))),
         };
-        let engine = demo.engine.with_tiling(Tiling::Gpu);
+        let engine = checks.engine.clone();
         let biases = if name == "llama" { Biases::None } else { Biases::All };
         // The file also holds a call's inputs and results.
         let checkpoint = Checkpoint::new(&file)?;

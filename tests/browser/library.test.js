@@ -1,30 +1,25 @@
-// Runs the library itself in Chromium: its shaders, the test vectors, layers and caches.
+// Runs the Rust library in Chromium, through wgpu: its shaders, the test vectors, layers and caches.
 
 import assert from "node:assert/strict";
-import { readdirSync, readFileSync } from "node:fs";
+import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { openPage, ROOT, TARGET } from "./browser.js";
+import { ROOT, serving, TARGET, useSite } from "./browser.js";
 
-/**
- * A page of the demo's origin on which the demo does not run.
- * @param {import("node:test").TestContext} context
- */
-function idlePage(context) {
-  return openPage(context, (page) => page.route("**/main.js", (route) => route.fulfill({ contentType: "text/javascript", body: "" })));
-}
+const SITE = join(TARGET, "browser-checks");
+writeFileSync(join(SITE, "index.html"), '<!doctype html><link rel="icon" href="data:,">');
+const idlePage = useSite(serving(SITE));
 
 /** @param {import("node:test").TestContext} context */
 async function openLibrary(context) {
   const page = await idlePage(context);
   return page.evaluateHandle(async (url) => {
-    /** @type {typeof import("../site/pkg/web_demo.js")} */
     const exports = await import(url);
     await exports.default();
     /** @param {string} base64 */
     const decode = (base64) => Uint8Array.from(atob(base64), (byte) => byte.charCodeAt(0));
-    return { exports, decode, demo: await exports.Demo.open(() => {}) };
-  }, `${page.url()}pkg/web_demo.js`);
+    return { exports, decode, checks: await exports.Checks.open() };
+  }, `${page.url()}browser_checks.js`);
 }
 
 /** @param {string} folder */
@@ -70,7 +65,7 @@ test("the test vectors match", async (context) => {
   /** @param {Buffer} bytes @param {boolean} isStaged */
   const check = (bytes, isStaged) =>
     library.evaluate(
-      ({ demo, decode }, { file, isStaged }) => demo.checkCase(decode(file), isStaged),
+      ({ checks, decode }, { file, isStaged }) => checks.checkCase(decode(file), isStaged),
       { file: bytes.toString("base64"), isStaged },
     );
   // The backward pass takes long to compile, so a few vectors stand for the rest.
@@ -106,7 +101,7 @@ test("layers give what PyTorch gave", async (context) => {
   /** @param {string} name @param {Buffer} bytes @param {"whole" | "decoding" | "paged" | "backward"} way */
   const check = (name, bytes, way) =>
     library.evaluate(
-      ({ exports, demo, decode }, { name, file, way }) => new exports.LayerVector(demo, name, decode(file))[way](),
+      ({ exports, checks, decode }, { name, file, way }) => new exports.LayerVector(checks, name, decode(file))[way](),
       { name, file: bytes.toString("base64"), way },
     );
   /** @type {[string, string, Parameters<typeof check>[2]][]} */
