@@ -10,19 +10,31 @@ fn main() -> io::Result<()> {
     let mut entries = Vec::new();
     list(&package.join("shaders"), "", &mut entries)?;
     entries.sort();
-    fs::write(out.join("templates.rs"), format!("&[{}]", entries.join(",")))
+    fs::write(out.join("templates.rs"), format!("&{entries:?}"))
 }
 
-fn list(folder: &Path, prefix: &str, entries: &mut Vec<String>) -> io::Result<()> {
+fn list(folder: &Path, prefix: &str, entries: &mut Vec<(String, String)>) -> io::Result<()> {
     for entry in folder.read_dir()? {
         let entry = entry?;
         let name = format!("{prefix}{}", entry.file_name().display());
         if entry.path().is_dir() {
             list(&entry.path(), &format!("{name}/"), entries)?;
         } else if name.ends_with(".wgsl") {
-            let path = format!("concat!(env!(\"CARGO_MANIFEST_DIR\"), \"/shaders/\", {name:?})");
-            entries.push(format!("({name:?}, include_str!({path}))"));
+            entries.push((name, for_target(fs::read_to_string(entry.path())?)));
         }
     }
     Ok(())
+}
+
+/// Comments are a third of the templates, which a page would download.
+fn for_target(template: String) -> String {
+    if env::var("CARGO_CFG_TARGET_FAMILY").is_ok_and(|family| family != "wasm") {
+        return template;
+    }
+    let is_comment = |line: &str| {
+        line.starts_with("//")
+            || (line.starts_with("{# ") && line.find("#}") == Some(line.len() - 2))
+    };
+    let code = template.lines().filter(|line| !is_comment(line.trim()));
+    code.flat_map(|line| [line, "\n"]).collect()
 }

@@ -120,36 +120,37 @@ use_new_lavapipe() {
     unset VK_DRIVER_FILES
 }
 
-# Puts a toolchain that has the WebAssembly target first on the path.
+# Puts the toolchain for WebAssembly first on the path. Its version is fixed, since the npm package's
+# build uses unstable flags.
 need_wasm_rust() {
-    local target=wasm32-unknown-unknown version=1.96.0 host
+    local target=wasm32-unknown-unknown version=1.96.0
     need_rust
-    if [[ -d $(rustc --print target-libdir --target $target) ]]; then
-        return
-    elif has micromamba; then
-        host=$(rustc --print host-tuple)
-        conda_prefix rust-$version --no-deps rust=$version "rust-std-$host=$version" rust-std-$target=$version
-        PATH=$TOOLS/rust-$version/bin:$PATH
+    if has micromamba; then
+        conda_prefix rust-wasm-$version --no-deps rust=$version rust-src=$version \
+            "rust-std-$(rustc --print host-tuple)=$version" rust-std-$target=$version
+        PATH=$TOOLS/rust-wasm-$version/bin:$PATH
     else
         has rustup || use_rustup_toolchain
-        alone rustup target add $target >&2
+        alone rustup toolchain install $version --profile minimal -c clippy -c rust-src -t $target >&2
+        PATH=$(dirname "$(rustup which --toolchain $version cargo)"):$PATH
     fi
 }
 
-# wasm_cargo COMMAND ARGUMENT...: cargo for WebAssembly. The toolchain may be another one, so it gets
-# a shell and a target folder of its own.
+WASM_TARGET_DIR=$CARGO_TARGET_DIR/web
+
+# wasm_cargo COMMAND ARGUMENT...: cargo for WebAssembly. The toolchain is another one, so it gets a shell
+# and a target folder of its own.
 wasm_cargo() (
     need_wasm_rust
     # web-sys keeps WebGPU behind this flag.
-    RUSTFLAGS="${RUSTFLAGS:-} --cfg=web_sys_unstable_apis" CARGO_TARGET_DIR=$CARGO_TARGET_DIR/web \
+    RUSTFLAGS="${RUSTFLAGS:-} --cfg=web_sys_unstable_apis" CARGO_TARGET_DIR=$WASM_TARGET_DIR \
         cargo "$1" --locked --target wasm32-unknown-unknown "${@:2}"
 )
 
-# build_wasm PACKAGE LIBRARY PROFILE FOLDER: puts a module and its JavaScript into the folder.
-build_wasm() {
+# bind_wasm PROFILE LIBRARY FOLDER: puts a module that has been built into the folder, with its JavaScript.
+bind_wasm() {
     need_rust
-    wasm_cargo build --package "$1" --profile "$3"
-    unoptimised run --package bind-wasm -- "$CARGO_TARGET_DIR/web/wasm32-unknown-unknown/$3/$2.wasm" "$4"
+    unoptimised run --quiet --package bind-wasm -- "$WASM_TARGET_DIR/wasm32-unknown-unknown/$1/$2.wasm" "$3"
 }
 
 # Installs the npm packages of the checks, and a Node.js that is new enough for them.
@@ -160,6 +161,9 @@ need_npm_packages() {
     fi
     [[ node_modules/.package-lock.json -nt package-lock.json ]] || alone npm ci --no-audit --no-fund >&2
 }
+
+# One file at a time, since a software adapter takes every core.
+node_tests() { node --test --test-reporter=spec --test-concurrency=1 "$@"; }
 
 need_chromium() { [[ -n ${CHROMIUM:-} ]] || has chromium || need_packages chromium fonts-dejavu-core; }
 

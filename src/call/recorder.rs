@@ -291,6 +291,10 @@ impl<'a> Recorder<'a> {
             .with("writes_output", job.writes_output);
         let mut added = Commands::new(self.runtime);
         added.dispatch(pipeline, &params, grid, resource)?;
+        if self.commands.is_step {
+            // A later step may need that buffer, and a warm one should create none.
+            added.need(SCORES_SCRATCH, 16);
+        }
         self.commands.append(added);
         Ok(())
     }

@@ -68,9 +68,7 @@ impl Context {
             shuffles_in_eights: false,
             matrix_side: None,
         };
-        // A page cannot wait for the check.
-        let reports_eights =
-            capabilities.subgroup_sizes == Some(8..=8) && !cfg!(target_family = "wasm");
+        let reports_eights = capabilities.subgroup_sizes == Some(8..=8);
         hardware.shuffles_in_eights =
             hardware.is_software() && reports_eights && self.holds(Claim::ShufflesInEights)?;
         Ok(hardware)
@@ -108,6 +106,10 @@ impl Context {
     }
 
     fn holds(&self, claim: Claim) -> Result<bool> {
+        // A page cannot wait for a check.
+        if cfg!(target_family = "wasm") {
+            return Ok(false);
+        }
         if self.runtime.is_trusted {
             // Compiled all the same, since such drivers are there to show what the shaders come to.
             if claim == Claim::ShufflesInEights {
@@ -118,7 +120,6 @@ impl Context {
         if let Some(&known) = lock(&self.verdicts).get(&claim) {
             return Ok(known);
         }
-        // Only native devices make these claims, and those can be waited for.
         let runtime = self.runtime.for_own_work();
         let verdict = match claim {
             Claim::ShufflesInEights => pollster::block_on(self_check::shuffles_in_eights(runtime))?,

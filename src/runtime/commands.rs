@@ -251,7 +251,7 @@ impl Commands {
         Ok(())
     }
 
-    fn need(&mut self, scratch: Scratch, bytes: u64) {
+    pub(crate) fn need(&mut self, scratch: Scratch, bytes: u64) {
         let size = self.scratch.entry(scratch).or_default();
         *size = bytes.max(*size);
     }
@@ -262,7 +262,13 @@ impl Commands {
         let element = layout.element().size() as u64;
         // An empty view may start past its buffer.
         let first_byte = if layout.is_empty() { 0 } else { layout.offset() as u64 * element };
-        let bytes = first_byte / alignment * alignment..layout.buffer_size();
+        let end = match &view.memory {
+            _ if !layout.is_empty() => layout.buffer_size(),
+            // No binding may be empty.
+            Memory::Buffer(buffer) => buffer.size().min(16) / 4 * 4,
+            _ => 16,
+        };
+        let bytes = first_byte / alignment * alignment..end;
         if bytes.end.saturating_sub(bytes.start) > binding_bytes {
             let expected =
                 format!("rows and tables that each fit one binding of {binding_bytes} bytes");

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use minijinja::syntax::SyntaxConfig;
-use minijinja::{Environment, UndefinedBehavior, Value, context};
+use minijinja::{Environment, UndefinedBehavior, Value, context, filters, functions};
 
 use super::link::PARAM_MARK;
 use crate::error::{Error, Result};
@@ -17,7 +17,20 @@ pub(crate) const PLAIN_THREADS: usize = 64;
 const TEMPLATES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/templates.rs"));
 
 static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(|| {
-    let mut environment = Environment::new();
+    // With only the built-ins that the templates use, a page downloads much less.
+    let mut environment = Environment::empty();
+    environment.add_function("range", functions::range);
+    environment.add_filter("batch", filters::batch);
+    environment.add_filter("capitalize", filters::capitalize);
+    environment.add_filter("default", filters::default);
+    environment.add_filter("length", filters::length);
+    environment.add_filter("list", filters::list);
+    environment.add_filter("max", filters::max);
+    environment.add_filter("min", filters::min);
+    environment.add_filter("reject", filters::reject);
+    environment.add_filter("reverse", filters::reverse);
+    environment.add_test("even", minijinja::tests::is_even);
+    environment.add_test("in", minijinja::tests::is_in);
     let mut syntax = SyntaxConfig::builder();
     syntax.trim_blocks(true).lstrip_blocks(true).keep_trailing_newline(true);
     environment.set_syntax(syntax.build().expect("the delimiters are the default ones"));

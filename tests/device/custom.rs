@@ -116,7 +116,6 @@ fn a_mistake_names_the_callers_line() {
         ("let a = 1.0;\nreturn a", 2, "no ; at its end"),
         ("if i > j {\nreturn 1.0\n}\nreturn score;", 2, "no ; at its end"),
         ("let a = score;\nreturn i;", 2, "f32"),
-        ("if score { return 1.0; }\nreturn score;", 1, "type"),
         ("return score; /*", 1, "does not end"),
         ("let a = score;\nworkgroupBarrier();\nreturn a;", 2, "a barrier"),
         ("return user_absent(i);", 1, "user_absent"),
@@ -133,6 +132,15 @@ fn a_mistake_names_the_callers_line() {
         assert!(mistake.found.contains(message) && mistake.to_string().len() < 400, "{mistake}");
         assert!(!mistake.found.contains('[') && !mistake.found.contains("Scalar"), "{mistake}");
     }
+}
+
+#[test]
+fn a_mistake_of_no_known_line_blames_none() {
+    let custom = Custom::new().score("if score { return 1.0; }\nreturn score;");
+    assert_refused(
+        full_engine().attend_blocking(&Attention::new().custom(custom), &self_attention(&[4, 4])),
+        "the custom score: expected the body of a WGSL function, found a value of a type",
+    );
 }
 
 #[test]

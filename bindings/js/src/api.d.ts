@@ -7,14 +7,14 @@ export function createEngine(device: GPUDevice, options?: EngineOptions): Promis
 export function reference(
   description: Description,
   arrays: Arrays,
-  options?: { rows?: Counts; wasm?: WasmSource },
+  options?: CheckOptions & { rows?: Counts },
 ): Promise<Float64Array>;
 
 /** For one item and head, row by row: 1 for each pair that the pattern, `causal` and the lengths show. */
 export function visiblePairs(
   description: Description,
   arrays: Arrays,
-  options?: { item?: number; head?: number; wasm?: WasmSource },
+  options?: CheckOptions & { item?: number; head?: number },
 ): Promise<Uint8Array>;
 
 /** Why a call was refused or failed. A refused call has recorded nothing and changed nothing. */
@@ -34,7 +34,12 @@ export interface EngineOptions {
   tiling?: "auto" | "gpu" | "cpu";
   /** The most multiply-adds that `run` and `attend` put into one submission. */
   sliceBudget?: number;
-  /** Where the WebAssembly is, if it is not beside the package's JavaScript. */
+  /** The file `wgpu-attention/core.wasm`, if it is not beside the package's JavaScript. */
+  wasm?: WasmSource;
+}
+
+export interface CheckOptions {
+  /** The same for `wgpu-attention/checks.wasm`, which loads when a call first needs it. */
   wasm?: WasmSource;
 }
 
@@ -201,9 +206,9 @@ export interface Engine extends Destroyable {
   /** Reads floats as f32 and integers exactly, after all that has been submitted. It needs `COPY_SRC`. */
   download(tensor: Tensor): Promise<Float32Array | Float64Array>;
   /** Runs every kernel against the reference, which can take minutes. */
-  check(options?: { signal?: AbortSignal; onVerdict?: (verdict: Verdict) => void }): Promise<Verdict[]>;
+  check(options?: CheckOptions & { signal?: AbortSignal; onVerdict?: (verdict: Verdict) => void }): Promise<Verdict[]>;
   /** The f32 operations a second of a shader that only multiplies and adds. */
-  peakFlops(): Promise<number>;
+  peakFlops(options?: CheckOptions): Promise<number>;
 }
 
 /** Each call brings its own buffers, strides and lengths. Types and head sizes stay as planned. */

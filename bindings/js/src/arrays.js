@@ -1,6 +1,5 @@
 // Reads arrays of the host, and packs them as the tensors of a case file.
 
-import { holdsNumbers } from "../wasm/core_module.js";
 import { check, counts, isList, withOnly } from "./arguments.js";
 import { mismatch, shown } from "./errors.js";
 
@@ -27,13 +26,8 @@ export function isHostArray(value) {
   return isList(value) || "data" in Object(value);
 }
 
-/**
- * Whether the tensor of this name holds floats, however whole they are.
- * @param {string} name
- */
-export function holdsFloats(name) {
-  return holdsNumbers(name) || /^(grad_\w+|alibi_slopes|[kv]_scales|array)$/.test(name);
-}
+/** The tensors that a list of whole numbers means integers for. In any other, they are floats. */
+const OF_INTEGERS = /(_lengths|_starts|_ids|mask|page_table|selected)$|^user_/i;
 
 /**
  * @param {string} name
@@ -49,7 +43,7 @@ function typed(name, list) {
     check(typeof value !== "bigint" || BigInt.asIntN(64, value) === value, `${name}[${index}]`, "64 bits", value);
   }
   if (kind === "boolean") return [Uint8Array.from(values, Number), "bool"];
-  if (kind === "bigint" || (!holdsFloats(name) && values.every(Number.isSafeInteger))) {
+  if (kind === "bigint" || (OF_INTEGERS.test(name) && values.every(Number.isSafeInteger))) {
     return [BigInt64Array.from(/** @type {bigint[]} */ (values), BigInt), "i64"];
   }
   return [Float64Array.from(values, Number), "f64"];

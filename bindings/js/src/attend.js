@@ -1,6 +1,6 @@
 // The short call: arrays in, arrays out.
 
-import { holdsNumbers } from "../wasm/core_module.js";
+import { holdsNumbers } from "../wasm/js_core.js";
 import { check, flag, isRecord, withOnly, word } from "./arguments.js";
 import { checkRunOptions, given, present, submitted } from "./call.js";
 import { describe } from "./description.js";

@@ -1,6 +1,6 @@
 // Flat and paged caches.
 
-import * as core from "../wasm/core_module.js";
+import * as core from "../wasm/js_core.js";
 import { check, count, counts, flag, withOnly, word } from "./arguments.js";
 import { encoded, given, present } from "./call.js";
 import { coreOf, Held } from "./lifetime.js";

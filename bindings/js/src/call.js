@@ -1,6 +1,6 @@
 // Hands a call to the WebAssembly, and its work to the device.
 
-import { Cache, Call } from "../wasm/core_module.js";
+import { Cache, Call } from "../wasm/js_core.js";
 import { check, checkGpuObject, count, counts, isRecord } from "./arguments.js";
 import { fileOf, isHostArray, storedArray } from "./arrays.js";
 import { acceptance } from "./device.js";
@@ -10,7 +10,7 @@ import { viewOf } from "./tensors.js";
 
 /** @import * as Api from "./api.js" */
 /** @import { Connection } from "./lifetime.js" */
-/** @import { Work } from "../wasm/core_module.js" */
+/** @import { Work } from "../wasm/js_core.js" */
 
 /**
  * The WebAssembly takes `call` over.

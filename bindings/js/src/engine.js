@@ -1,13 +1,13 @@
 // The engine, from which all else is made.
 
-import * as core from "../wasm/core_module.js";
+import * as core from "../wasm/js_core.js";
 import { check, checkGpuObject, withOnly, word } from "./arguments.js";
 import { attend } from "./attend.js";
 import { allocateCache, KvCache, PagedCache } from "./caches.js";
 import { checkRunOptions, encoded, given, untilAborted } from "./call.js";
 import { describe } from "./description.js";
 import { Connection } from "./lifetime.js";
-import { load } from "./module.js";
+import { loadChecks, loadCore } from "./module.js";
 import { BackwardPlan, Plan } from "./plans.js";
 import { OwnedTensor, uploaded, viewOf } from "./tensors.js";
 
@@ -19,7 +19,7 @@ export async function createEngine(device, options = {}) {
   const { tiling = "auto", sliceBudget, wasm } = withOnly(options, "options", ["tiling", "sliceBudget", "wasm"]);
   const isBudget = sliceBudget === undefined || (typeof sliceBudget === "number" && sliceBudget >= 1);
   check(isBudget, "sliceBudget", "a number of at least 1", sliceBudget);
-  await load(wasm);
+  await loadCore(wasm);
   return new Engine(new Connection(device, new core.Engine(device, word(tiling, "tiling"), sliceBudget)));
 }
 
@@ -99,7 +99,7 @@ class Engine {
 
   /** @type {Api.Engine["check"]} */
   async check(options = {}) {
-    const { signal, onVerdict = () => {} } = withOnly(options, "options", ["signal", "onVerdict"]);
+    const { signal, onVerdict = () => {}, wasm } = withOnly(options, "options", ["signal", "onVerdict", "wasm"]);
     check(typeof onVerdict === "function", "onVerdict", "a function", onVerdict);
     checkRunOptions({ signal });
     /** @type {Api.Verdict[]} */
@@ -109,12 +109,17 @@ class Engine {
       verdicts.push({ kernel, problem, error, fault });
       onVerdict({ kernel, problem, error, fault });
     };
-    await untilAborted(signal, (stop) => this.#connection.core.check(stop, report));
+    const checks = await loadChecks(wasm);
+    await untilAborted(signal, (stop) => checks.check(this.device, stop, report));
+    // On a lost device every kernel fails, which is no verdict on them.
+    await this.#connection.core.settle();
     return verdicts;
   }
 
-  async peakFlops() {
-    return this.#connection.core.peakFlops();
+  /** @type {Api.Engine["peakFlops"]} */
+  async peakFlops(options = {}) {
+    const checks = await loadChecks(withOnly(options, "options", ["wasm"]).wasm);
+    return checks.peakFlops(this.device);
   }
 
   destroy() {

@@ -1,11 +1,10 @@
 // What needs no device.
 
-import * as core from "../wasm/core_module.js";
 import { check, count, counts, isRecord, withOnly } from "./arguments.js";
 import { fileOf, storedArray } from "./arrays.js";
 import { present } from "./call.js";
 import { describe } from "./description.js";
-import { load } from "./module.js";
+import { loadChecks } from "./module.js";
 
 /** @import * as Api from "./api.js" */
 
@@ -23,13 +22,13 @@ function caseOf(description, arrays) {
 /** @type {typeof Api.reference} */
 export async function reference(description, arrays, options = {}) {
   const { rows, wasm } = withOnly(options, "options", ["rows", "wasm"]);
-  await load(wasm);
-  return core.reference(...caseOf(description, arrays), rows === undefined ? undefined : counts(rows, "rows"));
+  const checks = await loadChecks(wasm);
+  return checks.reference(...caseOf(description, arrays), rows === undefined ? undefined : counts(rows, "rows"));
 }
 
 /** @type {typeof Api.visiblePairs} */
 export async function visiblePairs(description, arrays, options = {}) {
   const { item = 0, head = 0, wasm } = withOnly(options, "options", ["item", "head", "wasm"]);
-  await load(wasm);
-  return core.visiblePairs(...caseOf(description, arrays), count(item, "item"), count(head, "head"));
+  const checks = await loadChecks(wasm);
+  return checks.visiblePairs(...caseOf(description, arrays), count(item, "item"), count(head, "head"));
 }

@@ -3,7 +3,7 @@
 import { check } from "./arguments.js";
 import { AttentionError, mismatch } from "./errors.js";
 
-/** @import { Engine } from "../wasm/core_module.js" */
+/** @import { Engine } from "../wasm/js_core.js" */
 
 /** @type {WeakMap<GPUDevice, { info?: GPUDeviceLostInfo }>} */
 const losses = new WeakMap();

@@ -1,6 +1,6 @@
 // Plans of both passes.
 
-import * as core from "../wasm/core_module.js";
+import * as core from "../wasm/js_core.js";
 import { flag, withOnly } from "./arguments.js";
 import { checkRunOptions, encoded, given, submitted } from "./call.js";
 import { coreOf, Held } from "./lifetime.js";

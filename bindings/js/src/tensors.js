@@ -4,7 +4,7 @@ import { check, checkGpuObject, count, counts, isRecord, withOnly, word } from "
 import { storedArray } from "./arrays.js";
 
 /** @import * as Api from "./api.js" */
-/** @import { Engine } from "../wasm/core_module.js" */
+/** @import { Engine } from "../wasm/js_core.js" */
 
 /**
  * A tensor as the WebAssembly reads it.

@@ -11,6 +11,7 @@ use crate::runtime::{Mistake, Runtime};
 const MOST_BYTES: usize = 16 << 10;
 /// Of one statement. Compilers recurse over an expression, and a longer one could overflow the stack.
 const MOST_OPERATORS: usize = 256;
+const EXPECTED: &str = "the body of a WGSL function";
 
 #[derive(Debug)]
 pub(super) struct Function {
@@ -122,7 +123,8 @@ impl Function {
 
     /// A compiler's complaint about the checked module, in the caller's terms.
     fn explained(&self, Mistake { line, message }: &Mistake) -> Error {
-        let line = line.filter(|&line| line >= 2).map_or(usize::MAX, |line| line - 1);
+        let known_line = line.filter(|&line| line >= 2).map(|line| line - 1);
+        let line = known_line.unwrap_or(usize::MAX);
         if ["expected `;`", "expected ';'"].iter().any(|words| message.contains(words))
             && let Some(before) = self.unended_line_before(line)
         {
@@ -134,7 +136,11 @@ impl Function {
         }
         let mixes_numbers = mentions(message, "f32") && mentions(message, "i32");
         let hint = if mixes_numbers { ": convert one, as in f32(i - j)" } else { "" };
-        self.mistake(line, &format!("{message}{hint}"))
+        let what = format!("{message:.120}{hint}");
+        match known_line {
+            Some(line) => self.mistake(line, &what),
+            None => Error::value(format!("the custom {}", self.name), EXPECTED, what),
+        }
     }
 
     /// Compilers notice a missing `;` only at the next word, which may be on a later line.
@@ -159,7 +165,7 @@ impl Function {
         } else {
             format!(", in {:?}", format!("{text:.80}"))
         };
-        Error::value(argument, "the body of a WGSL function", format!("{what:.160}{place}"))
+        Error::value(argument, EXPECTED, format!("{what:.160}{place}"))
     }
 }
 

@@ -1,5 +1,6 @@
 //! Plans of both passes, and calls with no plan in the caller's hands.
 
+use js_shared::{Outcome, chosen, presence};
 use js_sys::Promise;
 use wasm_bindgen::prelude::wasm_bindgen;
 use wgpu_attention::web::Web;
@@ -7,7 +8,6 @@ use wgpu_attention::{Attention, Scores, handles};
 
 use crate::call::{Call, Purpose};
 use crate::engine::Engine;
-use crate::failure::{Outcome, chosen, presence};
 use crate::work::Work;
 
 /// A forward pass.

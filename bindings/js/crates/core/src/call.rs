@@ -1,5 +1,6 @@
 //! Reads a call: its description, its tensors by name, and its part in a cache.
 
+use js_shared::presence;
 use wasm_bindgen::prelude::wasm_bindgen;
 use wgpu_attention::{
     Attention, Error, Gradients, HostTensor, Layout, Mismatch, OutputGradients, Outputs, Result,
@@ -8,7 +9,6 @@ use wgpu_attention::{
 
 use crate::cache::Cache;
 use crate::engine::Engine;
-use crate::failure::presence;
 use crate::tensor::View;
 use crate::{Recording, Tensor, Tensors};
 
@@ -44,6 +44,12 @@ pub(crate) struct ReadCall {
     pub(crate) inputs: Tensors,
     /// Of the call's keys and values, to its cache.
     pub(crate) append: Option<Recording>,
+}
+
+/// Whether the tensor of this name goes to the device as it is, and has a gradient.
+#[wasm_bindgen(js_name = holdsNumbers)]
+pub fn holds_numbers(name: &str) -> bool {
+    case::input_of_numbers(name).is_some()
 }
 
 #[wasm_bindgen]

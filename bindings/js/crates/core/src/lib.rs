@@ -8,8 +8,6 @@
 mod cache;
 mod call;
 mod engine;
-mod failure;
-mod host;
 mod plan;
 mod tensor;
 mod work;

@@ -4,6 +4,7 @@ use std::cell::{Cell, RefCell, RefMut};
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
+use js_shared::{Outcome, presence, promise};
 use js_sys::{Promise, Uint8Array};
 use wasm_bindgen::prelude::wasm_bindgen;
 use wgpu_attention::handles::{KvCache, PagedCache};
@@ -12,9 +13,8 @@ use wgpu_attention::{CacheShape, Error, Mismatch, Paging, Result, Sequence};
 
 use crate::call::Purpose;
 use crate::engine::Engine;
-use crate::failure::{Outcome, presence};
 use crate::tensor::element;
-use crate::work::{Work, promise};
+use crate::work::Work;
 use crate::{Recording, Tensor, Tensors};
 
 #[wasm_bindgen(typescript_custom_section)]

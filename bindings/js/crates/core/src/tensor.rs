@@ -1,11 +1,11 @@
 //! Reads the tensors that JavaScript has checked.
 
+use js_shared::chosen;
 use wasm_bindgen::prelude::wasm_bindgen;
 use web_sys::GpuBuffer;
 use wgpu_attention::{Element, Error, Layout, Mismatch, Result};
 
 use crate::Tensor;
-use crate::failure::chosen;
 
 #[wasm_bindgen(typescript_custom_section)]
 const TYPES: &str = r#"import type { View } from "../src/tensors.js";"#;

@@ -1,15 +1,14 @@
-//! The engine, its transfers and its checks of the device.
+//! The engine and its transfers.
 
-use js_sys::{Array, Float32Array, Float64Array, Function, Promise};
+use js_shared::{Outcome, chosen, presence, promise};
+use js_sys::{Float32Array, Float64Array, Function, Promise};
 use wasm_bindgen::prelude::{JsValue, wasm_bindgen};
 use web_sys::GpuDevice;
 use wgpu_attention::web::Web;
-use wgpu_attention::{Element, Kernel, Layout, Result, Tiling, Verdict, handles};
+use wgpu_attention::{Element, Kernel, Layout, Result, Tiling, handles};
 
 use crate::Tensor;
-use crate::failure::{Outcome, chosen, presence};
 use crate::tensor::View;
-use crate::work::{promise, until};
 
 /// An engine on the page's device.
 #[wasm_bindgen]
@@ -74,24 +73,6 @@ impl Engine {
         promise(async move { own.download(&token).await.map(|_| JsValue::UNDEFINED) })
     }
 
-    /// `report` gets the kernel, the problem, the error and the fault of each verdict.
-    pub fn check(&self, stop: Promise, report: Function) -> Promise {
-        let engine = self.own.clone();
-        let report = move |verdict: &Verdict| {
-            let Verdict { kernel, problem, error, fault, .. } = verdict.clone();
-            let fields = Array::of4(&kernel.into(), &problem.into(), &error.into(), &fault.into());
-            drop(report.apply(&JsValue::NULL, &fields));
-        };
-        until(stop, async move { Ok(engine.check(report).await.len()) })
-    }
-
-    /// In operations a second.
-    #[wasm_bindgen(js_name = peakFlops, unchecked_return_type = "Promise<number>")]
-    pub fn peak_flops(&self) -> Promise {
-        let engine = self.own.clone();
-        promise(async move { engine.peak_flops().await })
-    }
-
     /// Destroys all its buffers, with those of its plans and caches.
     pub fn destroy(&self) {
         self.own.destroy();
@@ -109,7 +90,7 @@ impl Engine {
     }
 
     /// The result of `work`, once its shaders have been compiled.
-    pub(crate) fn prepared<T: Into<JsValue>>(
+    pub(crate) fn prepared<T: Into<JsValue> + 'static>(
         &self,
         work: impl Fn(&Self) -> Result<T> + 'static,
     ) -> Promise {

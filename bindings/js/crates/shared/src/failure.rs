@@ -13,7 +13,8 @@ extern "C" {
     fn new(kind: &str, message: &str, argument: Option<&str>) -> AttentionError;
 }
 
-pub(crate) type Outcome<T = ()> = Result<T, Failure>;
+/// A result that JavaScript gets as a value or as an exception.
+pub type Outcome<T = ()> = Result<T, Failure>;
 
 /// An error on its way to being thrown.
 pub struct Failure(Error);
@@ -41,12 +42,13 @@ impl From<Failure> for JsValue {
     }
 }
 
-pub(crate) fn presence(argument: impl Display, expected: &str, found: &str) -> Error {
+/// For something that is absent, or present where it has no use.
+pub fn presence(argument: impl Display, expected: &str, found: &str) -> Error {
     Error::Presence(Mismatch::new(argument, expected, found))
 }
 
 /// The choice that goes by a name.
-pub(crate) fn chosen<T: Clone>(argument: &str, name: &str, all: &[(&str, T)]) -> Result<T, Error> {
+pub fn chosen<T: Clone>(argument: &str, name: &str, all: &[(&str, T)]) -> Result<T, Error> {
     all.iter().find(|(own, _)| *own == name).map(|(_, choice)| choice.clone()).ok_or_else(|| {
         let names: Vec<_> = all.iter().map(|&(own, _)| own).collect();
         let expected = format!("one of {}", names.join(", "));

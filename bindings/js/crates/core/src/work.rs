@@ -1,17 +1,15 @@
-//! Recorded work, and how work that takes time reaches JavaScript.
+//! Work that has been recorded, and is then encoded or submitted.
 
-use futures_util::future::{Either, select};
+use js_shared::{Outcome, until};
 use js_sys::{Function, Promise};
 use send_wrapper::SendWrapper;
 use wasm_bindgen::prelude::{JsValue, wasm_bindgen};
-use wasm_bindgen_futures::future_to_promise;
 use web_sys::GpuCommandEncoder;
+use wgpu_attention::handles;
 use wgpu_attention::web::Web;
-use wgpu_attention::{Result, handles};
 
 use crate::Recording;
 use crate::engine::Engine;
-use crate::failure::{Failure, Outcome};
 use crate::plan::Saved;
 
 /// A recording. Freeing one that has not run takes back what it appends to a cache.
@@ -53,28 +51,4 @@ impl Work {
     pub(crate) fn new(recording: Recording, saved: Option<handles::Saved<Web>>) -> Self {
         Self { recording, saved }
     }
-}
-
-/// The work owns all that it needs, so JavaScript may free any object meanwhile.
-pub(crate) fn promise<T: Into<JsValue>>(
-    work: impl Future<Output = Result<T>> + 'static,
-) -> Promise {
-    future_to_promise(async {
-        work.await.map(Into::into).map_err(|error| Failure::from(error).into())
-    })
-}
-
-/// The same, for work that is dropped when `stop` rejects.
-pub(crate) fn until<T: Into<JsValue>>(
-    stop: Promise,
-    work: impl Future<Output = Result<T>> + 'static,
-) -> Promise {
-    future_to_promise(async {
-        match select(stop.into_future(), Box::pin(work)).await {
-            Either::Left((stopped, _)) => stopped,
-            Either::Right((done, _)) => {
-                done.map(Into::into).map_err(|error| Failure::from(error).into())
-            }
-        }
-    })
 }
