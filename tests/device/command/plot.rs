@@ -102,6 +102,17 @@ fn patterns_show_their_pairs_and_sparsity() {
 }
 
 #[test]
+fn a_selected_part_shows_the_keys_that_its_case_lists() {
+    let file = File::plain(4, 2)
+        .with("selected", Dtype::I32, &[2, 2], &[3.0, -1.0, 0.0, 2.0])
+        .described(r#"{"pattern": [{"type": "selected", "rows": 2}]}"#);
+    let folder = Folder::with_case(&file);
+    assert_says(&folder, "patterns case.safetensors", &["6 pairs"]);
+    let listed = [(0, 3), (1, 3), (2, 0), (2, 2), (3, 0), (3, 2)].into();
+    assert_eq!(coloured_cells(&folder.read("out.svg")), [listed]);
+}
+
+#[test]
 fn the_gallery_has_neighbourhoods_chunks_and_keys() {
     let arguments = "patterns --show neighbourhood,chunks,keys --tokens 32 --window 2 --global 3";
     assert_says(&plain(), arguments, &["Neighbourhood", "160 pairs", "128 pairs", "96 pairs"]);

@@ -82,8 +82,8 @@ proptest! {
 
     #[test]
     fn split_by_lowered_limits_and_in_slices(mut drawn in on_any_lists(), is_staged in prop::bool::weighted(0.2)) {
-        // The backward pass counts the mentions of all keys in one binding.
-        drawn.lengths = (drawn.lengths.0.min(12), drawn.lengths.1.min(150));
+        // One row's schedule and its selection must fit a binding together.
+        drawn.lengths = (drawn.lengths.0.min(12), drawn.lengths.1.min(64));
         // The gradients of one block of keys must fit a binding.
         drawn.selected.iter_mut().for_each(|selected| selected.block = selected.block.min(24));
         let engine = cramped_engine().with_slice_budget(1 << 21).with_tiling(drawn.tiling());
