@@ -45,6 +45,7 @@ export interface CheckOptions {
 
 /** What to compute, as in a case file. */
 export interface Description {
+  /** The default is `1 / sqrt(D)`. DeBERTa's scheme has none. */
   scale?: number;
   causal?: boolean;
   query_offset?: number;
@@ -116,7 +117,10 @@ export interface Arrays {
   [name: string]: HostArray | number | bigint | undefined;
 }
 
-/** A call's tensors by their names in case files, with `output`, `lse`, `statistics` and `weights`. */
+/**
+ * A call's tensors by their names in case files, with `output`, `lse`, `statistics` and `weights`. Lengths, starts,
+ * `segment_ids`, `global_mask`, `mask`, `block_mask` and `alibi_slopes` must be arrays of the host.
+ */
 export interface Tensors<T = Tensor> {
   /** Chooses which weights dropout drops. */
   seed?: number | bigint;

@@ -74,7 +74,7 @@ test("a wrong tensor is named, and nothing is recorded", async (context) => {
     [{ q: tensors.q.buffer }, "value", "q"],
     [{ q: { ...tensors.q, shape: [2, 6.5, 8] } }, "value", "q.shape[1]"],
     [{ q: { ...tensors.q, shape: [1, 1, 2, 6, 8] } }, "shape", "q"],
-    [{ q: { ...tensors.q, shape: [2 ** 30 + 1, 2, 6, 8] } }, "shape", "output"],
+    [{ q: { ...tensors.q, shape: [2 ** 30 + 1, 2, 6, 8] } }, "limit", "batch items"],
     [{ q: { ...tensors.q, strides: [8, 1] } }, "shape", "q"],
     [{ q: { ...tensors.q, dtype: "f16" } }, "presence", "q.dtype"],
     [{ key_lengths: tensors.q }, "presence", "key_lengths"],
@@ -140,6 +140,7 @@ test("a lost device fails every call, and another device works", async () => {
   await lost.device.lost;
   await assertRefused(() => lost.attend({}, arrays), "device", undefined, /lost/);
   await assertRefused(() => own.plan.encode(lost.device.createCommandEncoder(), own.tensors), "device", undefined);
+  await assertRefused(() => lost.check(), "device", undefined);
   lost.destroy();
   await (await planned(await openEngine())).assertWorks();
 });
