@@ -4,7 +4,7 @@ import { imageShape, parameter } from "./settings.js";
 
 /**
  * @typedef {import("./settings.js").Choice & {
- *   describe: (values: import("./settings.js").Values, tokens: number) => { pattern?: object[], causal?: boolean }
+ *   describe: (values: import("./settings.js").Values, tokens: number) => import("../pkg/src/api.js").Description
  * }} Pattern
  */
 
@@ -13,7 +13,7 @@ const seed = parameter("Seed of the draw", 1, [0, 9999]);
 
 /** @param {number} count */
 const firstTokens = (count) => Array.from({ length: count }, (_, token) => token);
-/** @param {number} left @param {number} right */
+/** @type {(left: number, right: number, dilation?: number) => import("../pkg/src/api.js").Part} */
 const window = (left, right, dilation = 1) => ({ type: "window", left, right, dilation });
 
 /** @type {Record<string, Pattern>} */

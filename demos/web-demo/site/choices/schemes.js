@@ -9,10 +9,11 @@ import { imageShape, parameter } from "./settings.js";
  */
 
 /** @typedef {{ tokens: number, heads: number, headSize: number }} Sizes */
+/** @typedef {{ position?: import("../pkg/src/api.js").Position, tables?: Record<string, Table> }} Terms */
 
 /**
  * @typedef {import("./settings.js").Choice & {
- *   describe: (values: import("./settings.js").Values, sizes: Sizes) => { position?: object, tables?: Record<string, Table> }
+ *   describe: (values: import("./settings.js").Values, sizes: Sizes) => Terms
  * }} Scheme
  */
 

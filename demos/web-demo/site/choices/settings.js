@@ -28,6 +28,8 @@
  * @property {string} [score] The body of a score function, in WGSL.
  */
 
+export const LENGTHS = [64, 128, 256, 512, 1024, 2048];
+
 /**
  * @param {string} label
  * @param {number} initial
@@ -37,6 +39,15 @@
  */
 export function parameter(label, initial, [least, most], step = 1) {
   return { label, initial, least, most, step };
+}
+
+/**
+ * The values that a parameter takes, in words.
+ * @param {Parameter} parameter
+ */
+export function allowedValues({ least, most, step }) {
+  const kind = { any: "a number", 1: "a whole number", 2: "an even number" }[step];
+  return `${kind} from ${least} to ${most.toLocaleString("en")}`;
 }
 
 /**

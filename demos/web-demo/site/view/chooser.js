@@ -1,14 +1,7 @@
 // A list of patterns or of schemes, with the sentence and the parameters of the chosen one.
 
-import { element, make, whole } from "./dom.js";
-
-/** @typedef {import("../choices/settings.js").Parameter} Parameter */
-
-/** @param {Parameter} parameter */
-function allowed({ least, most, step }) {
-  const kind = { any: "a number", 1: "a whole number", 2: "an even number" }[step];
-  return `${kind} from ${least} to ${whole(most)}`;
-}
+import { allowedValues } from "../choices/settings.js";
+import { element, make } from "./dom.js";
 
 export class Chooser {
   #list;
@@ -19,29 +12,28 @@ export class Chooser {
   /**
    * @param {string} id
    * @param {Record<string, import("../choices/settings.js").Choice>} choices
-   * @param {string} initial
    */
-  constructor(id, choices, initial) {
+  constructor(id, choices) {
     this.#list = element(id, HTMLSelectElement);
     this.#choices = choices;
-    this.#list.append(...Object.entries(choices).map(([key, { name }]) => new Option(name, key, key === initial, key === initial)));
+    this.#list.append(...Object.entries(choices).map(([key, { name }]) => new Option(name, key)));
     this.#fields = new Map(
       Object.entries(choices).map(([key, { parameters }]) => [
         key,
         Object.entries(parameters).map(([name, parameter]) => {
           const { initial, least, most, step } = parameter;
-          const input = make("input", { id: `${id}-${name}`, type: "number", required: true, title: `Takes ${allowed(parameter)}` });
+          const input = make("input", { id: `${id}-${name}`, type: "number", required: true, title: `Takes ${allowedValues(parameter)}` });
           [input.min, input.max, input.step, input.value] = [least, most, step, initial].map(String);
           return { name, parameter, input, label: make("label", {}, parameter.label, input) };
         }),
       ]),
     );
-    const show = () => {
-      element(`${id}-sentence`).textContent = this.choice.sentence;
-      element(`${id}-parameters`).replaceChildren(...this.#shown.map(({ label }) => label));
-    };
-    this.#list.addEventListener("input", show);
-    show();
+    this.#list.addEventListener("input", () => this.#show());
+  }
+
+  #show() {
+    element(`${this.#list.id}-sentence`).textContent = this.choice.sentence;
+    element(`${this.#list.id}-parameters`).replaceChildren(...this.#shown.map(({ label }) => label));
   }
 
   get #shown() {
@@ -58,6 +50,12 @@ export class Chooser {
     return { key: this.#list.value, values: Object.fromEntries(values) };
   }
 
+  set chosen({ key, values }) {
+    this.#list.value = key;
+    for (const { name, input } of this.#shown) input.value = String(values[name]);
+    this.#show();
+  }
+
   /** The choice and its values, in words. */
   get summary() {
     const values = this.#shown.map(({ parameter, input }) => `${parameter.label.toLowerCase()}: ${input.valueAsNumber}`);
@@ -67,6 +65,6 @@ export class Chooser {
   /** What is wrong with the first parameter that is wrong. */
   get complaint() {
     const wrong = this.#shown.find(({ input }) => !input.validity.valid)?.parameter;
-    return wrong && `“${wrong.label}” must be ${allowed(wrong)}.`;
+    return wrong && `“${wrong.label}” must be ${allowedValues(wrong)}.`;
   }
 }

@@ -1,7 +1,8 @@
 // The colour of each shade, and the legend that explains them.
 
-import { HIDDEN, STRONGEST, WEAKEST, ZERO } from "../shades.js";
-import { element, make, percent, whole } from "./dom.js";
+import { whole } from "../numbers.js";
+import { FULL, HIDDEN, STRONGEST, WEAKEST, ZERO } from "../shades.js";
+import { element, make, percent } from "./dom.js";
 
 /** Even the first stands out from black and from grey. */
 const STOPS = [
@@ -21,10 +22,21 @@ function colourOf(shade) {
   return STOPS[below].map((low, channel) => Math.round(low + (STOPS[below + 1][channel] - low) * (place - below)));
 }
 
-/** For each shade, the four bytes of its pixel. */
-export const PIXELS = new Uint32Array(
-  Uint8Array.from(Array.from({ length: STRONGEST + 1 }, (_, shade) => [...colourOf(shade), 255]).flat()).buffer,
-);
+const COLOURS = Array.from({ length: STRONGEST + 1 }, (_, shade) => colourOf(shade));
+/** The brightness of a dot with one visible pair among many. With less, it could not be found. */
+const FAINTEST = 0.2;
+
+/**
+ * A dot is as bright as it is full, so that a sparse pattern looks sparse at any length.
+ * @param {ImageData} image
+ * @param {number} dot
+ * @param {number} shade
+ */
+export function paint({ data }, dot, shade, fill = FULL) {
+  const brightness = FAINTEST + ((1 - FAINTEST) * fill) / FULL;
+  for (let channel = 0; channel < 3; channel++) data[4 * dot + channel] = brightness * COLOURS[shade][channel];
+  data[4 * dot + 3] = 255;
+}
 
 /**
  * Marks for a scale of strengths, as multiples of an even share.

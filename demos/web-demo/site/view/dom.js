@@ -26,8 +26,3 @@ export function make(tag, properties = {}, ...children) {
 
 /** @param {number} share */
 export const percent = (share) => `${100 * share}%`;
-/** @param {number} number */
-export const whole = (number) => number.toLocaleString("en");
-/** @param {number} number */
-export const rounded = (number) =>
-  number !== 0 && number < 1e-4 ? number.toExponential(2) : number.toLocaleString("en", { maximumSignificantDigits: 3 });

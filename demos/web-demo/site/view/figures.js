@@ -1,6 +1,7 @@
 // The numbers under the pictures, each with what it is compared with.
 
-import { element, rounded, whole } from "./dom.js";
+import { rounded, whole } from "../numbers.js";
+import { element } from "./dom.js";
 
 /**
  * @param {string} id

@@ -1,8 +1,9 @@
 // The weights of all pairs, and a close-up of some of them.
 
 import { imageShape } from "../choices/settings.js";
+import { clamp } from "../numbers.js";
 import { element } from "./dom.js";
-import { clamp, Heatmap } from "./heatmap.js";
+import { Heatmap } from "./heatmap.js";
 import { describePair } from "./pair.js";
 
 /** @typedef {import("./heatmap.js").Cell} Cell */
@@ -11,12 +12,12 @@ import { describePair } from "./pair.js";
 const [FEWEST_TOKENS, USUAL_TOKENS] = [8, 64];
 
 const overview = new Heatmap("overview", "Key", "Query");
-const closeUp = new Heatmap("close-up", "Key", "Query");
+const closeUp = new Heatmap("close-up", "Key", "Query", { takesSwipes: true });
 /** @type {Picture | undefined} */
 let picture;
-/** What the close-up shows. Once the visitor has moved it, it stays for all inputs of that length. */
-let view = { centre: { row: 0, column: 0 }, span: USUAL_TOKENS, keptFor: 0 };
-/** @type {Cell} */
+/** What the close-up shows. Once the visitor has moved it, it stays through all settings. */
+let view = { centre: { row: 0, column: 0 }, span: USUAL_TOKENS, isMoved: false };
+/** Where the arrow keys go on from. A click moves it, and a passing mouse does not. */
 let cursor = { row: 0, column: 0 };
 /** Where a drag in the close-up took hold. */
 let held = cursor;
@@ -29,21 +30,26 @@ let held = cursor;
  */
 function draw(heatmap, centre, span) {
   if (!picture) return;
-  const { tokens, shades } = picture;
-  const level = clamp(Math.ceil(Math.log2(span / heatmap.area.clientWidth)), 0, shades.length - 1);
-  const [side, dots] = [2 ** level, shades[level]];
+  const { tokens, levels } = picture;
+  const level = clamp(Math.ceil(Math.log2(span / heatmap.area.clientWidth)), 0, levels.length - 1);
+  const side = 2 ** level;
   /** @param {number} middle */
   const start = (middle) => side * Math.floor(clamp(middle - span / 2, 0, tokens - span) / side);
   const region = { top: start(centre.row), left: start(centre.column), height: span, width: span };
-  heatmap.draw(region, side, (row, column) => dots[row * (tokens / side) + column]);
+  heatmap.draw(region, side, levels[level], tokens / side);
+}
+
+/** @param {Cell} cell */
+function outlinePair({ row, column }) {
+  closeUp.outline({ top: row, left: column, height: 1, width: 1 });
 }
 
 function drawCloseUp() {
   draw(closeUp, view.centre, view.span);
   overview.outline(closeUp.region);
-  closeUp.outline();
+  outlinePair(cursor);
   for (const [id, { region, dotSide }] of Object.entries({ "overview-dots": overview, "close-up-dots": closeUp })) {
-    const pooled = `A dot is ${dotSide} × ${dotSide} pairs, in the colour of the visible ones.`;
+    const pooled = `A dot is ${dotSide} × ${dotSide} pairs. The fewer are visible, the darker it is.`;
     element(id).textContent = !region ? "" : dotSide > 1 ? pooled : "A square is one pair.";
   }
 }
@@ -53,14 +59,13 @@ function drawBoth() {
   drawCloseUp();
 }
 
+/** @param {Cell} cell @param {number} tokens */
+const within = ({ row, column }, tokens) => ({ row: clamp(row, 0, tokens - 1), column: clamp(column, 0, tokens - 1) });
+
 /** @param {Cell} centre @param {number} span */
-function moveView({ row, column }, span) {
+function moveView(centre, span) {
   if (!picture) return;
-  const { tokens } = picture;
-  span = clamp(span, FEWEST_TOKENS, tokens);
-  /** @param {number} middle */
-  const within = (middle) => clamp(middle, 0, tokens - 1);
-  view = { centre: { row: within(row), column: within(column) }, span, keptFor: tokens };
+  view = { centre: within(centre, picture.tokens), span: clamp(span, FEWEST_TOKENS, picture.tokens), isMoved: true };
   drawCloseUp();
 }
 
@@ -70,7 +75,7 @@ function moveView({ row, column }, span) {
  * @param {Cell} cell
  * @param {number} side
  */
-function strongestInDot({ tokens, shades: [shades] }, cell, side) {
+function strongestInDot({ tokens, levels: [{ shades }] }, cell, side) {
   const [top, left] = [cell.row - (cell.row % side), cell.column - (cell.column % side)];
   let best = cell;
   for (let row = top; row < top + side; row++) {
@@ -84,31 +89,33 @@ function strongestInDot({ tokens, shades: [shades] }, cell, side) {
 /** @param {Heatmap} heatmap @param {Cell} cell */
 function pointAt(heatmap, cell) {
   if (!picture) return;
-  cursor = cell;
   heatmap.readout.textContent = describePair(picture, cell.row, cell.column);
-  closeUp.outline({ top: cell.row, left: cell.column, height: 1, width: 1 });
+  outlinePair(cell);
 }
 
 /** @param {Heatmap} heatmap */
 function listenTo(heatmap) {
-  heatmap.onPoint = (cell, { type, buttons }) => {
+  heatmap.onPoint = (cell, gesture) => {
     if (!picture || !heatmap.region) return;
-    if (type === "pointerdown") held = cell;
-    if (buttons === 1 && heatmap === overview) moveView(cell, view.span);
-    if (buttons === 1 && heatmap === closeUp && type === "pointermove") {
+    if (gesture === "press") held = cell;
+    if (gesture !== "hover" && heatmap === overview) moveView(cell, view.span);
+    if (gesture === "drag" && heatmap === closeUp) {
       const { top, left } = heatmap.region;
       const [row, column] = [top + held.row - cell.row, left + held.column - cell.column];
       moveView({ row: row + view.span / 2, column: column + view.span / 2 }, view.span);
       cell = held;
     }
-    pointAt(heatmap, strongestInDot(picture, cell, heatmap.dotSide));
+    const pair = strongestInDot(picture, cell, heatmap.dotSide);
+    if (gesture !== "hover") cursor = pair;
+    pointAt(heatmap, pair);
   };
   heatmap.onArrow = (rows, columns) => {
-    const last = (picture?.tokens ?? 1) - 1;
-    const cell = { row: clamp(cursor.row + rows, 0, last), column: clamp(cursor.column + columns, 0, last) };
-    moveView(cell, view.span);
-    pointAt(heatmap, cell);
+    if (!picture) return;
+    cursor = within({ row: cursor.row + rows, column: cursor.column + columns }, picture.tokens);
+    moveView(cursor, view.span);
+    pointAt(heatmap, cursor);
   };
+  heatmap.area.addEventListener("pointerleave", () => outlinePair(cursor));
 }
 
 export function setUpMatrix() {
@@ -126,11 +133,12 @@ export function showMatrix(shown, isGrid) {
   picture = shown;
   overview.clear();
   closeUp.clear();
-  if (picture && picture.tokens !== view.keptFor) {
+  if (picture) {
+    const { tokens } = picture;
     // On an image, the pattern shows only over several of its lines.
-    const span = Math.max(USUAL_TOKENS, isGrid ? 4 * imageShape(picture.tokens)[1] : 0);
-    cursor = { row: 0, column: 0 };
-    view = { centre: cursor, span: Math.min(span, picture.tokens / 2), keptFor: 0 };
+    const usual = Math.min(tokens / 2, Math.max(USUAL_TOKENS, isGrid ? 4 * imageShape(tokens)[1] : 0));
+    cursor = within(cursor, tokens);
+    view = { ...view, centre: within(view.centre, tokens), span: view.isMoved ? Math.min(view.span, tokens) : usual };
   }
   drawBoth();
   if (!picture) return;

@@ -1,6 +1,7 @@
 // A canvas between two labelled axes, with a line of text under it.
 
-import { element, make, percent, whole } from "./dom.js";
+import { whole } from "../numbers.js";
+import { element, make, percent } from "./dom.js";
 
 /** @typedef {{ place: number, label: string }} Tick `place` runs from 0, at the left or the top, to 1. */
 
@@ -29,14 +30,15 @@ export class Plot {
   #down = make("div", { className: "ticks down", ariaHidden: "true" });
 
   /**
-   * @param {string} id
+   * @param {string} id which, with `-title`, is also that of its heading
    * @param {string} across the name of the horizontal axis
    * @param {string} down the name of the vertical one
    */
   constructor(id, across, down) {
     const names = [make("span", { className: "name across" }, across), make("span", { className: "name down" }, down)];
     element(id).append(this.area, this.#across, this.#down, ...names, this.readout);
-    Object.assign(this.canvas, { role: "img", ariaLabel: `${down} by ${across.toLowerCase()}` });
+    this.area.role = "img";
+    this.area.setAttribute("aria-labelledby", `${id}-title`);
   }
 
   /**

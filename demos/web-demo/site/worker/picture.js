@@ -1,6 +1,12 @@
 // Does all that takes a look at every pair, so that the page only has to copy what fits the screen.
 
-import { HIDDEN, STRONGEST, WEAKEST, ZERO } from "../shades.js";
+import { FULL, HIDDEN, STRONGEST, VISIBLE, WEAKEST, ZERO } from "../shades.js";
+
+/**
+ * @typedef {object} Level
+ * @property {Uint8Array} shades of each dot's visible pairs
+ * @property {Uint8Array} [fill] the share of each dot's pairs that are visible, up to `FULL`, if it has several
+ */
 
 /**
  * A pair's *strength* is the base-2 logarithm of its weight over an even share of its query's keys.
@@ -9,9 +15,9 @@ import { HIDDEN, STRONGEST, WEAKEST, ZERO } from "../shades.js";
  * @property {number} tokens
  * @property {Float32Array} weights row by row
  * @property {Uint32Array} keysSeen by each query
- * @property {number} emptyRows the queries whose weights are all 0
+ * @property {Uint8Array} sight for each pair, whether it is visible, or what hides it
  * @property {number[]} scale the strengths at the two ends of the colour scale
- * @property {Uint8Array[]} shades each half as wide and high as the one before, from one for each pair
+ * @property {Level[]} levels each half as wide and high as the one before, from one dot for each pair
  * @property {Float32Array} byDistance the strength of the mean share, from `1 - tokens` on, or NaN with no pair
  */
 
@@ -39,59 +45,62 @@ function fittedScale(strengths, tokens) {
 }
 
 /**
- * One shade for each square of pairs. Hidden pairs do not count, so a lone key keeps its colour.
+ * One dot for each square of pairs.
  * @param {Uint8Array} shades
  * @param {number} tokens
  * @param {number} side
+ * @returns {Level}
  */
 function pooled(shades, tokens, side) {
   const dots = tokens / side;
-  return new Uint8Array(dots * dots).map((_, dot) => {
+  const level = { shades: new Uint8Array(dots * dots), fill: new Uint8Array(dots * dots) };
+  for (let dot = 0; dot < dots * dots; dot++) {
     const corner = side * (Math.floor(dot / dots) * tokens + (dot % dots));
-    let sum = 0, count = 0, otherwise = HIDDEN;
+    let sum = 0, weighted = 0, visible = 0;
     for (let row = corner; row < corner + side * tokens; row += tokens) {
       for (let pair = row; pair < row + side; pair++) {
-        if (shades[pair] === ZERO) otherwise = ZERO;
+        if (shades[pair] !== HIDDEN) visible++;
         if (shades[pair] < WEAKEST) continue;
         sum += shades[pair];
-        count++;
+        weighted++;
       }
     }
-    return count ? Math.round(sum / count) : otherwise;
-  });
+    level.shades[dot] = weighted ? Math.round(sum / weighted) : visible ? ZERO : HIDDEN;
+    level.fill[dot] = Math.round((FULL * visible) / side ** 2);
+  }
+  return level;
 }
 
 /**
  * @param {Float32Array} weights
- * @param {Uint8Array} visible
+ * @param {Uint8Array} sight
  * @param {number} tokens
  * @returns {Picture}
  */
-export function pictureOf(weights, visible, tokens) {
+export function pictureOf(weights, sight, tokens) {
   const keysSeen = new Uint32Array(tokens);
   const strengths = new Float32Array(weights.length);
   const [sums, counts] = [new Float64Array(2 * tokens - 1), new Uint32Array(2 * tokens - 1)];
-  let emptyRows = 0;
   for (let query = 0; query < tokens; query++) {
     const row = query * tokens;
-    emptyRows += Number(!weights.subarray(row, row + tokens).some(Boolean));
-    for (let key = 0; key < tokens; key++) keysSeen[query] += visible[row + key];
+    for (let key = 0; key < tokens; key++) keysSeen[query] += Number(sight[row + key] === VISIBLE);
     for (let key = 0; key < tokens; key++) {
       const shares = weights[row + key] * keysSeen[query];
       strengths[row + key] = Math.log2(shares);
       sums[key - query + tokens - 1] += shares;
-      counts[key - query + tokens - 1] += visible[row + key];
+      counts[key - query + tokens - 1] += Number(sight[row + key] === VISIBLE);
     }
   }
   const [low, high] = fittedScale(strengths, tokens);
-  const each = visible.map((isVisible, pair) => {
+  const shades = sight.map((seen, pair) => {
     // A weight that the device gave is drawn, whatever the pattern says.
-    if (weights[pair] === 0) return isVisible ? ZERO : HIDDEN;
+    if (weights[pair] === 0) return seen === VISIBLE ? ZERO : HIDDEN;
     const place = Math.min(1, Math.max(0, (strengths[pair] - low) / (high - low)));
     return Math.round(WEAKEST + place * (STRONGEST - WEAKEST));
   });
-  const shades = [each];
-  for (let side = 2; tokens / side >= FEWEST_DOTS; side *= 2) shades.push(pooled(each, tokens, side));
+  /** @type {Level[]} */
+  const levels = [{ shades }];
+  for (let side = 2; tokens / side >= FEWEST_DOTS; side *= 2) levels.push(pooled(shades, tokens, side));
   const byDistance = Float32Array.from(sums, (sum, place) => Math.log2(sum / counts[place]));
-  return { tokens, weights, keysSeen, emptyRows, scale: [low, high], shades, byDistance };
+  return { tokens, weights, keysSeen, sight, scale: [low, high], levels, byDistance };
 }

@@ -1,6 +1,8 @@
 // Checks and times the adapter, and writes a report line by line.
 
-import { withCall } from "./problem.js";
+import { rounded } from "../numbers.js";
+import { problemOf } from "./problem.js";
+import { millisecondsOf } from "./timing.js";
 
 const SIZES = { heads: 8, headSize: 64 };
 /** The input grows within these lengths until a call takes this long, so any adapter has work enough. */
@@ -8,39 +10,36 @@ const [FEWEST_TOKENS, MOST_TOKENS, ENOUGH_MILLISECONDS] = [512, 8192, 25];
 /** The library does not say beforehand how many checks it has. Only the progress bar uses this. */
 const USUAL_CHECKS = 17;
 
-/** @param {number} number */
-const rounded = (number) => number.toLocaleString("en", { maximumSignificantDigits: 3 });
-
 /** @param {import("./worker.js").Job} job */
-async function checkKernels({ demo, begin, tell }) {
+async function checkKernels({ engine, signal, begin, tell }) {
   let [checks, faults] = [0, 0];
   const beginNext = () => {
     const share = Math.min(1, checks / USUAL_CHECKS) * 0.8;
-    begin(`Checking the GPU: compiling and running check ${checks + 1}`, [share, share], 1);
+    begin(`Checking the GPU: compiling and running check ${checks + 1}`, [share, share]);
   };
   tell({ line: "\nKernels, with their largest error against 64-bit floats on the CPU." });
   tell({ line: "A larger error is allowed in f16, and where the results are large." });
   beginNext();
-  await demo.checkKernels((verdict) => {
-    const { kernel, problem, error, fault } = verdict;
-    verdict.free();
+  /** @param {import("../pkg/src/api.js").Verdict} verdict */
+  const onVerdict = ({ kernel, problem, error, fault }) => {
     const columns = [fault ? "FAILED" : "ok    ", (error?.toExponential(1) ?? "").padEnd(7), kernel.padEnd(8), problem];
     tell({ line: `  ${columns.join("  ")}${fault ? `: ${fault}` : ""}` });
     [checks, faults] = [checks + 1, faults + Number(Boolean(fault))];
     beginNext();
-  });
+  };
+  await engine.check({ signal, onVerdict });
   tell({ line: `${checks - faults} of ${checks} checks passed.` });
   return faults;
 }
 
 /** @param {import("./worker.js").Job} job */
-async function timeCalls({ demo, begin, tell }) {
+async function timeCalls({ engine, begin, tell }) {
   /** @type {import("../choices/settings.js").Settings} */
   const dense = { tokens: FEWEST_TOKENS, pattern: { key: "full", values: {} }, scheme: { key: "none", values: {} } };
   /** @param {string} name @param {number} step @param {object} changes */
   const time = (name, step, changes) => {
-    begin(`Timing the GPU: ${name}`, [0.8 + step * 0.04, 0.84 + step * 0.04], 2);
-    return withCall({ ...dense, ...changes }, SIZES, (call) => demo.milliseconds(call));
+    const options = begin(`Timing the GPU: ${name}`, [0.8 + step * 0.04, 0.84 + step * 0.04], 2);
+    return millisecondsOf(engine, problemOf({ ...dense, ...changes }, SIZES), options);
   };
   let denseTime = await time("every key", 0, {});
   while (denseTime < ENOUGH_MILLISECONDS && dense.tokens < MOST_TOKENS) {
@@ -64,16 +63,20 @@ async function timeCalls({ demo, begin, tell }) {
     const milliseconds = await time(name, step + 1, changes);
     row(name, milliseconds, `${rounded(denseTime / milliseconds)}× as fast as every key`);
   }
-  begin("Timing the GPU: its peak speed", [0.96, 0.96], 1);
-  tell({ line: `A shader that only multiplies and adds reaches ${rounded((await demo.peakFlops()) / 1e9)} GFLOP/s.` });
+  begin("Timing the GPU: its peak speed", [0.96, 0.96]);
+  tell({ line: `A shader that only multiplies and adds reaches ${rounded((await engine.peakFlops()) / 1e9)} GFLOP/s.` });
 }
 
-/** @param {import("./worker.js").Job} job */
+/**
+ * @param {import("./worker.js").Job} job
+ * @returns {Promise<import("./verdict.js").Verdict>}
+ */
 export async function survey(job) {
-  const kind = job.demo.isSoftware ? ", a software adapter: its times say nothing about a GPU" : "";
-  job.tell({ line: `wgpu-attention on WebGPU, with its default limits\nAdapter: ${job.adapter}${kind}` });
+  const subgroups = job.engine.device.features.has("subgroups") ? "with" : "without";
+  job.tell({ line: `wgpu-attention on WebGPU, with its default limits and ${subgroups} subgroups\nAdapter: ${job.adapter}` });
   job.tell({ line: `Browser: ${navigator.userAgent}` });
   const faults = await checkKernels(job);
   await timeCalls(job);
-  job.tell({ faults });
+  if (faults > 0) return { state: "failed", message: `${faults} of the checks failed. The report says which.` };
+  return { state: "done", message: "Every check passed." };
 }

@@ -1,6 +1,8 @@
 // Does the page's work off the page's thread. A new request stops the one before it.
 
-import init, { Demo } from "../pkg/web_demo.js";
+import { RELOAD } from "../advice.js";
+import { AttentionError } from "../pkg/src/index.js";
+import { answers, closeGpu, openGpu } from "./device.js";
 import { run } from "./run.js";
 import { survey } from "./survey.js";
 
@@ -10,84 +12,84 @@ import { survey } from "./survey.js";
  *   | { kind: "stop" }} Request
  */
 
+/** @typedef {{ message: string, argument?: string }} Failure */
+
 /**
+ * A request's last news is a verdict or a failure.
  * @typedef {object} News
- * @property {{ name: string, isSoftware: boolean }} [adapter]
  * @property {{ step: string, share: number }} [progress]
  * @property {import("./picture.js").Picture} [picture]
  * @property {import("./run.js").Figures} [figures] All that there are so far.
  * @property {string} [line] Of a survey's report.
- * @property {number} [faults] That a whole survey has found.
- * @property {true} [isDone]
- * @property {string} [failure]
+ * @property {import("./verdict.js").Verdict} [verdict]
+ * @property {Failure} [failure]
  */
 
 /**
- * @typedef {object} Job
- * @property {Demo} demo
- * @property {string} adapter
- * @property {(news: News, handedOver?: Transferable[]) => void} tell
- * @property {(step: string, span: number[], submissions: number) => void} begin
- *   Names a step, which fills a span of the progress bar in about so many submissions.
+ * `begin` names a step, which fills a span of the progress bar in about so many submissions. It returns
+ * the options for the step's calls.
+ * @typedef {import("./device.js").Gpu & {
+ *   signal: AbortSignal,
+ *   tell: (news: News, handedOver?: Transferable[]) => void,
+ *   begin: (step: string, span: number[], submissions?: number) => import("../pkg/src/api.js").RunOptions,
+ * }} Job
  */
 
-const NO_WEBGPU =
-  "This page needs WebGPU, and this browser offers no adapter. Try a current Chrome, Edge, Firefox " +
-  "or Safari, over HTTPS or on localhost. On Linux, Chromium may need --enable-unsafe-webgpu.";
+const LOST = "The browser took the GPU away from this page. Try again, and the page will ask for it anew.";
 
-/** @type {{ demo: Demo, adapter: string } | undefined} */
-let device;
-/** @type {{ id: number, request: Request } | undefined} */
-let waiting;
-let isWorking = false;
-/** @type {(share: number) => void} */
-let onSlice = () => {};
+/** @type {import("./device.js").Gpu | undefined} */
+let gpu;
+let latest = new AbortController();
+let queue = Promise.resolve();
 
-/** Waits until the device is idle, so that work does not pile up on it. A lost one is replaced. */
-async function idleDevice() {
-  await device?.demo.settle().catch(() => (device = undefined));
-  if (device) return device;
-  const found = await navigator.gpu?.requestAdapter({ powerPreference: "high-performance" });
-  if (!found) throw new Error(NO_WEBGPU);
-  await init();
-  const adapter = `${found.info.vendor} ${found.info.architecture}`.trim() || "an unnamed adapter";
-  return (device = { demo: await Demo.open((share) => onSlice(share)), adapter });
+/** Waits until the device is idle, so that work does not pile up on it. Tells whether it had to let a lost one go. */
+async function dropIfLost() {
+  if (!gpu || (await answers(gpu))) return false;
+  closeGpu(gpu);
+  gpu = undefined;
+  return true;
+}
+
+/**
+ * @param {unknown} error
+ * @returns {Promise<Failure>}
+ */
+async function failureOf(error) {
+  if (await dropIfLost()) return { message: LOST };
+  if (!(error instanceof AttentionError)) return { message: error instanceof Error ? error.message : String(error) };
+  return error.kind === "load" ? { message: RELOAD } : { message: error.message, argument: error.argument };
 }
 
 /**
  * @param {Request} request
+ * @param {AbortSignal} signal
  * @param {Job["tell"]} tell
  */
-async function serve(request, tell) {
-  if (request.kind === "stop") return;
-  const { demo, adapter } = await idleDevice();
-  if (waiting) return;
-  tell({ adapter: { name: adapter, isSoftware: demo.isSoftware } });
+async function serve(request, signal, tell) {
+  if (request.kind === "stop" || signal.aborted) return;
   /** @type {Job["begin"]} */
-  const begin = (step, [from, to], submissions) => {
+  const begin = (step, [from, to], submissions = 1) => {
+    signal.throwIfAborted();
     let ended = 0;
-    onSlice = (share) => {
+    /** @param {number} share */
+    const onProgress = (share) => {
       tell({ progress: { step, share: from + (to - from) * Math.min(1, (ended + share) / submissions) } });
       ended += Number(share >= 1);
     };
-    onSlice(0);
+    onProgress(0);
+    return { signal, onProgress };
   };
-  const job = { demo, adapter, tell, begin };
-  await (request.kind === "run" ? run(job, request.settings) : survey(job));
-  tell({ isDone: true });
+  try {
+    await dropIfLost();
+    const job = { ...(gpu ??= await openGpu()), signal, tell, begin };
+    tell({ verdict: await (request.kind === "run" ? run(job, request.settings) : survey(job)) });
+  } catch (error) {
+    tell({ failure: await failureOf(error) });
+  }
 }
 
-self.addEventListener("message", async ({ data }) => {
-  waiting = data;
-  device?.demo.stop();
-  if (isWorking) return;
-  isWorking = true;
-  while (waiting) {
-    const { id, request } = waiting;
-    waiting = undefined;
-    /** @type {Job["tell"]} */
-    const tell = (news, transfer = []) => self.postMessage({ id, news }, { transfer });
-    await serve(request, tell).catch((error) => tell({ failure: error instanceof Error ? error.message : String(error) }));
-  }
-  isWorking = false;
+self.addEventListener("message", ({ data: { id, request } }) => {
+  latest.abort();
+  const { signal } = (latest = new AbortController());
+  queue = queue.then(() => serve(request, signal, (news, transfer = []) => self.postMessage({ id, news }, { transfer })));
 });
