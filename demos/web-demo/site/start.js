@@ -3,6 +3,8 @@
 try {
   if (!getComputedStyle(document.documentElement).getPropertyValue("--page")) throw new Error("The style sheet did not load.");
   await import("./main.js");
+  // Until now the controls had no listeners, and what was done to them would have been lost.
+  document.querySelector("main")?.removeAttribute("inert");
 } catch (error) {
   const status = /** @type {HTMLElement} */ (document.getElementById("status"));
   status.dataset.state = "failed";

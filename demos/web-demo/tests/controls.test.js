@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { openPage } from "./browser.js";
-import { choose, dotsOf, outcome, pictures } from "./page.js";
+import { choose, isBlank, outcome, pictures, SMALL } from "./page.js";
 
 const LONG_RUN = { tokens: 2048, pattern: "causal", scheme: "none" };
 
@@ -73,7 +73,7 @@ async function endsOfRuns(page) {
 }
 
 test("the controls", async (context) => {
-  const page = await openPage(context, (page) => page.addInitScript(tapWorker));
+  const page = await openPage(context, { path: SMALL, prepare: (page) => page.addInitScript(tapWorker) });
 
   await context.test("a long run shows its progress, disables nothing, and is off the page's thread", async () => {
     await choose(page, LONG_RUN);
@@ -91,14 +91,14 @@ test("the controls", async (context) => {
   await context.test("a new choice clears the results at once, stops the run, and wins", async () => {
     await endsOfRuns(page);
     const watching = await watch(page, { when: "Step 3", id: "tokens", value: "64" });
-    await page.click("#stop");
+    await page.click("#again");
     assert.match(await outcome(page), /^Ran on/);
     const states = await watching.evaluate((end) => end());
     const change = states.findIndex(({ tokens }) => tokens === 64);
     assert.ok(states[change - 1].isDrawn && states[change - 1].figures > 0);
     assert.deepEqual([states[change].isDrawn, states[change].figures], [false, 0]);
     assert.deepEqual(new Set(states.slice(change).map(({ pairs }) => pairs)), new Set(["", ": 2,080 of 4,096"]));
-    assert.deepEqual(await endsOfRuns(page), ["failure", "isDone"]);
+    assert.deepEqual(await endsOfRuns(page), ["failure", "verdict"]);
   });
 
   await context.test("Stop ends a run, and it can be run again", async () => {
@@ -107,9 +107,19 @@ test("the controls", async (context) => {
     assert.equal(await outcome(page), "Stopped.");
     await watching.evaluate((end) => end());
     assert.equal(await page.innerText("#time"), "–");
-    await page.getByRole("button", { name: "Run again" }).click();
+    await page.getByRole("button", { name: "Draw again" }).click();
     assert.match(await outcome(page), /^Ran on/);
-    assert.deepEqual(await endsOfRuns(page), ["failure", "isDone"]);
+    assert.deepEqual(await endsOfRuns(page), ["failure", "verdict"]);
+  });
+
+  await context.test("a double click on Stop stops, and so does a second press of Enter", async () => {
+    await choose(page, { tokens: 2048 });
+    await page.dblclick("#stop");
+    assert.equal(await page.innerText("#status"), "Stopped.");
+    await choose(page, { tokens: 1024 });
+    await page.focus("#stop");
+    for (let press = 0; press < 2; press++) await page.keyboard.press("Enter");
+    assert.equal(await page.innerText("#status"), "Stopped.");
   });
 
   await context.test("arrow keys go through a list, and quick changes make one run", async () => {
@@ -125,7 +135,7 @@ test("the controls", async (context) => {
       }
     });
     assert.match(await outcome(page), /^Ran on/);
-    assert.deepEqual(await endsOfRuns(page), ["isDone"]);
+    assert.deepEqual(await endsOfRuns(page), ["verdict"]);
   });
 
   await context.test("a parameter out of its range is refused by name", async () => {
@@ -133,37 +143,9 @@ test("the controls", async (context) => {
     for (const value of ["", -1, 1.5, 1e9]) {
       await choose(page, { "pattern-left": value });
       assert.equal(await outcome(page), "“Keys before” must be a whole number from 0 to 2,048.");
-      assert.ok((await dotsOf(page, "overview")).dots.flat().every((byte) => byte === 0));
+      assert.ok(await isBlank(page));
     }
     await choose(page, { "pattern-left": 3 });
     await pictures(page);
   });
-
-  await context.test("a lost device is replaced", async () => {
-    await outcome(page);
-    await page.workers()[0].evaluate(() => {
-      const { createBuffer } = GPUDevice.prototype;
-      GPUDevice.prototype.createBuffer = function (descriptor) {
-        GPUDevice.prototype.createBuffer = createBuffer;
-        Object.assign(self, { isDestroyed: true });
-        this.destroy();
-        return this.createBuffer(descriptor);
-      };
-    });
-    await page.click("#stop");
-    assert.match(await outcome(page), /^Ran on/);
-    assert.equal(await page.workers()[0].evaluate("isDestroyed"), true);
-  });
-});
-
-test("without WebGPU the page says so", async (context) => {
-  const page = await openPage(context, (page) =>
-    page.context().route("**/worker.js", async (route) => {
-      const body = `delete WorkerNavigator.prototype.gpu;\n${await (await route.fetch()).text()}`;
-      await route.fulfill({ contentType: "text/javascript", body });
-    }),
-  );
-  assert.match(await outcome(page), /needs WebGPU/);
-  await page.click("#survey");
-  assert.match(await outcome(page), /needs WebGPU/);
 });

@@ -2,12 +2,19 @@
 
 /** @typedef {import("playwright-core").Page} Page */
 
+/** The address of the settings that run soonest. */
+export const SMALL = "#tokens=64&pattern=full&scheme=none";
+
+/** Waits for the page's code, which loads after the page. @param {Page} page */
+const ready = (page) => page.locator("main:not([inert])").waitFor();
+
 /**
  * Sets controls by their ids, in order.
  * @param {Page} page
  * @param {Record<string, string | number | boolean>} values
  */
 export async function choose(page, values) {
+  await ready(page);
   for (const [id, value] of Object.entries(values)) {
     const control = page.locator(`#${id}`);
     if (typeof value === "boolean") await control.setChecked(value);
@@ -17,8 +24,10 @@ export async function choose(page, values) {
 }
 
 /** @param {Page} page @param {string} id */
-export const optionsOf = (page, id) =>
-  page.locator(`#${id} option`).evaluateAll((/** @type {HTMLOptionElement[]} */ options) => options.map(({ value }) => value));
+export async function optionsOf(page, id) {
+  await ready(page);
+  return page.locator(`#${id} option`).evaluateAll((/** @type {HTMLOptionElement[]} */ options) => options.map(({ value }) => value));
+}
 
 /** Waits for the work to end, and returns what the page says then. @param {Page} page */
 export const outcome = (page) => page.locator("#status:not([data-state=busy])").innerText();
@@ -44,8 +53,26 @@ export async function dotsOf(page, id) {
   return { ...sizes, dots: Array.from({ length: bytes.length / 4 }, (_, dot) => [...bytes.subarray(4 * dot, 4 * dot + 4)]) };
 }
 
-/** Whether a dot has a colour of the scale, and is neither black nor grey. @param {number[]} dot */
-export const isLit = ([red, green, blue]) => Math.max(red, green, blue) > 150;
+/** Whether a dot has a colour of the scale, however dark, and is neither black nor grey. @param {number[]} dot */
+export const isLit = ([red, green, blue]) => Math.min(red, green, blue) < 0.84 * Math.max(red, green, blue);
+
+/** Whether nothing is drawn. @param {Page} page */
+export const isBlank = async (page) => (await dotsOf(page, "overview")).dots.flat().every((byte) => byte === 0);
+
+/** The query and the key that a plot's text is about. @param {string} readout */
+export const pairIn = (readout) => readout.match(/^Query (\d+), key (\d+)/)?.slice(1).map(Number) ?? [];
+
+/**
+ * Changes one of the site's scripts on its way to the browser.
+ * @param {Page} page
+ * @param {string} path
+ * @param {(script: string) => string} change
+ */
+export function alter(page, path, change) {
+  return page.context().route(`**/${path}`, async (route) => {
+    await route.fulfill({ contentType: "text/javascript", body: change(await (await route.fetch()).text()) });
+  });
+}
 
 /**
  * Moves the pointer to the middle of one dot of a plot.

@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { openPage, TARGET } from "./browser.js";
 import { tellChoicesApart } from "./likeness.js";
-import { choose, dotsOf, isLit, optionsOf, outcome, pictures, pointAt, ticksOf } from "./page.js";
+import { choose, dotsOf, isLit, optionsOf, outcome, pairIn, pictures, pointAt, ticksOf } from "./page.js";
 
 test("the pictures", async (context) => {
   const page = await openPage(context);
@@ -22,9 +22,51 @@ test("the pictures", async (context) => {
     assert.ok(Math.abs(dense / time / speedUp - 1) < 0.016, `${dense} / ${time} is not ${speedUp}`);
   });
 
+  await context.test("a newcomer reads what the library is, what was tried, and where a report goes", async () => {
+    const text = await page.innerText("body");
+    assert.match(text, /is a library that computes .* runs on its npm package wgpu-attention/);
+    assert.match(text, /only browser that has been tried is headless Chromium on Linux, with a software adapter/);
+    assert.match(text, /paste it into an issue in the project's repository/);
+    assert.doesNotMatch(text, /Firefox|Safari|Edge/);
+  });
+
+  await context.test("ALiBi's distances fall in straight lines, on an axis that is explained", async () => {
+    await choose(page, { pattern: "full", scheme: "alibi" });
+    await pictures(page);
+    const { width, dots } = await dotsOf(page, "distances");
+    /** @param {number} distance */
+    const barAt = (distance) => {
+      const column = Math.round(width * (0.5 + distance / 129));
+      return dots.filter((dot, place) => place % width === column && isLit(dot)).length;
+    };
+    for (const side of [-1, 1]) {
+      const bars = [0, 12, 24, 36, 48, 60].map((distance) => barAt(side * distance));
+      const falls = bars.slice(1).map((bar, n) => bars[n] - bar);
+      assert.ok(Math.min(...falls) > 0.9 * Math.max(...falls), `the bars are ${bars}`);
+    }
+    assert.equal((await ticksOf(page, "distances"))[0], "−64 −32 0 32 64");
+    assert.match(await page.innerText("#distances-title + span"), /height is logarithmic/);
+    await choose(page, { reach: "Infinity" });
+    assert.equal((await ticksOf(page, "distances"))[0], "−256 −128 0 128 256");
+  });
+
+  await context.test("BigBird at 2,048 tokens is about as dark as it is sparse, on a phone too", async () => {
+    await choose(page, { tokens: 2048, pattern: "bigbird", scheme: "none" });
+    await pictures(page);
+    assert.equal(await page.innerText("#density"), "1.56%");
+    for (const [width, dot] of /** @type {const} */ ([[320, "16 × 16"], [1400, "8 × 8"]])) {
+      await page.setViewportSize({ width, height: 1000 });
+      await page.locator("#overview-dots", { hasText: dot }).waitFor();
+      const { dots } = await dotsOf(page, "overview");
+      const brightness = dots.map(([red, green, blue]) => Math.max(red, green, blue) / 255);
+      assert.ok(brightness.filter((share) => share > 0.35).length < 0.04 * dots.length);
+      assert.ok(brightness.reduce((sum, share) => sum + share) < 0.1 * dots.length);
+    }
+  });
+
   await tellChoicesApart(context, page, 64);
 
-  await context.test("a lone key among 2,048 is bright, and the pointer finds it, on a phone too", async () => {
+  await context.test("a lone key among 2,048 shows, and the pointer finds it, on a phone too", async () => {
     const lone = { "pattern-eachSide": 0, "pattern-global": 0, "pattern-random": 1 };
     await choose(page, { tokens: 2048, scheme: "none", pattern: "bigbird", ...lone });
     await pictures(page);
@@ -54,8 +96,6 @@ test("the pictures", async (context) => {
     await page.click("#zoom-in");
     const { width, dots } = await dotsOf(page, "close-up");
     assert.equal(width, 16);
-    /** @param {string} readout */
-    const pairIn = (readout) => readout.match(/^Query (\d+), key (\d+)/)?.slice(1).map(Number) ?? [];
     const [top, left] = pairIn(await pointAt(page, "close-up", 0, 0));
     assert.ok([top, left].every((first) => first >= 1016 && first < 1024), `${top}, ${left}`);
     assert.deepEqual(dots.map(isLit), dots.map((_, place) => (top + (place >> 4) - left - (place % 16)) % 4 === 0));
@@ -67,7 +107,7 @@ test("the pictures", async (context) => {
     await page.mouse.up();
     assert.deepEqual(pairIn(await pointAt(page, "close-up", 0, 0)), [top + 3, left + 2]);
     await page.keyboard.press("ArrowRight");
-    assert.deepEqual(pairIn(await page.innerText("#close-up .readout")), [top + 3, left + 3]);
+    assert.deepEqual(pairIn(await page.innerText("#close-up .readout")), [top + 8, left + 9]);
     await page.click("#zoom-out");
     assert.equal((await dotsOf(page, "close-up")).width, 32);
   });

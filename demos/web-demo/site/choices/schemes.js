@@ -9,7 +9,7 @@ import { imageShape, parameter } from "./settings.js";
  */
 
 /** @typedef {{ tokens: number, heads: number, headSize: number }} Sizes */
-/** @typedef {{ position?: import("../pkg/src/api.js").Position, tables?: Record<string, Table> }} Terms */
+/** @typedef {import("../pkg/src/api.js").Description & { tables?: Record<string, Table> }} Terms */
 
 /**
  * @typedef {import("./settings.js").Choice & {
@@ -112,6 +112,8 @@ export const SCHEMES = {
       // Earlier keys have the later rows. These tables favour them, and the nearest most.
       const table = vectors(sizes, 2 * span, (row) => (row > span ? 1 : 0) - Math.abs(row - span) / span);
       return {
+        // DeBERTa's checkpoints have another scale. This one is that of the other schemes, so the pictures compare.
+        scale: 1 / Math.sqrt(sizes.headSize),
         position: { type: "deberta", max_distance: farthest },
         tables: { deberta_keys: table, deberta_queries: table },
       };

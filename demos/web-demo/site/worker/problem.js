@@ -37,7 +37,7 @@ function fill({ shape, at }, seed) {
  * @returns {Problem}
  */
 export function problemOf({ tokens, pattern, scheme, score }, { heads, headSize }) {
-  const { position, tables } = SCHEMES[scheme.key].describe(scheme.values, { tokens, heads, headSize });
+  const { tables, ...terms } = SCHEMES[scheme.key].describe(scheme.values, { tokens, heads, headSize });
   const custom = score === undefined ? undefined : { score: score.toWellFormed() };
   /** @type {Table} */
   const noise = { shape: [1, heads, tokens, headSize], at: (_, noise) => noise };
@@ -49,7 +49,7 @@ export function problemOf({ tokens, pattern, scheme, score }, { heads, headSize 
     { data: fill(table, number + 1), shape: table.shape },
   ]);
   return {
-    description: { ...PATTERNS[pattern.key].describe(pattern.values, tokens), position, custom },
+    description: { ...PATTERNS[pattern.key].describe(pattern.values, tokens), ...terms, custom },
     arrays: Object.fromEntries(arrays),
   };
 }

@@ -8,7 +8,7 @@ const SIZES = { heads: 8, headSize: 64 };
 /** The input grows within these lengths until a call takes this long, so any adapter has work enough. */
 const [FEWEST_TOKENS, MOST_TOKENS, ENOUGH_MILLISECONDS] = [512, 8192, 25];
 /** The library does not say beforehand how many checks it has. Only the progress bar uses this. */
-const USUAL_CHECKS = 17;
+const USUAL_CHECKS = 21;
 
 /** @param {import("./worker.js").Job} job */
 async function checkKernels({ engine, signal, begin, tell }) {

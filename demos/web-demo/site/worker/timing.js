@@ -18,10 +18,13 @@ async function timed(work) {
  */
 export async function millisecondsOf(engine, { description, arrays }, options) {
   const { device } = engine;
-  const tensors = { output: engine.allocate({ shape: arrays.q.shape }) };
+  // The library reads the slopes on the host.
+  const { alibi_slopes, ...inputs } = arrays;
+  const owned = { output: engine.allocate({ shape: arrays.q.shape }) };
   let plan;
   try {
-    for (const [name, array] of Object.entries(arrays)) Object.assign(tensors, { [name]: engine.upload(array) });
+    for (const [name, array] of Object.entries(inputs)) Object.assign(owned, { [name]: engine.upload(array) });
+    const tensors = { ...owned, alibi_slopes };
     const planned = (plan = await engine.plan(description, tensors));
     // The first run pays for what a driver prepares only once.
     await planned.run(tensors, options);
@@ -42,6 +45,6 @@ export async function millisecondsOf(engine, { description, arrays }, options) {
     return elapsed / calls;
   } finally {
     plan?.destroy();
-    Object.values(tensors).forEach((tensor) => tensor.destroy());
+    Object.values(owned).forEach((tensor) => tensor.destroy());
   }
 }

@@ -3,10 +3,12 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { openPage } from "../browser.js";
-import { outcome } from "../page.js";
+import { outcome, SMALL } from "../page.js";
 
 test("the button checks every kernel, times calls, and copies the report", async (context) => {
-  const page = await openPage(context, (page) => page.context().grantPermissions(["clipboard-read", "clipboard-write"]));
+  const page = await openPage(context, { path: SMALL });
+  await page.context().grantPermissions(["clipboard-read", "clipboard-write"]);
+  await outcome(page);
   page.setDefaultTimeout(1_200_000);
   await page.click("#survey");
   assert.equal(await outcome(page), "Every check passed.");
