@@ -46,9 +46,13 @@ test("the editor", async (context) => {
     assert.deepEqual(await shown(), causal);
     assert.equal(await pointAt(page, "overview", 10, 40), "Query 10, key 40: hidden by the score function.");
     assert.match(await outcome(page), /The score function hides 2,016 pairs\.$/);
-    const score = "let result = score; let bits = j - i; // return 0;\nif bits <= 0 { return(result /* ; */); }\nreturn\n  -3e38;";
-    await choose(page, { score });
-    assert.deepEqual(await shown(), causal);
+    for (const score of [
+      "let result = score; let bits = j - i; // return 0;\nif bits <= 0 { return(result /* ; */); }\nreturn\n  -3e38;",
+      "// Minus infinity.\nreturn score - f32(j > i) / f32(j <= i);",
+    ]) {
+      await choose(page, { score });
+      assert.deepEqual(await shown(), causal, score);
+    }
   });
 
   await context.test("what the pattern hides, what the function hides and what rounds to 0 are told apart", async () => {
