@@ -107,7 +107,7 @@ impl<R: Runner> BackwardPlan<R> {
         Ok(Recording::new(&self.0.plan.runtime, self.0.after(&saved.0, &given, &wanted)?))
     }
 
-    /// The family of the kernels that run: `software` or `portable`.
+    /// The family of the kernels that run: `software`, `portable` or `matrix`.
     pub fn tiles(&self) -> Vec<&'static str> {
         self.0.plan.families()
     }

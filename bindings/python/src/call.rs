@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 
 use pyo3::prelude::*;
 use wgpu_attention::{
-    Attention, Engine, Error, Gradients, Mismatch, OutputGradients, Outputs, Result,
-    Tensors, case,
+    Attention, Engine, Error, Gradients, Mismatch, OutputGradients, Outputs, Result, Tensors, case,
 };
 
 use crate::array::Array;

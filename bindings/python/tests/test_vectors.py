@@ -19,6 +19,7 @@ QUICK = {
     "gradients/through_lse",
     "packed/cross_causal",
     "schemes/swin_shifted",
+    "selected/with_window_and_t5",
     "custom/custom_forgetting_gate",
 }
 
@@ -60,7 +61,7 @@ def test_outputs(vector, tiling):
     assert_near(output.reshape(expected.shape), expected, tolerance)
 
 
-@pytest.mark.parametrize("vector", vectors("gradients", "packed"))
+@pytest.mark.parametrize("vector", vectors("gradients", "packed", "selected"))
 def test_gradients(vector, tiling):
     tensors, settings, tolerance = read(vector)
     expected = {name: tensors.pop(name) for name in list(tensors) if name.startswith("expected")}
@@ -70,7 +71,9 @@ def test_gradients(vector, tiling):
 
     results = wgpu_attention.torch.attention(**tensors, **settings, return_lse=True)
     assert_near(results[0], expected["expected"], tolerance)
-    gradients = torch.autograd.grad(results[: len(given)], inputs, given)
+    # Pages have no backward pass.
+    is_paged = "page_table" in tensors
+    gradients = () if is_paged else torch.autograd.grad(results[: len(given)], inputs, given)
     for name, gradient in zip(wanted, gradients, strict=True):
         own = 2 * max(tolerance, TOLERANCES[gradient.dtype])
         assert_near(gradient, expected[f"expected_grad_{name}"], own, name)
