@@ -38,7 +38,9 @@ test("the examples pass in Node", () => {
 
 test("the manual's programs run, and have the package's types", () => {
   const opening = readFileSync(join(outside, "node.mjs"), "utf8").split("const description")[0];
-  writeFileSync(join(outside, "manual.mjs"), [opening, ...blocks("js"), 'console.log("Done"); process.exit();'].join("\n"));
+  // The driver crashes if the process ends under its work.
+  const ending = 'await engine.download(output); console.log("Done"); process.exit();';
+  writeFileSync(join(outside, "manual.mjs"), [opening, ...blocks("js"), ending].join("\n"));
   assert.match(run(process.execPath, ["manual.mjs"]), /Done/);
   const flags = ["--ignoreConfig", "--noEmit", "--checkJs", "--strict", "--skipLibCheck", "--module", "nodenext", "--target", "esnext"];
   run(join(ROOT, "node_modules/.bin/tsc"), [...flags, "--typeRoots", join(ROOT, "node_modules/@types"), "--types", "node", "manual.mjs"]);

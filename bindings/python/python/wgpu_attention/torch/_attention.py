@@ -79,7 +79,7 @@ def check_plain(name: str, tensor: Any) -> None:
     if tensor.is_nested or tensor.layout != torch.strided:
         raise TypeError(f"{name}: expected a dense tensor, found a nested or sparse one")
     # A custom operator would drop the tangent in silence.
-    if unpack_dual(tensor).tangent is not None:
+    if unpack_dual(tensor).tangent is not None:  # type: ignore[no-untyped-call]
         raise NotImplementedError(f"{name}: there is no forward-mode derivative")
 
 
