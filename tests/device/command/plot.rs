@@ -107,7 +107,7 @@ fn a_selected_part_shows_the_keys_that_its_case_lists() {
         .with("selected", Dtype::I32, &[2, 2], &[3.0, -1.0, 0.0, 2.0])
         .described(r#"{"pattern": [{"type": "selected", "rows": 2}]}"#);
     let folder = Folder::with_case(&file);
-    assert_says(&folder, "patterns case.safetensors", &["6 pairs"]);
+    assert_says(&folder, "patterns case", &["6 pairs"]);
     let listed = [(0, 3), (1, 3), (2, 0), (2, 2), (3, 0), (3, 2)].into();
     assert_eq!(coloured_cells(&folder.read("out.svg")), [listed]);
 }

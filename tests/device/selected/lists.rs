@@ -8,7 +8,7 @@ use wgpu_attention::{
 };
 
 use super::random_lists;
-use crate::drawn::{Drawn, on_any_lists, on_wide_lists, packed, with_stray};
+use crate::drawn::{Drawn, Part, on_any_lists, on_wide_lists, packed, with_stray};
 use crate::gradients::{self, assert_gradients, output_gradients};
 use crate::properties;
 use crate::support::{
@@ -82,8 +82,13 @@ proptest! {
 
     #[test]
     fn split_by_lowered_limits_and_in_slices(mut drawn in on_any_lists(), is_staged in prop::bool::weighted(0.2)) {
-        // One row's schedule and its selection must fit a binding together.
-        drawn.lengths = (drawn.lengths.0.min(12), drawn.lengths.1.min(64));
+        drawn.lengths.0 = drawn.lengths.0.min(12);
+        // One row's schedule and its selection must fit a binding together, and each random key takes a tile.
+        for part in &mut drawn.parts {
+            if let Part::Random(count, _) = part {
+                *count = (*count).min(2);
+            }
+        }
         // The gradients of one block of keys must fit a binding.
         drawn.selected.iter_mut().for_each(|selected| selected.block = selected.block.min(24));
         let engine = cramped_engine().with_slice_budget(1 << 21).with_tiling(drawn.tiling());
