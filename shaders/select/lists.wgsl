@@ -1,4 +1,4 @@
-// The lists that a selector's dispatch takes. The host's side is in `src/schedule/candidates.rs`.
+// The lists that a selector's dispatch takes. The host's side is in `src/schedule/choosable.rs`.
 
 {% include "band/rows.wgsl" %}
 // The first group of heads and their number, and likewise the lists of each.

@@ -6,7 +6,7 @@
 mod backward;
 mod band;
 mod boxes;
-mod candidates;
+mod choosable;
 mod drafts;
 mod draw_limit;
 mod entries;
@@ -34,7 +34,7 @@ mod words;
 pub(crate) use backward::{Backward, Side, Wave};
 use band::Roster;
 pub(crate) use band::{Band, FusedWalk, Walk};
-pub(crate) use candidates::Candidates;
+pub(crate) use choosable::Choosable;
 pub(crate) use drafts::Drafts;
 pub(crate) use geometry::{Geometry, Order, TileShape, merge_rounds};
 pub(crate) use problem::{Needs, Problem};

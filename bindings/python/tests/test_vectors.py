@@ -12,6 +12,7 @@ import wgpu_attention.torch
 from support import REPOSITORY, TOLERANCES, assert_near
 
 VECTORS = REPOSITORY / "tests/vectors"
+FOLDERS = ["custom", "edges", "gradients", "models", "packed", "schemes", "selected", "serving"]
 QUICK = {
     "edges/alibi_own_slopes",
     "edges/cache_lengths",
@@ -24,13 +25,10 @@ QUICK = {
 }
 
 
-def vectors(*folders):
-    names = [
-        f"{folder}/{path.stem}"
-        for folder in folders
-        for path in sorted((VECTORS / folder).glob("*.safetensors"))
-    ]
-    assert {name.split("/")[0] for name in names} == set(folders)
+def vectors(*, with_gradients):
+    paths = [path for folder in FOLDERS for path in sorted((VECTORS / folder).iterdir())]
+    chosen = [path for path in paths if (b'"grad_output"' in path.read_bytes()) == with_gradients]
+    names = [f"{path.parent.name}/{path.stem}" for path in chosen]
     return [pytest.param(name, marks=() if name in QUICK else pytest.mark.slow) for name in names]
 
 
@@ -49,7 +47,7 @@ def test_the_quick_vectors_exist():
     assert all((VECTORS / f"{name}.safetensors").exists() for name in QUICK)
 
 
-@pytest.mark.parametrize("vector", vectors("custom", "edges", "models", "schemes", "serving"))
+@pytest.mark.parametrize("vector", vectors(with_gradients=False))
 def test_outputs(vector, tiling):
     tensors, settings, tolerance = read(vector)
     expected = tensors.pop("expected")
@@ -61,7 +59,7 @@ def test_outputs(vector, tiling):
     assert_near(output.reshape(expected.shape), expected, tolerance)
 
 
-@pytest.mark.parametrize("vector", vectors("gradients", "packed", "selected"))
+@pytest.mark.parametrize("vector", vectors(with_gradients=True))
 def test_gradients(vector, tiling):
     tensors, settings, tolerance = read(vector)
     expected = {name: tensors.pop(name) for name in list(tensors) if name.startswith("expected")}
@@ -71,9 +69,7 @@ def test_gradients(vector, tiling):
 
     results = wgpu_attention.torch.attention(**tensors, **settings, return_lse=True)
     assert_near(results[0], expected["expected"], tolerance)
-    # Pages have no backward pass.
-    is_paged = "page_table" in tensors
-    gradients = () if is_paged else torch.autograd.grad(results[: len(given)], inputs, given)
+    gradients = torch.autograd.grad(results[: len(given)], inputs, given)
     for name, gradient in zip(wanted, gradients, strict=True):
         own = 2 * max(tolerance, TOLERANCES[gradient.dtype])
         assert_near(gradient, expected[f"expected_grad_{name}"], own, name)

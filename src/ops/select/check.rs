@@ -14,7 +14,7 @@ use crate::terms::operand;
 const MOST_POOLED: usize = 1 << 14;
 
 /// A selection that has been checked.
-pub(super) struct Checked {
+pub(super) struct CheckedChoice {
     /// With nothing but the positions and the selected part.
     pub(super) attention: Attention,
     /// With nothing but the queries, the keys and the lists.
@@ -23,7 +23,7 @@ pub(super) struct Checked {
     pub(super) lists: Lists,
 }
 
-impl Checked {
+impl CheckedChoice {
     pub(super) fn new(
         whole: &Attention,
         given: &Inputs<View>,

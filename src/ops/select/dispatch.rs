@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use super::check::Checked;
-use super::{POOLED_KEYS, POOLED_QUERIES, Piece, SCORES, Selector};
+use super::check::CheckedChoice;
+use super::{ListPiece, POOLED_KEYS, POOLED_QUERIES, SCORES, Selector};
 use crate::call::TABLES;
 use crate::error::Result;
 use crate::runtime::{Commands, LaunchGrid, Resource, Scratch, Shader, View};
@@ -12,8 +12,13 @@ use crate::spec::{Input, Scores};
 use crate::tensor::{Element, Layout};
 
 impl Selector<'_> {
-    pub(super) fn run(&mut self, shader: Shader, piece: &Piece, grid: LaunchGrid) -> Result<()> {
-        let Checked { attention, call, lists, .. } = self.checked;
+    pub(super) fn run(
+        &mut self,
+        shader: Shader,
+        piece: &ListPiece,
+        grid: LaunchGrid,
+    ) -> Result<()> {
+        let CheckedChoice { attention, call, lists, .. } = self.checked;
         let (pipeline, key_heads) = (self.hardware.pipeline(shader)?, self.key_heads(piece));
         let params = call
             .storage()
@@ -45,8 +50,8 @@ impl Selector<'_> {
     }
 
     /// The piece's part of what a shader binds under a name.
-    fn resource<'p>(&self, name: &'static str, piece: &'p Piece) -> Resource<'p> {
-        let (Checked { call, lists, inputs, .. }, key_heads) =
+    fn resource<'p>(&self, name: &'static str, piece: &'p ListPiece) -> Resource<'p> {
+        let (CheckedChoice { call, lists, inputs, .. }, key_heads) =
             (self.checked, self.key_heads(piece));
         let rows =
             piece.lists.start * lists.rows..call.shape.queries.min(piece.lists.end * lists.rows);

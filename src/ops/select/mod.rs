@@ -11,7 +11,7 @@ mod tests;
 use std::ops::Range;
 use std::sync::Arc;
 
-use check::Checked;
+use check::CheckedChoice;
 use pieces::PieceSizes;
 
 use super::Context;
@@ -23,7 +23,7 @@ use crate::runtime::{
     Commands, LaunchGrid, PLAIN_THREADS, Params, Scratch, Shader, Storage, Summation, View,
     WordCopy, check_buffers, pieces,
 };
-use crate::schedule::{Candidates, Visibility};
+use crate::schedule::{Choosable, Visibility};
 use crate::spec::{Attention, Input, Inputs, Scores};
 use crate::tensor::{Element, Layout};
 
@@ -38,7 +38,7 @@ const THREAD_SCORES: usize = 1 << 13;
 /// A selection while it is being recorded.
 struct Selector<'a> {
     hardware: Hardware,
-    checked: &'a Checked,
+    checked: &'a CheckedChoice,
     scores: &'a Scores<View>,
     visibility: Visibility,
     /// Of the scratch tensors: the blocks that they have room for, and the columns of a pooled vector.
@@ -48,7 +48,7 @@ struct Selector<'a> {
 }
 
 /// Some lists of some items and groups of heads.
-struct Piece {
+struct ListPiece {
     items: Range<usize>,
     groups: Range<usize>,
     lists: Range<usize>,
@@ -67,21 +67,23 @@ impl Context {
         scores: &Scores<View>,
         selected: &View,
     ) -> Result<Commands> {
-        let checked = &Checked::new(attention, inputs, scores, selected)?;
+        let checked = &CheckedChoice::new(attention, inputs, scores, selected)?;
         let (runtime, name, lease) = (&self.runtime, Input::Selected.name(), Lease::of(inputs)?);
         let read = checked.inputs.iter().filter(|&(input, _)| input != Input::Selected);
         let read =
             Vec::from_iter(read.map(|(input, view)| (input.name(), view)).chain(scores.tensor()));
         check_buffers(&read, &[(name, selected)])?;
         checked.call.storage().check_on(runtime)?;
-        let record = |checked: &Checked| Selector::new(self.hardware()?, checked, scores)?.record();
+        let record =
+            |checked: &CheckedChoice| Selector::new(self.hardware()?, checked, scores)?.record();
         let mut commands = match scores {
             _ if selected.layout().is_empty() => Commands::new(runtime),
             // No dispatch can both read a buffer and write it.
             Scores::Given(given) if given.shares_buffer(selected) => {
                 let layout = Layout::new(selected.layout().element(), selected.layout().dims());
                 let relayed = View::scratch(Scratch::WORK, layout);
-                let mut commands = record(&Checked::new(attention, inputs, scores, &relayed)?)?;
+                let mut commands =
+                    record(&CheckedChoice::new(attention, inputs, scores, &relayed)?)?;
                 WordCopy::new(runtime)?.copy(&mut commands, &relayed, (name, selected))?;
                 commands
             }
@@ -97,8 +99,12 @@ impl Context {
 }
 
 impl<'a> Selector<'a> {
-    fn new(hardware: Hardware, checked: &'a Checked, scores: &'a Scores<View>) -> Result<Self> {
-        let Checked { attention, call, lists, .. } = checked;
+    fn new(
+        hardware: Hardware,
+        checked: &'a CheckedChoice,
+        scores: &'a Scores<View>,
+    ) -> Result<Self> {
+        let CheckedChoice { attention, call, lists, .. } = checked;
         let visibility = Visibility::new(attention, call.shape, &call.batch)?;
         let longest =
             (0..call.shape.batch).map(|item| visibility.key_map.held(item).end as usize).max();
@@ -127,7 +133,7 @@ impl<'a> Selector<'a> {
     }
 
     fn record(mut self) -> Result<Commands> {
-        let (Checked { call, lists, inputs, .. }, runtime) =
+        let (CheckedChoice { call, lists, inputs, .. }, runtime) =
             (self.checked, self.hardware.runtime.clone());
         let (shape, scores) = (&call.shape, self.scores.map(|view| *view.layout()));
         let sizes = PieceSizes::new(
@@ -159,15 +165,15 @@ impl<'a> Selector<'a> {
         Ok(self.commands)
     }
 
-    fn piece(&self, items: Range<usize>, groups: Range<usize>, lists: Range<usize>) -> Piece {
+    fn piece(&self, items: Range<usize>, groups: Range<usize>, lists: Range<usize>) -> ListPiece {
         let own = &self.checked.lists;
-        let Candidates { words, params, most_blocks } =
-            Candidates::new(&self.visibility, own, items.clone(), lists.clone());
+        let Choosable { words, params, most_blocks } =
+            Choosable::new(&self.visibility, own, items.clone(), lists.clone());
         let heads = groups.start * own.heads..groups.end * own.heads;
-        Piece { items, groups, lists, heads, words: words.bytes().into(), params, most_blocks }
+        ListPiece { items, groups, lists, heads, words: words.bytes().into(), params, most_blocks }
     }
 
-    fn pool_keys(&mut self, piece: &Piece) -> Result<()> {
+    fn pool_keys(&mut self, piece: &ListPiece) -> Result<()> {
         let shader = self.with_keys(self.pooling("keys")).writes(POOLED_KEYS, QUADS);
         let planes = piece.items.len() * self.key_heads(piece).len();
         let threads = planes * self.blocks * self.checked.call.shape.head_size.div_ceil(4);
@@ -175,8 +181,9 @@ impl<'a> Selector<'a> {
     }
 
     /// Sums over so many heads at a time.
-    fn score(&mut self, piece: &mut Piece, most_heads: usize) -> Result<()> {
-        let (Checked { call, lists, inputs, .. }, all_heads) = (self.checked, piece.heads.clone());
+    fn score(&mut self, piece: &mut ListPiece, most_heads: usize) -> Result<()> {
+        let (CheckedChoice { call, lists, inputs, .. }, all_heads) =
+            (self.checked, piece.heads.clone());
         let (count, size) = (self.list_count(piece), call.shape.head_size);
         let by_quad = count * piece.most_blocks.div_ceil(4);
         let queries = Storage::quads(inputs.required(Input::Q).layout());
@@ -216,7 +223,7 @@ impl<'a> Selector<'a> {
         )
     }
 
-    fn rank(&mut self, piece: &Piece) -> Result<()> {
+    fn rank(&mut self, piece: &ListPiece) -> Result<()> {
         let element = match self.scores {
             Scores::Given(given) => given.layout().element(),
             _ => Element::F32,
@@ -242,17 +249,17 @@ impl<'a> Selector<'a> {
         self.checked.call.storage().bind(shader, Input::K, Some(keys))
     }
 
-    fn key_heads(&self, piece: &Piece) -> Range<usize> {
+    fn key_heads(&self, piece: &ListPiece) -> Range<usize> {
         let groups_a_key_head = (self.checked.call.shape.group() / self.checked.lists.heads).max(1);
         piece.groups.start / groups_a_key_head..piece.groups.end.div_ceil(groups_a_key_head)
     }
 
     /// The piece's items, on the first axis of tensors that go by row.
-    fn row_items(&self, piece: &Piece) -> usize {
+    fn row_items(&self, piece: &ListPiece) -> usize {
         if self.checked.call.shape.is_packed { 1 } else { piece.items.len() }
     }
 
-    fn list_count(&self, piece: &Piece) -> usize {
+    fn list_count(&self, piece: &ListPiece) -> usize {
         self.row_items(piece) * piece.groups.len() * piece.lists.len()
     }
 }

@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use super::check::Checked;
+use super::check::CheckedChoice;
 use crate::runtime::{Limits, ROW_AXES, fitting_lengths};
-use crate::schedule::{Axis, Candidates};
+use crate::schedule::{Axis, Choosable};
 use crate::spec::{Input, Scores};
 use crate::tensor::{Element, Layout};
 
@@ -25,7 +25,7 @@ pub(super) struct PieceSizes {
 impl PieceSizes {
     /// `blocks` are the most that any list is chosen from, and `pooled` the columns of a pooled vector.
     pub(super) fn new(
-        Checked { call, lists, .. }: &Checked,
+        CheckedChoice { call, lists, .. }: &CheckedChoice,
         scores: &Scores<Layout>,
         [blocks, pooled]: [usize; 2],
         limits: Limits,
@@ -37,7 +37,7 @@ impl PieceSizes {
         let by_list = |columns| floats([shape.row_items(), groups, numbers, columns]);
 
         let words =
-            Layout::new(Element::U8, [shape.row_items(), 1, numbers, 2 * Candidates::LIST_BYTES]);
+            Layout::new(Element::U8, [shape.row_items(), 1, numbers, 2 * Choosable::LIST_BYTES]);
         let own = layout(Input::Selected).into_iter().chain([words]);
         let mut tensors = Vec::from_iter(own.map(|own| (own, ROW_AXES)).chain([by_list(pooled)]));
         let mut lengths = [shape.batch, groups, numbers];

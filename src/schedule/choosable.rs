@@ -10,7 +10,7 @@ use crate::runtime::Params;
 /// What one list of each group of heads is chosen from.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
-struct Choice {
+struct ListScope {
     item: u32,
     /// The blocks, from the first, that some of its rows may see.
     blocks: u32,
@@ -22,14 +22,14 @@ struct Choice {
 }
 
 /// The words of some items, and some lists of each.
-pub(crate) struct Candidates {
+pub(crate) struct Choosable {
     pub(crate) words: Words,
     pub(crate) params: Params,
     pub(crate) most_blocks: usize,
 }
 
-impl Candidates {
-    pub(crate) const LIST_BYTES: usize = size_of::<Choice>();
+impl Choosable {
+    pub(crate) const LIST_BYTES: usize = size_of::<ListScope>();
 
     /// Where rows are packed, `numbers` are among those of all items.
     pub(crate) fn new(
@@ -44,7 +44,7 @@ impl Candidates {
             let own = numbers.start.max(rows.start)..numbers.end.min(rows.end);
             choices.extend(own.map(|number| {
                 let own = number * lists.rows..rows.end.min((number + 1) * lists.rows);
-                Choice::new(visibility, item, own, lists.block)
+                ListScope::new(visibility, item, own, lists.block)
             }));
         }
         let mut words = Words::default();
@@ -66,7 +66,7 @@ impl Candidates {
     }
 }
 
-impl Choice {
+impl ListScope {
     fn new(visibility: &Visibility, item: usize, rows: Range<usize>, block: usize) -> Self {
         let (own, position) = (visibility.of(item), |row| visibility.position(item, row));
         let mut real = rows.filter(|&row| !own.key_map.is_padding(item, position(row)));
