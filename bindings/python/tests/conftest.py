@@ -11,6 +11,7 @@ TILINGS = os.environ.get("WGPU_ATTENTION_TILINGS", "auto,gpu").split(",")
 def tiling(request):
     """Runs a test on the device's own tiling, and on the one that GPUs get."""
     wgpu_attention.use_device(tiling=request.param)
+    return request.param
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -195,11 +195,12 @@ def test_it_keeps_its_parameters_and_saves_as_before(make, tmp_path):
 
 
 @pytest.mark.slow
-def test_a_pickled_model_runs_in_a_new_process(tmp_path):
+def test_a_pickled_model_runs_in_a_new_process(tmp_path, tiling):
     model, batch = models.modernbert()
     torch.save((accelerate(model), batch, model(**batch)[0]), tmp_path / "model")
-    program = """
-import torch
+    program = f"""
+import torch, wgpu_attention
+wgpu_attention.use_device(tiling={tiling!r})
 model, batch, expected = torch.load("model", weights_only=False)
 assert torch.equal(model(**batch)[0], expected)
 """

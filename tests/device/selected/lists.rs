@@ -1,20 +1,33 @@
 //! A selected part is the same as a mask of its keys, in both passes.
 
+use std::sync::LazyLock;
+
 use ndarray::{Array4, Ix4, s};
 use pollster::block_on;
 use proptest::prelude::*;
 use wgpu_attention::{
-    Arrays, Attention, Coverage, Element, Input, Kernel, Lengths, MAX_SELECTED, Pattern, reference,
+    Arrays, Attention, Coverage, Element, Engine, Input, Kernel, Lengths, MAX_SELECTED, Pattern,
+    reference,
 };
 
 use super::random_lists;
-use crate::drawn::{Drawn, Part, on_any_lists, on_wide_lists, packed, with_stray};
+use crate::devices::open_with;
+use crate::drawn::{Drawn, on_any_lists, on_wide_lists, packed, with_stray};
 use crate::gradients::{self, assert_gradients, output_gradients};
 use crate::properties;
 use crate::support::{
-    assert_close, assert_matches, assert_right, both_tilings, cramped_engine, full_engine, noise,
-    seeded, self_attention, tolerance,
+    assert_close, assert_matches, assert_right, both_tilings, full_engine, noise, seeded,
+    self_attention, tolerance,
 };
+
+/// With twice the binding of `cramped_engine`, since a row's selection shares one with its schedule.
+static CRAMPED: LazyLock<Engine> = LazyLock::new(|| {
+    open_with(wgpu::Limits {
+        max_storage_buffer_binding_size: 12 << 10,
+        max_compute_workgroups_per_dimension: 5,
+        ..wgpu::Limits::default()
+    })
+});
 
 /// The keys that lists name, for `[B, H, Lq, Lk]`.
 fn mask_of(lists: &Array4<i32>, [rows, block]: [usize; 2], shape: [usize; 4]) -> Array4<bool> {
@@ -83,15 +96,9 @@ proptest! {
     #[test]
     fn split_by_lowered_limits_and_in_slices(mut drawn in on_any_lists(), is_staged in prop::bool::weighted(0.2)) {
         drawn.lengths.0 = drawn.lengths.0.min(12);
-        // One row's schedule and its selection must fit a binding together, and each random key takes a tile.
-        for part in &mut drawn.parts {
-            if let Part::Random(count, _) = part {
-                *count = (*count).min(2);
-            }
-        }
         // The gradients of one block of keys must fit a binding.
         drawn.selected.iter_mut().for_each(|selected| selected.block = selected.block.min(24));
-        let engine = cramped_engine().with_slice_budget(1 << 21).with_tiling(drawn.tiling());
+        let engine = CRAMPED.with_slice_budget(1 << 21).with_tiling(drawn.tiling());
         let engine = if is_staged { engine.with_kernel(Kernel::Staged) } else { engine };
         gradients::properties::check(&engine, &drawn, true);
     }
