@@ -2,7 +2,7 @@
 //! are a module of their own. On other targets than WebAssembly this crate is empty.
 #![cfg(target_family = "wasm")]
 
-use js_shared::{Outcome, promise, until};
+use js_common::{Outcome, promise, until};
 use js_sys::{Array, Function, Promise};
 use wasm_bindgen::prelude::{JsValue, wasm_bindgen};
 use web_sys::GpuDevice;

@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell, RefMut};
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use js_shared::{Outcome, presence, promise};
+use js_common::{Outcome, presence, promise};
 use js_sys::{Promise, Uint8Array};
 use wasm_bindgen::prelude::wasm_bindgen;
 use wgpu_attention::handles::{KvCache, PagedCache};

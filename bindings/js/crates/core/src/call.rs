@@ -1,6 +1,6 @@
 //! Reads a call: its description, its tensors by name, and its part in a cache.
 
-use js_shared::presence;
+use js_common::presence;
 use wasm_bindgen::prelude::wasm_bindgen;
 use wgpu_attention::{
     Attention, Error, Gradients, HostTensor, Layout, Mismatch, OutputGradients, Outputs, Result,

@@ -1,6 +1,6 @@
 //! The engine and its transfers.
 
-use js_shared::{Outcome, chosen, presence, promise};
+use js_common::{Outcome, chosen, presence, promise};
 use js_sys::{Float32Array, Float64Array, Function, Promise};
 use wasm_bindgen::prelude::{JsValue, wasm_bindgen};
 use web_sys::GpuDevice;

@@ -1,6 +1,6 @@
 //! Plans of both passes, and calls with no plan in the caller's hands.
 
-use js_shared::{Outcome, chosen, presence};
+use js_common::{Outcome, chosen, presence};
 use js_sys::Promise;
 use wasm_bindgen::prelude::wasm_bindgen;
 use wgpu_attention::web::Web;

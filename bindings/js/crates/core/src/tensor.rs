@@ -1,6 +1,6 @@
 //! Reads the tensors that JavaScript has checked.
 
-use js_shared::chosen;
+use js_common::chosen;
 use wasm_bindgen::prelude::wasm_bindgen;
 use web_sys::GpuBuffer;
 use wgpu_attention::{Element, Error, Layout, Mismatch, Result};

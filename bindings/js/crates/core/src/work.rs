@@ -1,6 +1,6 @@
 //! Work that has been recorded, and is then encoded or submitted.
 
-use js_shared::{Outcome, until};
+use js_common::{Outcome, until};
 use js_sys::{Function, Promise};
 use send_wrapper::SendWrapper;
 use wasm_bindgen::prelude::{JsValue, wasm_bindgen};
