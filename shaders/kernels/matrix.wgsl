@@ -135,13 +135,26 @@ fn main(
         let weighing{{ n }} = vec4f({% for c in four %}value_weight(row, key{{ n }}_{{ c }}.position, weights{{ n }}[{{ c }}]), {% endfor %});
   {% if makes_up_for_rounding %}
         let rounded{{ n }} = with_half_precision(weighing{{ n }});
-        lost += dot(weighing{{ n }} - rounded{{ n }}, vec4f(1.0));
+        let rests{{ n }} = weighing{{ n }} - rounded{{ n }};
+    {% if not weighs_rests %}
+        lost += dot(rests{{ n }}, vec4f(1.0));
+    {% endif %}
   {% endif %}
         set_own_weights(place, {{ n }}u, vec4<f16>({{ "rounded" if makes_up_for_rounding else "weighing" }}{{ n }}));
 {% endfor %}
         softmax.sums += added;
         workgroupBarrier();
 {{ matrices.weigh("output", value_quads) }}
+{% if weighs_rests %}
+
+        // What rounding has taken meets the values too, so nothing is lost.
+        workgroupBarrier();
+  {% for n in own %}
+        set_own_weights(place, {{ n }}u, vec4<f16>(rests{{ n }}));
+  {% endfor %}
+        workgroupBarrier();
+{{ matrices.weigh("output", value_quads) }}
+{% endif %}
     }
 
     shares[place.share][place.line] = bitcast<vec4u>(vec4f(softmax.sums, lost));

@@ -37,6 +37,8 @@ pub(crate) struct Call {
     pub(crate) operands: Vec<Operand>,
     /// The type in which each wanted gradient is stored. Its operand is its f32 sums.
     pub(crate) gradients: Vec<(Input, Element)>,
+    /// Whether the output must not show that tensor cores round weights to f16.
+    pub(crate) needs_whole_weights: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

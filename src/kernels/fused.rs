@@ -41,6 +41,7 @@ pub(super) fn shaders(
             .define("tile_rows", tile.shape.rows)
             .define("step_keys", tile.shape.step_keys)
             .define("makes_up_for_rounding", binder.quads(OUTPUT).is_some_and(is_f32))
+            .define("weighs_rests", binder.call.needs_whole_weights)
             .define("skips_hidden", skips_hidden)
             .define("adds_lists", listed > 0 && tile.shape.longest_list > 0)
     };

@@ -106,6 +106,10 @@ impl Input {
         Self::Selected,
     ];
 
+    /// Those that kernels multiply.
+    pub(crate) const HEADS: [Self; 6] =
+        [Self::Q, Self::K, Self::V, Self::QGlobal, Self::KGlobal, Self::VGlobal];
+
     /// Keys and values, each with the input that has its scales.
     pub(crate) const SCALED: [(Self, Self); 2] =
         [(Self::K, Self::KScales), (Self::V, Self::VScales)];

@@ -7,8 +7,8 @@ use proptest::prelude::*;
 use wgpu_attention::case::Case;
 use wgpu_attention::{
     Arrays, Attention, Element, Engine, Gradients, HostTensor, Input, Layer, LayerCall,
-    LayerWeights, Layout, Linear, LinearWeights, OutputGradients, Outputs, Pattern, Tiling,
-    reference, wgpu,
+    LayerWeights, Layout, Linear, LinearWeights, OutputGradients, Outputs, Pattern, Position,
+    Tiling, reference, wgpu,
 };
 
 use crate::drawn::{Drawn, Part, calls, on_any_lists, on_wide_lists, packed, with_stray};
@@ -304,6 +304,23 @@ fn gradients_of_values_with_a_large_common_part() {
             2.0 * tolerance(Element::F16),
         );
     }
+}
+
+/// All of a row's keys share a bucket, so the table's gradient is 0, and shows the errors of all rows.
+#[test]
+#[ignore = "needs cooperative matrices"]
+fn a_tables_gradient_does_not_gather_the_rounding_of_weights() {
+    let arrays =
+        Arrays::new(halves(&[2, 3000, 16], 1), halves(&[2, 6, 16], 2), halves(&[2, 6, 16], 3));
+    let arrays = arrays.with(Input::T5Table, noise(&[8, 2], 4));
+    let far = Attention::new().position(Position::t5_one_way(20)).query_offset(100);
+    assert_gradients(
+        "far rows",
+        &far,
+        &arrays,
+        &OutputGradients::new(halves(&[2, 3000, 16], 5)),
+        1.0,
+    );
 }
 
 #[test]

@@ -233,5 +233,8 @@ fn with_exact_output(backward: &mut Checked) -> Result<(Checked, View)> {
     let mut forward =
         Checked::of_rows(Direction::Forward, call.shape, layouts.clone(), call.rows.clone());
     forward.call.add_output(OUTPUT, &layout)?;
+    // A term's gradient sums the errors of many rows, while its true value may cancel to nothing.
+    forward.call.needs_whole_weights =
+        call.gradients.iter().any(|(of, _)| !Input::HEADS.contains(of));
     Ok((forward, View::scratch(Scratch("exact output"), layout)))
 }

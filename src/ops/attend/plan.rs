@@ -15,10 +15,6 @@ use crate::spec::{Attention, GRAD_OUTPUT, Input, Inputs, Layouts, Outputs, Shape
 use crate::tensor::{Element, Layout};
 use crate::terms::{Terms, operand};
 
-/// The inputs that kernels multiply.
-const HEADS: [Input; 6] =
-    [Input::Q, Input::K, Input::V, Input::QGlobal, Input::KGlobal, Input::VGlobal];
-
 #[derive(Debug)]
 pub(crate) struct Plan {
     pub(crate) runtime: Runtime,
@@ -80,7 +76,9 @@ impl Checked {
         let operands =
             layouts.iter().map(|(input, layout)| operand(input, *layout, &shape)).collect();
         let (batch, gradients) = (layouts.batch.clone(), Vec::new());
-        Self { call: Call { direction, shape, batch, rows, operands, gradients }, layouts }
+        let call =
+            Call { direction, shape, batch, rows, operands, gradients, needs_whole_weights: false };
+        Self { call, layouts }
     }
 }
 
@@ -275,19 +273,20 @@ impl Outputs<View> {
 /// Tensor cores take f16, and round weights and their gradients to it, which results in f32 would show.
 fn may_round_to_f16(call: &Call, tiling: Tiling) -> bool {
     let results_hide_it = if call.is_backward() {
-        let mut of_heads = call.gradients.iter().filter(|(input, _)| HEADS.contains(input));
+        let mut of_heads = call.gradients.iter().filter(|(input, _)| Input::HEADS.contains(input));
         of_heads.all(|&(_, element)| element == Element::F16)
     } else {
         call.are_f16(&[OUTPUT])
     };
-    call.are_f16(&HEADS.map(Input::name))
+    call.are_f16(&Input::HEADS.map(Input::name))
         && call.are_f16(&[GRAD_OUTPUT])
         && (results_hide_it || tiling == Tiling::Matrix)
 }
 
 /// The results that a fused kernel cannot write itself. While planning there are no `views`.
 fn indirect_results(call: &Call, views: &[&View]) -> Vec<&'static str> {
-    let is_of_kernel = |name| name == OUTPUT || HEADS.map(Input::gradient_name).contains(&name);
+    let is_of_kernel =
+        |name| name == OUTPUT || Input::HEADS.map(Input::gradient_name).contains(&name);
     let results = call.operands.iter().enumerate();
     let results =
         results.filter(|(_, own)| own.access == Access::Written && is_of_kernel(own.name));

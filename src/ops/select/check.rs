@@ -60,6 +60,7 @@ impl CheckedChoice {
                 .map(|(input, view)| operand(input, *view.layout(), &shape))
                 .collect(),
             gradients: Vec::new(),
+            needs_whole_weights: false,
         };
         let lists = Lists::new(part, selected.layout(), &shape);
         let checked = Self { attention, inputs, call, lists };
