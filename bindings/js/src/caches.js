@@ -3,7 +3,7 @@
 import * as core from "../wasm/js_core.js";
 import { check, count, counts, flag, withOnly, word } from "./arguments.js";
 import { encoded, given, present } from "./call.js";
-import { coreOf, Held } from "./lifetime.js";
+import { connectionOf, coreOf, Held } from "./lifetime.js";
 
 /** @import * as Api from "./api.js" */
 /** @import { Connection } from "./lifetime.js" */
@@ -27,33 +27,18 @@ export function allocateCache(connection, shape, isPaged) {
   return connection.core.cache({ ...sizes, ...others }, isPaged);
 }
 
-/** @type {(cache: Cache) => { own: core.Cache, connection: Connection }} */
-let partsOf;
+/** @param {Cache} cache */
+const ownCore = (cache) => coreOf(cache, core.Cache, "cache", connectionOf(cache));
 
 /** @implements {Api.Cache} */
 class Cache extends Held {
-  #connection;
-
-  static {
-    partsOf = (cache) => ({ own: coreOf(cache, core.Cache, "cache", cache.#connection), connection: cache.#connection });
-  }
-
-  /**
-   * @param {Connection} connection
-   * @param {core.Cache} cache
-   */
-  constructor(connection, cache) {
-    super(connection, cache);
-    this.#connection = connection;
-  }
-
   get bytes() {
-    return partsOf(this).own.bytes();
+    return ownCore(this).bytes();
   }
 
   /** @type {Api.Cache["append"]} */
   append(encoder, tensors) {
-    const connection = this.#connection;
+    const connection = connectionOf(this);
     return encoded(connection, encoder, () => {
       const own = withOnly(tensors, "tensors", ["k", "v", "layer", "counts"]);
       const { call, buffers } = given(connection, undefined, { ...own, cache: this });
@@ -65,57 +50,53 @@ class Cache extends Held {
 /** @implements {Api.KvCache} */
 export class KvCache extends Cache {
   get lengths() {
-    return Array.from(partsOf(this).own.lengths(), Number);
+    return Array.from(ownCore(this).lengths(), Number);
   }
 
   /** @type {Api.KvCache["truncate"]} */
   truncate(lengths) {
     const list = counts(typeof lengths === "number" ? [lengths] : lengths, "lengths");
-    partsOf(this).own.truncateItems(BigUint64Array.from(list, BigInt));
+    ownCore(this).truncateItems(BigUint64Array.from(list, BigInt));
   }
 
   reset() {
-    partsOf(this).own.reset();
+    ownCore(this).reset();
   }
 }
 
 /** @implements {Api.PagedCache} */
 export class PagedCache extends Cache {
-  get #core() {
-    return partsOf(this).own;
-  }
-
   get freePages() {
-    return this.#core.freePages();
+    return ownCore(this).freePages();
   }
 
   add() {
-    return this.#core.add();
+    return ownCore(this).add();
   }
 
   /** @type {Api.PagedCache["fork"]} */
   fork(sequence) {
-    return this.#core.fork(count(sequence, "sequence"));
+    return ownCore(this).fork(count(sequence, "sequence"));
   }
 
   /** @type {Api.PagedCache["remove"]} */
   remove(sequence) {
-    this.#core.remove(count(sequence, "sequence"));
+    ownCore(this).remove(count(sequence, "sequence"));
   }
 
   /** @type {Api.PagedCache["length"]} */
   length(sequence) {
-    return this.#core.length(count(sequence, "sequence"));
+    return ownCore(this).length(count(sequence, "sequence"));
   }
 
   /** @type {Api.PagedCache["truncate"]} */
   truncate(sequence, length) {
-    this.#core.truncate(count(sequence, "sequence"), count(length, "length"));
+    ownCore(this).truncate(count(sequence, "sequence"), count(length, "length"));
   }
 
   /** @type {Api.PagedCache["reorder"]} */
   reorder(sequences, parents) {
-    this.#core.reorder(counts(sequences, "sequences"), counts(parents, "parents"));
+    ownCore(this).reorder(counts(sequences, "sequences"), counts(parents, "parents"));
   }
 
   /** @type {Api.PagedCache["begin"]} */
@@ -123,25 +104,25 @@ export class PagedCache extends Cache {
     check(Symbol.iterator in Object(tokens), "counts", "pairs of a sequence and a count", tokens);
     const pairs = Array.from(tokens, (pair, index) => counts(pair, `counts[${index}]`));
     check(pairs.every(({ length }) => length === 2), "counts", "pairs of a sequence and a count", tokens);
-    this.#core.begin(Uint32Array.from(pairs, ([sequence]) => sequence), Uint32Array.from(pairs, ([, rows]) => rows));
+    ownCore(this).begin(Uint32Array.from(pairs, ([sequence]) => sequence), Uint32Array.from(pairs, ([, rows]) => rows));
   }
 
   /** @type {Api.PagedCache["keepPath"]} */
   keepPath(encoder, sequence, firstDraft, path) {
-    encoded(partsOf(this).connection, encoder, () => ({
-      work: this.#core.keepPath(count(sequence, "sequence"), count(firstDraft, "firstDraft"), counts(path, "path")),
+    encoded(connectionOf(this), encoder, () => ({
+      work: ownCore(this).keepPath(count(sequence, "sequence"), count(firstDraft, "firstDraft"), counts(path, "path")),
       buffers: [],
     }));
   }
 
   /** @type {Api.PagedCache["save"]} */
   async save(sequence) {
-    return this.#core.save(count(sequence, "sequence"));
+    return ownCore(this).save(count(sequence, "sequence"));
   }
 
   /** @type {Api.PagedCache["load"]} */
   async load(bytes) {
     check(bytes instanceof Uint8Array, "bytes", "a Uint8Array", bytes);
-    return this.#core.load(partsOf(this).connection.core, bytes);
+    return ownCore(this).load(connectionOf(this).core, bytes);
   }
 }

@@ -32,7 +32,8 @@ export function present(named) {
 export function given(connection, description, tensors) {
   check(isRecord(tensors), "tensors", "an object", tensors);
   const { seed, cache, layer, counts: rows, ...named } = tensors;
-  const [views, arrays] = [[], []].map((list) => /** @type {any[]} */ (list));
+  const views = [];
+  const arrays = [];
   for (const [name, value] of present(named)) {
     if (!isHostArray(value)) views.push(viewOf(name, value));
     else if (description) arrays.push(storedArray(name, value));
@@ -45,7 +46,7 @@ export function given(connection, description, tensors) {
   const [number, appended] = [count(layer ?? 0, "layer"), rows === undefined ? undefined : counts(rows, "counts")];
   const call = new Call(description?.(seed) ?? "", views, fileOf(arrays));
   if (core) call.cached(core, number, appended);
-  return { call, buffers: views.map(({ name, buffer }) => [name, buffer]) };
+  return { call, buffers: views.flatMap(({ name, buffer }) => (buffer ? [[name, buffer]] : [])) };
 }
 
 /**

@@ -70,7 +70,9 @@ export class Connection {
   }
 }
 
-/** @type {WeakMap<Held, { connection: Connection, core?: { free(): void }, forget: () => void }>} */
+/** @typedef {{ connection: Connection, core?: { free(): void }, forget: () => void }} Holding */
+
+/** @type {WeakMap<Held, Holding>} */
 const holdings = new WeakMap();
 
 /** An object that holds one of the WebAssembly's. */
@@ -94,6 +96,11 @@ export class Held {
   [Symbol.dispose]() {
     this.destroy();
   }
+}
+
+/** @param {Held} held */
+export function connectionOf(held) {
+  return /** @type {Holding} */ (holdings.get(held)).connection;
 }
 
 /**

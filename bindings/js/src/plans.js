@@ -3,7 +3,7 @@
 import * as core from "../wasm/js_core.js";
 import { flag, withOnly } from "./arguments.js";
 import { checkRunOptions, encoded, given, submitted } from "./call.js";
-import { coreOf, Held } from "./lifetime.js";
+import { connectionOf, coreOf, Held } from "./lifetime.js";
 
 /** @import * as Api from "./api.js" */
 /** @import { Connection } from "./lifetime.js" */
@@ -13,7 +13,6 @@ class Saved extends Held {}
 
 /** @implements {Api.Plan} */
 export class Plan extends Held {
-  #connection;
   #description;
 
   /**
@@ -23,12 +22,11 @@ export class Plan extends Held {
    */
   constructor(connection, plan, description) {
     super(connection, plan);
-    this.#connection = connection;
     this.#description = description;
   }
 
   get #core() {
-    return coreOf(this, core.Plan, "plan", this.#connection);
+    return coreOf(this, core.Plan, "plan", connectionOf(this));
   }
 
   get tiles() {
@@ -39,7 +37,7 @@ export class Plan extends Held {
   encode(encoder, tensors) {
     /** @type {Api.Forward} */
     const forward = {};
-    const result = encoded(this.#connection, encoder, () => this.#record(tensors, forward));
+    const result = encoded(connectionOf(this), encoder, () => this.#record(tensors, forward));
     return Object.assign(result, forward);
   }
 
@@ -48,7 +46,7 @@ export class Plan extends Held {
     checkRunOptions(withOnly(options, "options", ["signal", "onProgress"]));
     /** @type {Api.Forward} */
     const forward = {};
-    await submitted(this.#connection, this.#record(tensors, forward), options);
+    await submitted(connectionOf(this), this.#record(tensors, forward), options);
     return forward;
   }
 
@@ -57,7 +55,7 @@ export class Plan extends Held {
    * @param {{ saved?: Api.Saved }} forward gets what the call saves
    */
   #record(tensors, forward) {
-    const [plan, connection] = [this.#core, this.#connection];
+    const [plan, connection] = [this.#core, connectionOf(this)];
     const { call, buffers } = given(connection, this.#description, tensors);
     const work = plan.record(connection.core, call);
     const saved = work.saved();
@@ -68,27 +66,16 @@ export class Plan extends Held {
 
 /** @implements {Api.BackwardPlan} */
 export class BackwardPlan extends Held {
-  #connection;
-
-  /**
-   * @param {Connection} connection
-   * @param {core.BackwardPlan} plan
-   */
-  constructor(connection, plan) {
-    super(connection, plan);
-    this.#connection = connection;
-  }
-
   /** @type {Api.BackwardPlan["encode"]} */
   encode(encoder, saved, gradients, options = {}) {
     withOnly(options, "options", ["accumulate"]);
-    return encoded(this.#connection, encoder, () => this.#record(saved, gradients, options));
+    return encoded(connectionOf(this), encoder, () => this.#record(saved, gradients, options));
   }
 
   /** @type {Api.BackwardPlan["run"]} */
   async run(saved, gradients, options = {}) {
     checkRunOptions(withOnly(options, "options", ["accumulate", "signal", "onProgress"]));
-    await submitted(this.#connection, this.#record(saved, gradients, options), options);
+    await submitted(connectionOf(this), this.#record(saved, gradients, options), options);
   }
 
   /**
@@ -97,7 +84,7 @@ export class BackwardPlan extends Held {
    * @param {Api.BackwardOptions} options
    */
   #record(saved, gradients, { accumulate }) {
-    const connection = this.#connection;
+    const connection = connectionOf(this);
     const plan = coreOf(this, core.BackwardPlan, "plan", connection);
     const [forward, adds] = [coreOf(saved, core.Saved, "saved", connection), flag(accumulate, "accumulate")];
     const { call, buffers } = given(connection, undefined, gradients);
