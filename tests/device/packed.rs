@@ -5,14 +5,14 @@ use std::ops::Range;
 use ndarray::{Array2, ArrayD, Axis, Slice, s};
 use proptest::prelude::*;
 use wgpu_attention::{
-    Arrays, Attention, Element, HostTensor, Input, Kernel, Lengths, OutputGradients, Pattern,
-    Position, reference,
+    Arrays, Attention, HostTensor, Input, Kernel, Lengths, OutputGradients, Pattern, Position,
+    reference,
 };
 
 use crate::drawn::{Part, Scheme, calls, packed, with_stray};
 use crate::support::{
-    assert_close, assert_matches, assert_refused, assert_right, both_tilings, cramped_engine,
-    full_engine, noise, seeded, self_attention, tolerance,
+    assert_matches, assert_refused, assert_right, both_tilings, cramped_engine, full_engine, noise,
+    seeded, self_attention,
 };
 use crate::{gradients, properties};
 
@@ -122,15 +122,7 @@ fn assert_right_in_both_passes(attention: &Attention, arrays: &Arrays<'_>) {
     let gradients = reference::gradients(attention, arrays, &given, &wanted).unwrap();
     for engine in both_tilings() {
         assert_matches(&engine.attend_blocking(attention, arrays).unwrap(), &expected);
-        let found = engine.gradients_blocking(attention, arrays, &given, &wanted).unwrap();
-        for (input, expected) in gradients.iter() {
-            assert_close(
-                input.name(),
-                found.get(input).unwrap(),
-                expected,
-                2.0 * tolerance(Element::F32),
-            );
-        }
+        gradients::assert_gradients_are(&engine, attention, arrays, &given, &gradients);
     }
 }
 

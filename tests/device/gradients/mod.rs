@@ -29,16 +29,25 @@ pub(crate) fn assert_gradients(
     arrays: &Arrays<'_>,
     given: &OutputGradients<HostTensor<'_>>,
 ) -> Gradients<ArrayD<f32>> {
+    let expected =
+        reference::gradients(attention, arrays, given, &arrays.differentiable()).unwrap();
+    assert_gradients_are(engine, attention, arrays, given, &expected)
+}
+
+/// The same, for gradients that are known.
+#[track_caller]
+pub(crate) fn assert_gradients_are(
+    engine: &Engine,
+    attention: &Attention,
+    arrays: &Arrays<'_>,
+    given: &OutputGradients<HostTensor<'_>>,
+    expected: &Gradients<ArrayD<f64>>,
+) -> Gradients<ArrayD<f32>> {
     let wanted = arrays.differentiable();
     let found = engine.gradients_blocking(attention, arrays, given, &wanted).unwrap();
-    for (input, expected) in reference::gradients(attention, arrays, given, &wanted).unwrap().iter()
-    {
-        assert_close(
-            input.name(),
-            found.get(input).unwrap(),
-            expected,
-            2.0 * tolerance(Element::F32),
-        );
+    for (input, expected) in expected.iter() {
+        let allowed = 2.0 * tolerance(Element::F32);
+        assert_close(input.name(), found.get(input).unwrap(), expected, allowed);
     }
     found
 }

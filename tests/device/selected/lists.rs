@@ -13,7 +13,7 @@ use wgpu_attention::{
 use super::random_lists;
 use crate::devices::open_with;
 use crate::drawn::{Drawn, on_any_lists, on_wide_lists, packed, with_stray};
-use crate::gradients::{self, assert_gradients, output_gradients};
+use crate::gradients::{self, assert_gradients, assert_gradients_are, output_gradients};
 use crate::properties;
 use crate::support::{
     assert_close, assert_matches, assert_right, both_tilings, full_engine, noise, seeded,
@@ -127,17 +127,7 @@ fn the_longest_lists_are_sorted_and_walked() {
     for engine in both_tilings() {
         let found = engine.attend_blocking(&attention, &arrays).unwrap();
         assert_matches(&found, &reference::attend(&masked, &plain).unwrap());
-        let found = engine
-            .gradients_blocking(&attention, &arrays, &given, &arrays.differentiable())
-            .unwrap();
-        for (input, expected) in expected.iter() {
-            assert_close(
-                input.name(),
-                found.get(input).unwrap(),
-                expected,
-                2.0 * tolerance(Element::F32),
-            );
-        }
+        assert_gradients_are(&engine, &attention, &arrays, &given, &expected);
     }
 }
 
