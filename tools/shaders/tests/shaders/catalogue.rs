@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use pollster::block_on;
-use wgpu::DeviceType;
+use wgpu::{DeviceType, Features};
 use wgpu_attention::{Engine, Tiling};
 
 use crate::calls;
@@ -20,16 +20,33 @@ pub(crate) struct Shader {
 }
 
 pub(crate) static SHADERS: LazyLock<Vec<Shader>> = LazyLock::new(|| {
-    let helpful = wgpu::Features::SUBGROUP | wgpu::Features::SHADER_INT64;
+    let (gpu, cpu, none) = (DeviceType::DiscreteGpu, DeviceType::Cpu, Features::empty());
+    let matrices = Features::EXPERIMENTAL_COOPERATIVE_MATRIX | Features::SHADER_F16;
     let devices = [
-        ("gpu", DeviceType::DiscreteGpu, wgpu::Features::empty(), Tiling::Gpu),
-        ("cpu", DeviceType::Cpu, wgpu::Features::empty(), Tiling::Cpu),
-        ("features", DeviceType::Cpu, helpful, Tiling::Cpu),
-        ("features_gpu", DeviceType::DiscreteGpu, wgpu::Features::SUBGROUP, Tiling::Gpu),
+        ("gpu", gpu, none, Tiling::Gpu),
+        ("cpu", cpu, none, Tiling::Cpu),
+        ("features", cpu, Features::SUBGROUP | Features::SHADER_INT64, Tiling::Cpu),
+        ("features_gpu", gpu, Features::SUBGROUP, Tiling::Gpu),
+        // The first has matrices of the side that Metal has, and the second those of other GPUs.
+        ("features_8", cpu, Features::SUBGROUP | matrices, Tiling::Matrix),
+        ("features_16", gpu, Features::SUBGROUP | matrices, Tiling::Matrix),
     ];
+    let threads = devices.map(|(device, device_type, features, full_size)| {
+        (device, std::thread::spawn(move || shaders_of(&open(device_type, features), full_size)))
+    });
     let mut names = BTreeMap::new();
-    for (device, device_type, features, full_size) in devices {
-        let engine = open(device_type, features);
+    for (device, thread) in threads {
+        for (name, source) in thread.join().unwrap() {
+            names.entry(source).or_insert(format!("{device}_{name}"));
+        }
+    }
+    names.into_iter().map(|(source, name)| Shader { name, source }).collect()
+});
+
+fn shaders_of(engine: &Engine, full_size: Tiling) -> Vec<(String, String)> {
+    if full_size == Tiling::Matrix {
+        calls::on_matrices(&engine.with_tiling(full_size)).unwrap();
+    } else {
         for tiling in [Tiling::Auto, full_size] {
             calls::attention(&engine.with_tiling(tiling)).unwrap();
             calls::layer_steps(&engine.with_tiling(tiling)).unwrap();
@@ -37,24 +54,9 @@ pub(crate) static SHADERS: LazyLock<Vec<Shader>> = LazyLock::new(|| {
         calls::backward(&engine.with_tiling(full_size)).unwrap();
         block_on(engine.peak_flops()).unwrap();
         block_on(engine.peak_bandwidth()).unwrap();
-        for (name, source) in engine.shaders() {
-            names.entry(source).or_insert(format!("{device}_{name}"));
-        }
     }
-    // The first has matrices of the side that Metal has, and the second those of other GPUs.
-    let matrices = wgpu::Features::EXPERIMENTAL_COOPERATIVE_MATRIX | wgpu::Features::SHADER_F16;
-    for (device, device_type) in
-        [("features_8", DeviceType::Cpu), ("features_16", DeviceType::DiscreteGpu)]
-    {
-        let engine =
-            open(device_type, matrices | wgpu::Features::SUBGROUP).with_tiling(Tiling::Matrix);
-        calls::on_matrices(&engine).unwrap();
-        for (name, source) in engine.shaders() {
-            names.entry(source).or_insert(format!("{device}_{name}"));
-        }
-    }
-    names.into_iter().map(|(source, name)| Shader { name, source }).collect()
-});
+    engine.shaders()
+}
 
 /// The files under a folder of the repository that have this extension.
 pub(crate) fn files(folder: impl AsRef<Path>, extension: &str) -> Vec<PathBuf> {
@@ -67,7 +69,7 @@ pub(crate) fn files(folder: impl AsRef<Path>, extension: &str) -> Vec<PathBuf> {
 }
 
 /// An engine on a device with WebGPU's default limits, or with the memory that matrices need.
-fn open(device_type: DeviceType, required_features: wgpu::Features) -> Engine {
+fn open(device_type: DeviceType, required_features: Features) -> Engine {
     let mut descriptor = wgpu::InstanceDescriptor::new_without_display_handle();
     descriptor.backends = wgpu::Backends::NOOP;
     descriptor.backend_options.noop = wgpu::NoopBackendOptions {
@@ -78,7 +80,7 @@ fn open(device_type: DeviceType, required_features: wgpu::Features) -> Engine {
     };
     let adapter = block_on(wgpu::Instance::new(descriptor).request_adapter(&Default::default()));
     let mut descriptor = wgpu::DeviceDescriptor { required_features, ..Default::default() };
-    if required_features.contains(wgpu::Features::EXPERIMENTAL_COOPERATIVE_MATRIX) {
+    if required_features.contains(Features::EXPERIMENTAL_COOPERATIVE_MATRIX) {
         #[expect(unsafe_code, reason = "wgpu has no other way to enable cooperative matrices")]
         // SAFETY: this back end runs nothing.
         let consent = unsafe { wgpu::ExperimentalFeatures::enabled() };
