@@ -4,13 +4,17 @@ use std::ops::Range;
 
 use ndarray::{Array2, ArrayD, ArrayViewD, Axis, Slice, s};
 use pollster::block_on;
+use proptest::prelude::*;
 use wgpu_attention::{
     Arrays, Attention, Custom, Element, Engine, Gradients, HostTensor, Input, Kernel, Layout,
     OutputGradients, Outputs, Position, reference,
 };
 
-use crate::gradients::output_gradients;
-use crate::support::{assert_alike, assert_close, both_tilings, noise, self_attention, tolerance};
+use crate::drawn::{calls, with_stray};
+use crate::gradients::{output_gradients, properties};
+use crate::support::{
+    assert_alike, assert_close, both_tilings, noise, seeded, self_attention, tolerance,
+};
 
 const PROJECTIONS: [Input; 3] = [Input::Q, Input::K, Input::V];
 
@@ -31,6 +35,16 @@ fn assert_spoiled(
     let mut expected = clean.clone();
     expected.slice_axis_mut(Axis(2), Slice::from(spoiled)).fill(f64::NAN);
     assert_alike(what, &found, &expected, tolerance(Element::F32));
+}
+
+proptest! {
+    #![proptest_config(seeded(300))]
+
+    /// In `gradients::properties` it would run beside its twin, and both would compile each shader.
+    #[test]
+    fn drawn_gradients(drawn in with_stray(calls(), properties::STRAYS_IN)) {
+        properties::check(&drawn.engine(), &drawn, true);
+    }
 }
 
 #[cfg(feature = "case")]

@@ -54,7 +54,7 @@ pub(crate) struct Drawn {
 }
 
 pub(crate) fn calls() -> impl Strategy<Value = Drawn> {
-    calls_on(&VARIANTS)
+    calls_on(variants::chosen())
 }
 
 /// Calls on sequences end to end, without what is refused beside those or has the shape of one of them.

@@ -82,6 +82,12 @@ pub(crate) const VARIANTS: [Variant; 18] = [
     variant(Scheme::Custom, (F32, F16), [0, 0, 1, 0, 0], 2),
 ];
 
+/// All, or as many of the first as `WGPU_ATTENTION_VARIANTS` says. Six have every type, flag and size.
+pub(crate) fn chosen() -> &'static [Variant] {
+    let count = std::env::var("WGPU_ATTENTION_VARIANTS").map(|count| count.parse().unwrap());
+    &VARIANTS[..count.unwrap_or(VARIANTS.len())]
+}
+
 #[test]
 fn each_pair_of_features_is_in_some_variant() {
     let features = VARIANTS.map(|own| {

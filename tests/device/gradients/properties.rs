@@ -8,7 +8,7 @@ use wgpu_attention::{
     Tiling, reference,
 };
 
-use crate::drawn::{Drawn, calls, prefill_at_head_size_128, with_stray};
+use crate::drawn::{Drawn, calls, prefill_at_head_size_128};
 use crate::placed::Arena;
 use crate::support::{cramped_engine, full_engine, noise, seeded, tolerance};
 
@@ -92,11 +92,6 @@ proptest! {
 
     #[test]
     fn in_either_tiling(drawn in calls()) {
-        check(&drawn.engine(), &drawn, true);
-    }
-
-    #[test]
-    fn with_nan_or_infinity_somewhere(drawn in with_stray(calls(), STRAYS_IN)) {
         check(&drawn.engine(), &drawn, true);
     }
 }
