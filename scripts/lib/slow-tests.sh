@@ -1,6 +1,6 @@
 # shellcheck shell=bash
 # Parts of the names of the device tests that `scripts/test` leaves to the step slow-tests. On lavapipe,
-# each of those takes ten seconds or more, mostly to compile shaders that no other test has.
+# those take longest, mostly to compile shaders that no other test has.
 # shellcheck disable=SC2034
 SLOW_TESTS=(
     application::ten_thousand_calls
