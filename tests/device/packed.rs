@@ -5,8 +5,8 @@ use std::ops::Range;
 use ndarray::{Array2, ArrayD, Axis, Slice, s};
 use proptest::prelude::*;
 use wgpu_attention::{
-    Arrays, Attention, HostTensor, Input, Kernel, Lengths, OutputGradients, Pattern, Position,
-    reference,
+    Arrays, Attention, Element, HostTensor, Input, Kernel, Lengths, OutputGradients, Pattern,
+    Position, reference,
 };
 
 use crate::drawn::{Part, Scheme, calls, packed, with_stray};
@@ -122,7 +122,14 @@ fn assert_right_in_both_passes(attention: &Attention, arrays: &Arrays<'_>) {
     let gradients = reference::gradients(attention, arrays, &given, &wanted).unwrap();
     for engine in both_tilings() {
         assert_matches(&engine.attend_blocking(attention, arrays).unwrap(), &expected);
-        gradients::assert_gradients_are(&engine, attention, arrays, &given, &gradients);
+        gradients::assert_gradients_are(
+            &engine,
+            attention,
+            arrays,
+            &given,
+            &gradients,
+            Element::F32,
+        );
     }
 }
 

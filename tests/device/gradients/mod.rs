@@ -31,10 +31,10 @@ pub(crate) fn assert_gradients(
 ) -> Gradients<ArrayD<f32>> {
     let expected =
         reference::gradients(attention, arrays, given, &arrays.differentiable()).unwrap();
-    assert_gradients_are(engine, attention, arrays, given, &expected)
+    assert_gradients_are(engine, attention, arrays, given, &expected, Element::F32)
 }
 
-/// The same, for gradients that are known.
+/// The same, for gradients that are known, within the tolerance of a type.
 #[track_caller]
 pub(crate) fn assert_gradients_are(
     engine: &Engine,
@@ -42,11 +42,12 @@ pub(crate) fn assert_gradients_are(
     arrays: &Arrays<'_>,
     given: &OutputGradients<HostTensor<'_>>,
     expected: &Gradients<ArrayD<f64>>,
+    element: Element,
 ) -> Gradients<ArrayD<f32>> {
     let wanted = arrays.differentiable();
     let found = engine.gradients_blocking(attention, arrays, given, &wanted).unwrap();
     for (input, expected) in expected.iter() {
-        let allowed = 2.0 * tolerance(Element::F32);
+        let allowed = 2.0 * tolerance(element);
         assert_close(input.name(), found.get(input).unwrap(), expected, allowed);
     }
     found

@@ -127,7 +127,7 @@ fn the_longest_lists_are_sorted_and_walked() {
     for engine in both_tilings() {
         let found = engine.attend_blocking(&attention, &arrays).unwrap();
         assert_matches(&found, &reference::attend(&masked, &plain).unwrap());
-        assert_gradients_are(&engine, &attention, &arrays, &given, &expected);
+        assert_gradients_are(&engine, &attention, &arrays, &given, &expected, Element::F32);
     }
 }
 
