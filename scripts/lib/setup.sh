@@ -120,6 +120,10 @@ use_new_lavapipe() {
     unset VK_DRIVER_FILES
 }
 
+# Most tests compile a shader to run it for a moment, so Mesa's drivers for CPUs need not optimise it.
+# Set but empty, the variable keeps them as users have them.
+compile_shaders_quickly() { export GALLIVM_PERF=${GALLIVM_PERF-nopt}; }
+
 # Puts the toolchain for WebAssembly first on the path. Its version is fixed, since the npm package's
 # build uses unstable flags.
 need_wasm_rust() {

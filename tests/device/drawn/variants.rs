@@ -84,8 +84,10 @@ pub(crate) const VARIANTS: [Variant; 18] = [
 
 /// All, or as many of the first as `WGPU_ATTENTION_VARIANTS` says. Six have every type, flag and size.
 pub(crate) fn chosen() -> &'static [Variant] {
-    let count = std::env::var("WGPU_ATTENTION_VARIANTS").map(|count| count.parse().unwrap());
-    &VARIANTS[..count.unwrap_or(VARIANTS.len())]
+    match std::env::var("WGPU_ATTENTION_VARIANTS").as_deref() {
+        Ok("all") | Err(_) => &VARIANTS,
+        Ok(count) => &VARIANTS[..count.parse().unwrap()],
+    }
 }
 
 #[test]
