@@ -4,10 +4,10 @@ use pollster::block_on;
 use proptest::prelude::*;
 use wgpu_attention::{
     Arrays, Attention, Element, Gradients, HostTensor, Input, Layout, OutputGradients, Outputs,
-    Pattern, Position, Tiling, reference,
+    Position, Tiling, reference,
 };
 
-use super::{AUTO, calls_on_matrices, halves, on_matrices, rounded_vectors};
+use super::{AUTO, calls_on_matrices, halves, on_matrices, pinned, rounded_vectors, sparse_call};
 use crate::drawn::{on_any_lists, on_wide_lists, packed, with_stray};
 use crate::gradients::{assert_gradients_are, properties as gradients};
 use crate::properties::check;
@@ -204,11 +204,8 @@ fn a_tables_gradient_does_not_gather_the_rounding_of_weights() {
 #[test]
 #[ignore = "needs cooperative matrices"]
 fn slow_gradients_on_matrices_of_side_16() {
-    let profile = AUTO.profile().with("matrix", 1024, "side 16, 32 keys");
-    let engine = AUTO.with_profile(&profile).unwrap().with_tiling(Tiling::Matrix);
-    let arrays =
-        Arrays::new(halves(&[4, 70, 16], 1), halves(&[2, 131, 16], 2), halves(&[2, 131, 16], 3));
-    let sparse = Attention::new().pattern(Pattern::window(20, 9) | Pattern::global([3, 77, 100]));
+    let engine = pinned("side 16, 32 keys");
+    let (sparse, arrays) = sparse_call(16);
     let given = OutputGradients::new(halves(&[4, 70, 16], 4));
     let expected =
         reference::gradients(&sparse, &arrays, &given, &arrays.differentiable()).unwrap();

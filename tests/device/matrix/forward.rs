@@ -2,10 +2,10 @@
 
 use proptest::prelude::*;
 use wgpu_attention::{
-    Arrays, Attention, Element, Engine, HostTensor, Layout, Outputs, Pattern, Tiling, reference,
+    Arrays, Attention, Element, Engine, HostTensor, Layout, Outputs, Tiling, reference,
 };
 
-use super::{AUTO, calls_on_matrices, halves, rounded_vectors};
+use super::{AUTO, calls_on_matrices, halves, pinned, rounded_vectors, sparse_call};
 use crate::drawn::with_stray;
 use crate::properties::{STRAYS_IN, check};
 use crate::support::{assert_close, full_engine, seeded, tolerance};
@@ -47,13 +47,11 @@ fn vectors_rounded_to_f16() {
 #[test]
 #[ignore = "needs cooperative matrices"]
 fn slow_each_configuration_is_right() {
-    let arrays =
-        Arrays::new(halves(&[4, 70, 32], 1), halves(&[2, 131, 32], 2), halves(&[2, 131, 32], 3));
-    let sparse = Attention::new().pattern(Pattern::window(20, 9) | Pattern::global([3, 77, 100]));
+    let (sparse, arrays) = sparse_call(32);
     for name in ["side 8, 64 keys", "side 8, 32 keys, tall", "side 16, 32 keys, tall"] {
-        let engine = AUTO.with_profile(&AUTO.profile().with("matrix", 1024, name)).unwrap();
+        let engine = pinned(name);
         assert!(engine.configurations("matrix", 32).unwrap().contains(&name), "{name}");
-        assert_right(&engine.with_tiling(Tiling::Matrix), name, &sparse, &arrays);
+        assert_right(&engine, name, &sparse, &arrays);
     }
 }
 
@@ -89,12 +87,9 @@ fn enabling_the_feature_is_enough_where_the_output_is_f16() {
 #[test]
 #[ignore = "needs cooperative matrices"]
 fn matrices_of_side_16() {
-    let profile = AUTO.profile().with("matrix", 1024, "side 16, 32 keys");
-    let engine = AUTO.with_profile(&profile).unwrap().with_tiling(Tiling::Matrix);
+    let engine = pinned("side 16, 32 keys");
     // The check on the device has compiled this very shader, and that of a linear map.
-    let arrays =
-        Arrays::new(halves(&[4, 70, 32], 1), halves(&[2, 131, 32], 2), halves(&[2, 131, 32], 3));
-    let sparse = Attention::new().pattern(Pattern::window(20, 9) | Pattern::global([3, 77, 100]));
+    let (sparse, arrays) = sparse_call(32);
     assert_right(&engine, "output", &sparse, &arrays);
     assert!(engine.shaders().iter().any(|(_, source)| source.contains("coop_mat16x16")));
     assert_eq!(engine.configurations("matrix", 32).unwrap()[0], "side 16, 32 keys");

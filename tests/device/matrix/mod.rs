@@ -9,7 +9,9 @@ use std::sync::LazyLock;
 use pollster::block_on;
 use proptest::prelude::*;
 use wgpu_attention::case::Case;
-use wgpu_attention::{Arrays, Element, Engine, HostTensor, Input, wgpu};
+use wgpu_attention::{
+    Arrays, Attention, Element, Engine, HostTensor, Input, Pattern, Tiling, wgpu,
+};
 
 use crate::drawn::{Drawn, Part, calls};
 use crate::support::noise;
@@ -20,6 +22,19 @@ pub(crate) static AUTO: LazyLock<Engine> = LazyLock::new(|| {
     let consent = unsafe { wgpu::ExperimentalFeatures::enabled() };
     block_on(Engine::open_with_matrices(consent)).unwrap()
 });
+
+/// The matrix tiling, in this configuration.
+fn pinned(configuration: &str) -> Engine {
+    let profile = AUTO.profile().with("matrix", 1024, configuration);
+    AUTO.with_profile(&profile).unwrap().with_tiling(Tiling::Matrix)
+}
+
+/// A window and global tokens, on grouped heads and at lengths that fill no tile.
+fn sparse_call(head_size: usize) -> (Attention, Arrays<'static>) {
+    let [k, v] = [2, 3].map(|seed| halves(&[2, 131, head_size], seed));
+    let pattern = Pattern::window(20, 9) | Pattern::global([3, 77, 100]);
+    (Attention::new().pattern(pattern), Arrays::new(halves(&[4, 70, head_size], 1), k, v))
+}
 
 fn halves(shape: &[usize], seed: u64) -> HostTensor<'static> {
     HostTensor::from(noise(shape, seed)).cast(Element::F16)
